@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 
 from tests.support.world import START
 from watchbill.documents import role_document, task_document
+from watchbill.documents.duties import read_duties
 from watchbill.fold.errors import BadInput
 from watchbill.transfer import file_formats
 
 STAMP = "timestamp: 2031-03-03T09:00:00Z\n"
 READERS = {
     "role": (
-        lambda text: (role_document.read_config(text, "f"), role_document.read_duties(text)),
+        lambda text: (role_document.read_config(text, "f"), read_duties(text)),
         "---\ntype: Role\npolicy: shared # or not\nsla_hours: 2\nmaintainer: ash\n"
         "dormant_until: 2031-04-01\ntags: [a, b]\nnotes: |\n  text\n---\nBody\n",
     ),

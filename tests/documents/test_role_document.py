@@ -5,13 +5,13 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from watchbill.documents.duties import read_duties
 from watchbill.documents.frontmatter import parse
 from watchbill.documents.role_document import (
     edit,
     is_other_document,
     new_document,
     read_config,
-    read_duties,
     with_keys,
 )
 from watchbill.fold.errors import BadInput, PastLimit, TooLarge

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from watchbill.documents.frontmatter import Document, Entry, parse
-from watchbill.documents.yaml_values import Value, dump
+from watchbill.documents.yaml_values import Value
+from watchbill.documents.yaml_writing import dump
 from watchbill.fold.errors import BadInput
 from watchbill.fold.times import parse_time
 

@@ -4,16 +4,14 @@ Each top-level entry is read by itself. So `description: Rule one: answer`, whic
 spoils nothing else, every fault has a line number, and an edit touches only its own lines.
 """
 
-import difflib
 import re
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import takewhile
 
 import msgspec
 
 from watchbill.documents.faults import fault
-from watchbill.documents.yaml_values import NULLS, NotYaml, Value, inline, load
+from watchbill.documents.yaml_values import NULLS, NotYaml, Value, load
 from watchbill.fold.errors import BadInput
 from watchbill.fold.limits import DOCUMENT_BYTES, FRONTMATTER_DEPTH, bounded
 
@@ -21,11 +19,9 @@ BOM = "\ufeff"
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _KEY = re.compile(r"""(?:"([^"]+)"|'([^']+)'|([\w$@][\w$@./ -]{0,200}|<<))\s{0,80}[:：]""")
-_COMMENT = re.compile(r"(?:^|(?<=\s))#")
+COMMENT = re.compile(r"(?:^|(?<=\s))#")
 _CURLY_QUOTES = ("“”", "‘’", "„“", "«»", "``")
 _NESTS = re.compile(r"[*\[{]|- -|\? ")
-_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')"""
-_QUOTED_OR_LIST = re.compile(rf"""\s*(?:{_QUOTED}|\[(?:{_QUOTED}|\w'|[^\]"'])*+\])""")
 _YAML_SYNTAX = tuple("\"'[{|>&*!")
 
 
@@ -137,17 +133,17 @@ def parse(text: str, source: str, limit: int = DOCUMENT_BYTES) -> Document:
         raise fault(
             source, 1, "there is no frontmatter; start with a --- line, the keys, and another ---"
         )
-    fence = _indent(lines[opening])
+    fence = indent_of(lines[opening])
     for closing in range(opening + 1, len(lines)):
         line = lines[closing]
-        if (_is_fence(line) or line.strip() == "...") and len(_indent(line)) <= len(fence) + 1:
+        if (_is_fence(line) or line.strip() == "...") and len(indent_of(line)) <= len(fence) + 1:
             break
     else:
         raise fault(
             source, opening + 1, "the frontmatter is never closed; add a --- line after its keys"
         )
     block = [line.rstrip("\r\n") for line in lines[opening + 1 : closing]]
-    indent = next((_indent(line) for line in block if not _is_filler(line)), "")
+    indent = next((indent_of(line) for line in block if not _is_filler(line)), "")
     entries = _entries([line.removeprefix(indent) for line in block], opening + 2, source)
     return Document(source, lines, opening, closing, indent, entries)
 
@@ -215,12 +211,12 @@ def _is_filler(line: str) -> bool:
     return line.lstrip()[:1] in ("", "#")
 
 
-def _indent(line: str) -> str:
+def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
 
 
 def _uncommented(text: str) -> str:
-    return _COMMENT.split(text, maxsplit=1)[0].strip()
+    return COMMENT.split(text, maxsplit=1)[0].strip()
 
 
 def _unquoted(text: str, pairs: tuple[str, ...]) -> str:
@@ -238,53 +234,3 @@ def stated(line: str) -> tuple[str, str] | None:
     return _key_of(found), _unquoted(
         _uncommented(line[found.end() :]), ('""', "''", *_CURLY_QUOTES)
     )
-
-
-def letters(key: str) -> str:
-    return re.sub(r"[\W_]", "", key)
-
-
-def near_miss(key: str, known: Iterable[str]) -> str | None:
-    """The known key that `key` is probably a typo for."""
-    typed = letters(key)
-    for candidate in known:
-        spelling = candidate.replace("_", "")
-        if abs(len(spelling) - len(typed)) > 2 or len(set(spelling) - set(typed)) > 2:
-            continue
-        if difflib.SequenceMatcher(None, spelling, typed).ratio() >= 0.8:
-            return candidate
-    return None
-
-
-def edit(text: str, changes: Mapping[str, str | list[str] | None]) -> str:
-    """Set top-level keys, or remove those given as None. Every other byte stays."""
-    for key, value in changes.items():
-        document = parse(text, "document")
-        lines, entry = document.lines, document.entries.get(key.lower())
-        if entry:
-            first = entry.line - 1
-            edited = [] if value is None else [_with_value(lines[first], entry, inline(value))]
-            lines[first : first + 1 + len(entry.below)] = edited
-        elif value is not None:
-            line = f"{document.indent}{key}: {inline(value)}"
-            lines.insert(document.closing, line + _ending(lines[document.opening]))
-        text = (BOM if text.startswith(BOM) else "") + "".join(lines)
-    return text
-
-
-def _with_value(line: str, entry: Entry, value: str) -> str:
-    ending = _ending(line)
-    key = line[: len(line) - len(ending) - len(entry.rest)]
-    old = entry.rest.lstrip()
-    gap = _indent(entry.rest) if old and not old.startswith("#") else ""
-    # A `#` between quotes starts no comment.
-    quote = _QUOTED_OR_LIST.match(entry.rest)
-    comment = _COMMENT.search(entry.rest, quote.end() if quote else 0)
-    tail = entry.rest[len(entry.rest[: comment.start()].rstrip()) :] if comment else ""
-    if tail.startswith("#"):
-        tail = " " + tail
-    return f"{key}{gap or ' '}{value}{tail}{ending}"
-
-
-def _ending(line: str) -> str:
-    return line[len(line.rstrip("\r\n")) :]

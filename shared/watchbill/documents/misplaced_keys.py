@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from watchbill.documents.faults import fault
-from watchbill.documents.frontmatter import Document, Entry, letters, near_miss, stated
+from watchbill.documents.frontmatter import Document, Entry, stated
+from watchbill.documents.typos import letters, near_miss
 from watchbill.documents.yaml_values import Value
 from watchbill.fold.errors import BadInput
 from watchbill.fold.roles.config import KEYS, Policy

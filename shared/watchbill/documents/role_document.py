@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from watchbill.documents.frontmatter import Document, Entry, edit, near_miss, parse
+from watchbill.documents.editing import edit
+from watchbill.documents.frontmatter import Document, Entry, parse
 from watchbill.documents.misplaced_keys import require_in_place
-from watchbill.documents.yaml_values import PLAIN_TEXT, inline
+from watchbill.documents.typos import near_miss
+from watchbill.documents.yaml_writing import PLAIN_TEXT, inline
 from watchbill.fold.errors import BadInput, PastLimit
 from watchbill.fold.limits import RUNBOOK_BYTES
 from watchbill.fold.notes import Note, Remark
@@ -24,13 +26,6 @@ _COMMON_WORDS = {
 
 def new_document(role: str) -> str:
     return f"---\ntype: Role\ntitle: {inline(role, PLAIN_TEXT)}\n---\n"
-
-
-def read_duties(text: str) -> tuple[str, str | None]:
-    """The body, and `checkpoint_ref`."""
-    document = parse(text, "document")
-    entry = document.entries.get("checkpoint_ref")
-    return document.body, entry.text() if entry else None
 
 
 def with_keys(text: str, values: Mapping[str, object]) -> str:

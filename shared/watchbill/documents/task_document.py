@@ -7,7 +7,8 @@ import msgspec
 
 from watchbill.documents.faults import FileFault
 from watchbill.documents.fields import Fields, render
-from watchbill.documents.frontmatter import BOM, near_miss
+from watchbill.documents.frontmatter import BOM
+from watchbill.documents.typos import near_miss
 from watchbill.fold.errors import BadInput
 from watchbill.fold.tasks import Task, checked_task
 from watchbill.fold.times import parse_time

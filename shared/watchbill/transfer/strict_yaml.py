@@ -2,7 +2,8 @@
 
 from watchbill.documents.fields import Fields
 from watchbill.documents.frontmatter import Document, parse
-from watchbill.documents.yaml_values import PLAIN_TEXT, PLAIN_WORD, Value, inline, is_strict
+from watchbill.documents.yaml_values import Value, is_strict
+from watchbill.documents.yaml_writing import PLAIN_TEXT, PLAIN_WORD, inline
 from watchbill.fold.errors import BadInput
 
 
