@@ -71,12 +71,15 @@ def test_the_status_function_lists_its_own_address_with_the_others(key, monkeypa
     assert described["paths"]["/v1/claim"]["servers"] == [{"url": "https://claim.example"}]
 
 
-def test_the_claim_function_starts_with_its_client_made_and_no_pages_or_logger():
-    script = "import sys, functions.claim.app; print(*sys.modules)"
+def test_the_claim_function_starts_with_its_client_made_and_loads_only_what_a_claim_uses():
+    first_claim = "watchbill.service.leases, watchbill.documents.duties"
+    script = f"import sys, functions.claim.app, {first_claim}; print(*sys.modules)"
     env = os.environ | {"WATCHBILL_TABLE": "unused"}
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=env, text=True)
     assert "watchbill.store.dynamodb" in loaded.split()
-    assert not {"aws_lambda_powertools", "watchbill.board"} & set(loaded.split())
+    ours = ("board", "operations.presence", "operations.transfer", "documents.yaml_writing")
+    unused = {"aws_lambda_powertools", "difflib", "yaml", *(f"watchbill.{name}" for name in ours)}
+    assert not unused & set(loaded.split())
 
 
 def test_no_key_reaches_a_log_wherever_a_caller_puts_it(key, capsys, monkeypatch):

@@ -1,6 +1,8 @@
 """Open incidents, and acknowledging them."""
 
-from watchbill.fold.alerts.incident import IncidentStatus
+from watchbill.fold.alerts.incident import IncidentStatus as IncidentStatus
+from watchbill.fold.alerts.monitoring import MonitoringState as MonitoringState
+from watchbill.fold.alerts.outbox import Backlog as Backlog
 from watchbill.fold.limits import NOTE_BYTES, bounded
 from watchbill.operations.base import Reply, Request
 

@@ -1,5 +1,6 @@
 """Reading the audit log."""
 
+from watchbill.fold.audit import AuditEntry as AuditEntry
 from watchbill.operations.base import PagedRequest
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from enum import StrEnum
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any, Generic, Literal, Protocol, TypeVar, get_args, get_origin
 
 import msgspec
@@ -120,7 +120,7 @@ class Function(StrEnum):
     SWEEP = "sweep"
 
 
-class Operation(msgspec.Struct, Generic[RequestT, ReplyT], frozen=True, eq=False):
+class Operation(msgspec.Struct, Generic[RequestT, ReplyT], frozen=True, eq=False, dict=True):
     method: Literal["GET", "POST"]
     path: str
     function: Function
@@ -128,11 +128,19 @@ class Operation(msgspec.Struct, Generic[RequestT, ReplyT], frozen=True, eq=False
     scope: Scope
     # Named for `lazy.load`, so that a process imports only the handlers that it runs.
     handler: str
-    request: type[RequestT]
-    reply: type[ReplyT]
+    # Gives the types of the request and the reply, which imports their modules.
+    types: Callable[[], tuple[type[RequestT], type[ReplyT]]]
     summary: str
     # The request field naming the agent who acts, which a key's agent pattern must match.
     actor: str | None = None
+
+    @cached_property
+    def request(self) -> type[RequestT]:
+        return self.types()[0]
+
+    @cached_property
+    def reply(self) -> type[ReplyT]:
+        return self.types()[1]
 
     @property
     def name(self) -> str:

@@ -1,38 +1,13 @@
 """Every operation: its method, path, Lambda function, scope, handler, request and reply.
 
 An entry here gives an operation its route, its key check and its place in the OpenAPI description.
+Its types are behind a lambda, so that a process imports only those of the operations that it uses.
 """
 
 from typing import Any
 
+from watchbill import operations as ops
 from watchbill.fold.access import Scope
-from watchbill.fold.alerts.incident import IncidentStatus
-from watchbill.fold.alerts.monitoring import MonitoringState
-from watchbill.fold.alerts.outbox import Backlog
-from watchbill.fold.audit import AuditEntry
-from watchbill.fold.presence import AgentPresence
-from watchbill.fold.roles.coverage import Coverage
-from watchbill.fold.roles.events import Event
-from watchbill.fold.roles.status import RoleStatus
-from watchbill.fold.workload import AgentWorkload
-from watchbill.operations import (
-    alerts,
-    audit,
-    base,
-    board,
-    files,
-    inbox,
-    leases,
-    presence,
-    reports,
-    roles,
-    status,
-    sweep,
-    tasks,
-    tidying,
-    transfer,
-    waiting,
-)
 from watchbill.operations.base import Function, Operation, Page, ReplyT, RequestT
 
 BY_PATH: dict[str, Operation[Any, Any]] = {}
@@ -46,260 +21,260 @@ def _listed(operation: Operation[RequestT, ReplyT]) -> Operation[RequestT, Reply
 # fmt: off
 CLAIM = _listed(Operation(
     "POST", "/v1/claim", Function.CLAIM, Scope.AGENT, "service.leases:claim",
-    leases.ClaimRequest, leases.ClaimReply,
+    lambda: (ops.leases.ClaimRequest, ops.leases.ClaimReply),
     "Take a role, or refresh your lease on it", actor="agent",
 ))
 RELEASE = _listed(Operation(
     "POST", "/v1/release", Function.RELEASE, Scope.AGENT, "service.leases:release",
-    leases.ReleaseRequest, leases.ReleaseReply,
+    lambda: (ops.leases.ReleaseRequest, ops.leases.ReleaseReply),
     "Give up your lease on a role", actor="agent",
 ))
 FINISH = _listed(Operation(
     "POST", "/v1/finish", Function.RELEASE, Scope.AGENT, "service.leases:finish",
-    leases.FinishRequest, leases.FinishReply,
+    lambda: (ops.leases.FinishRequest, ops.leases.FinishReply),
     "Say that the work of a supervised claim has stopped, and how, and give up its lease",
     actor="agent",
 ))
 HANDOFF = _listed(Operation(
     "POST", "/v1/handoff", Function.CLAIM, Scope.AGENT, "service.leases:handoff",
-    leases.HandoffRequest, leases.HandoffReply,
+    lambda: (ops.leases.HandoffRequest, ops.leases.HandoffReply),
     "Pass a role that you hold to a successor, with a note", actor="agent",
 ))
 VERIFY = _listed(Operation(
     "GET", "/v1/verify", Function.STATUS, Scope.READ, "service.leases:verify",
-    leases.VerifyRequest, leases.VerifyReply,
+    lambda: (ops.leases.VerifyRequest, ops.leases.VerifyReply),
     "Check that a fencing token is still valid",
 ))
 
 STATUS = _listed(Operation(
     "GET", "/v1/status", Function.STATUS, Scope.READ, "service.status:status",
-    status.StatusRequest, RoleStatus,
+    lambda: (ops.status.StatusRequest, ops.status.RoleStatus),
     "Read who holds a role, now or as it would be at a later time",
 ))
 ROLES = _listed(Operation(
     "GET", "/v1/roles", Function.STATUS, Scope.READ, "service.status:roles",
-    base.TeamAtRequest, Page[RoleStatus],
+    lambda: (ops.base.TeamAtRequest, Page[ops.status.RoleStatus]),
     "List the status of every role in a team",
 ))
 WAIT = _listed(Operation(
     "GET", "/v1/wait", Function.STATUS, Scope.READ, "service.waiting:wait",
-    waiting.WaitRequest, waiting.WaitReply,
+    lambda: (ops.waiting.WaitRequest, ops.waiting.WaitReply),
     "Wait until a role is held or vacant, a tenure is lost, or an inbox has mail",
 ))
 HISTORY = _listed(Operation(
     "GET", "/v1/history", Function.STATUS, Scope.READ, "service.status:history",
-    status.HistoryRequest, Page[Event],
+    lambda: (ops.status.HistoryRequest, Page[ops.status.Event]),
     "List a role's events, oldest first",
 ))
 AUDIT = _listed(Operation(
     "GET", "/v1/audit", Function.STATUS, Scope.ADMIN, "service.audit:audit",
-    audit.AuditRequest, Page[AuditEntry],
+    lambda: (ops.audit.AuditRequest, Page[ops.audit.AuditEntry]),
     "List who changed a team's roles, keys and sinks, oldest first",
 ))
 
 DEFINE = _listed(Operation(
     "POST", "/v1/define", Function.ADMIN, Scope.AGENT, "service.roles:define",
-    roles.DefineRequest, RoleStatus,
+    lambda: (ops.roles.DefineRequest, ops.status.RoleStatus),
     "Create a role's document or, with an admin key, edit it",
 ))
 PARK = _listed(Operation(
     "POST", "/v1/park", Function.ADMIN, Scope.ADMIN, "service.roles:park",
-    roles.ParkRequest, RoleStatus,
+    lambda: (ops.roles.ParkRequest, ops.status.RoleStatus),
     "Leave a role unattended, without alerts, until a time",
 ))
 UNPARK = _listed(Operation(
     "POST", "/v1/unpark", Function.ADMIN, Scope.ADMIN, "service.roles:unpark",
-    roles.RoleRequest, RoleStatus,
+    lambda: (ops.roles.RoleRequest, ops.status.RoleStatus),
     "End a park early",
 ))
 TEAM_PARK = _listed(Operation(
     "POST", "/v1/teams/park", Function.ADMIN, Scope.ADMIN, "service.teams:park",
-    roles.TeamParkRequest, roles.TeamParkReply,
+    lambda: (ops.roles.TeamParkRequest, ops.roles.TeamParkReply),
     "Leave all of a team's roles unattended, without alerts, for a while",
 ))
 TEAM_UNPARK = _listed(Operation(
     "POST", "/v1/teams/unpark", Function.ADMIN, Scope.ADMIN, "service.teams:unpark",
-    roles.TeamUnparkRequest, roles.TeamParkReply,
+    lambda: (ops.roles.TeamUnparkRequest, ops.roles.TeamParkReply),
     "End a team's park early. A role's own park goes on",
 ))
 EVICT = _listed(Operation(
     "POST", "/v1/evict", Function.ADMIN, Scope.ADMIN, "service.roles:evict",
-    roles.EvictRequest, RoleStatus,
+    lambda: (ops.roles.EvictRequest, ops.status.RoleStatus),
     "End an agent's lease",
 ))
 REPAIR = _listed(Operation(
     "POST", "/v1/repair", Function.ADMIN, Scope.ADMIN, "service.roles:repair",
-    roles.RoleRequest, RoleStatus,
+    lambda: (ops.roles.RoleRequest, ops.status.RoleStatus),
     "Mend a role whose record is damaged, or was written by a clock that was ahead",
 ))
 DELETE = _listed(Operation(
     "POST", "/v1/delete", Function.ADMIN, Scope.ADMIN, "service.roles:delete",
-    roles.RoleRequest, roles.DeleteReply,
+    lambda: (ops.roles.RoleRequest, ops.roles.DeleteReply),
     "Delete a role and its leases, keeping its history",
 ))
 
 TEAMS = _listed(Operation(
     "GET", "/v1/teams", Function.STATUS, Scope.READ, "service.tidying:teams",
-    tidying.TeamsRequest, Page[tidying.Team],
+    lambda: (ops.tidying.TeamsRequest, Page[ops.tidying.Team]),
     "List your key's team, with its counts of roles and agents",
 ))
 TEAM_DELETE = _listed(Operation(
     "POST", "/v1/teams/delete", Function.ADMIN, Scope.ADMIN, "service.team_deletion:delete",
-    tidying.TeamDeleteRequest, tidying.TeamDeleteReply,
+    lambda: (ops.tidying.TeamDeleteRequest, ops.tidying.TeamDeleteReply),
     "Delete a team with all of its records, and end its incidents",
 ))
 PRUNE = _listed(Operation(
     "POST", "/v1/prune", Function.ADMIN, Scope.ADMIN, "service.pruning:prune",
-    tidying.PruneRequest, tidying.PruneReply,
+    lambda: (ops.tidying.PruneRequest, ops.tidying.PruneReply),
     "Remove a team's old history, markers, archived mail and agents",
 ))
 FORGET = _listed(Operation(
     "POST", "/v1/presence/forget", Function.ADMIN, Scope.AGENT, "service.tidying:forget",
-    tidying.ForgetRequest, tidying.ForgetReply,
+    lambda: (ops.tidying.ForgetRequest, ops.tidying.ForgetReply),
     "Take an agent off the roster, until its next beat", actor="agent",
 ))
 
 BEAT = _listed(Operation(
     "POST", "/v1/beat", Function.BEAT, Scope.AGENT, "service.presence:beat",
-    presence.BeatRequest, presence.BeatReply,
+    lambda: (ops.presence.BeatRequest, ops.presence.BeatReply),
     "Say that you are alive, and renew the leases on the roles that you name", actor="agent",
 ))
 ROSTER = _listed(Operation(
     "GET", "/v1/presence", Function.STATUS, Scope.READ, "service.presence:roster",
-    base.TeamAtRequest, Page[AgentPresence],
+    lambda: (ops.base.TeamAtRequest, Page[ops.presence.AgentPresence]),
     "List a team's agents and how lately each was alive",
 ))
 
 INBOX = _listed(Operation(
     "GET", "/v1/inbox", Function.STATUS, Scope.READ, "service.inbox:inbox",
-    inbox.InboxRequest, Page[inbox.InboxMessage],
+    lambda: (ops.inbox.InboxRequest, Page[ops.inbox.InboxMessage]),
     "List the messages to a member and to the roles that it holds",
 ))
 READ = _listed(Operation(
     "GET", "/v1/inbox/read", Function.STATUS, Scope.READ, "service.inbox:read",
-    inbox.MessageRequest, inbox.InboxMessage,
+    lambda: (ops.inbox.MessageRequest, ops.inbox.InboxMessage),
     "Read one message, waiting or archived",
 ))
 ARCHIVE = _listed(Operation(
     "POST", "/v1/inbox/archive", Function.BEAT, Scope.AGENT, "service.inbox:archive",
-    inbox.ArchiveRequest, inbox.ArchiveReply,
+    lambda: (ops.inbox.ArchiveRequest, ops.inbox.ArchiveReply),
     "Move a message that has been dealt with to the archive", actor="member",
 ))
 SEND = _listed(Operation(
     "POST", "/v1/inbox/send", Function.BEAT, Scope.AGENT, "service.inbox:send",
-    inbox.SendRequest, inbox.SendReply,
+    lambda: (ops.inbox.SendRequest, ops.inbox.SendReply),
     "Send a message to an agent, to whoever holds a role, or to everyone", actor="sender",
 ))
 
 AGENTS = _listed(Operation(
     "GET", "/v1/agents", Function.STATUS, Scope.READ, "service.tasks:agents",
-    base.TeamAtRequest, Page[AgentWorkload],
+    lambda: (ops.base.TeamAtRequest, Page[ops.tasks.AgentWorkload]),
     "List a team's agents: who is alive, their roles and their open tasks",
 ))
 SYNC = _listed(Operation(
     "POST", "/v1/tasks/sync", Function.BEAT, Scope.AGENT, "service.tasks:sync",
-    tasks.SyncRequest, tasks.SyncReply,
+    lambda: (ops.tasks.SyncRequest, ops.tasks.SyncReply),
     "Store or forget some of the tasks that `agents` counts",
 ))
 
 ALERTS = _listed(Operation(
     "GET", "/v1/alerts", Function.STATUS, Scope.READ, "service.alerts.incidents:alerts",
-    base.TeamPageRequest, Page[IncidentStatus],
+    lambda: (ops.base.TeamPageRequest, Page[ops.alerts.IncidentStatus]),
     "List a team's open incidents: who was paged, who acknowledged and who is next",
 ))
 ACK = _listed(Operation(
     "POST", "/v1/alerts/ack", Function.ADMIN, Scope.AGENT, "service.alerts.incidents:ack",
-    alerts.AckRequest, alerts.AckReply,
+    lambda: (ops.alerts.AckRequest, ops.alerts.AckReply),
     "Take on a role's incidents, which stops their pages for a while", actor="agent",
 ))
 SWEEP = _listed(Operation(
     "POST", "/v1/sweep", Function.SWEEP, Scope.AGENT, "service.alerts.sweep:sweep",
-    sweep.SweepRequest, sweep.SweepReply,
+    lambda: (ops.sweep.SweepRequest, ops.sweep.SweepReply),
     "Escalate a team's overdue roles, and deliver its waiting alerts",
 ))
 
 WATCH = _listed(Operation(
     "GET", "/v1/watch", Function.STATUS, Scope.READ, "service.alerts.health:watch",
-    base.OwnTeamRequest, MonitoringState,
+    lambda: (ops.base.OwnTeamRequest, ops.alerts.MonitoringState),
     "Read the service's clock, the caller's key, the latest sweeps and a team's sinks",
 ))
 WATCH_SECRETS = _listed(Operation(
     "GET", "/v1/watch/secrets", Function.SWEEP, Scope.READ, "service.alerts.health:watch",
-    base.OwnTeamRequest, MonitoringState,
+    lambda: (ops.base.OwnTeamRequest, ops.alerts.MonitoringState),
     "Read what /v1/watch gives, with whether each sink's secret is usable",
 ))
 BACKLOGS = _listed(Operation(
     "GET", "/v1/backlogs", Function.STATUS, Scope.READ, "service.alerts.health:backlogs",
-    base.TeamPageRequest, Page[Backlog],
+    lambda: (ops.base.TeamPageRequest, Page[ops.alerts.Backlog]),
     "List a team's alerts that have not reached their sinks, by role and sink",
 ))
 
 TIMELINES = _listed(Operation(
     "GET", "/v1/timelines", Function.STATUS, Scope.READ, "service.reports:timelines",
-    reports.WindowRequest, Page[reports.Timeline],
+    lambda: (ops.reports.WindowRequest, Page[ops.reports.Timeline]),
     "List each role's changes of status",
 ))
 REPORT = _listed(Operation(
     "GET", "/v1/report", Function.STATUS, Scope.READ, "service.reports:report",
-    reports.WindowRequest, Page[Coverage],
+    lambda: (ops.reports.WindowRequest, Page[ops.reports.Coverage]),
     "List how well each role was attended",
 ))
 
 DOWNLOAD = _listed(Operation(
     "GET", "/v1/file", Function.STATUS, Scope.READ, "transfer.file_views:read",
-    files.FileRequest, files.FileText,
+    lambda: (ops.files.FileRequest, ops.files.FileText),
     "Read one of a team's files",
 ))
 LIST = _listed(Operation(
     "GET", "/v1/files", Function.STATUS, Scope.READ, "transfer.file_views:listing",
-    files.FolderRequest, Page[files.FolderEntry],
+    lambda: (ops.files.FolderRequest, Page[ops.files.FolderEntry]),
     "List one of a team's folders",
 ))
 UPLOAD = _listed(Operation(
     "POST", "/v1/file/upload", Function.ADMIN, Scope.AGENT, "transfer.file_changes:upload",
-    files.UploadRequest, files.FileChange,
+    lambda: (ops.files.UploadRequest, ops.files.FileChange),
     "Write a file. Replacing a role's document needs an admin key",
 ))
 REMOVE = _listed(Operation(
     "POST", "/v1/file/delete", Function.ADMIN, Scope.AGENT, "transfer.file_changes:remove",
-    files.RemoveRequest, files.FileChange,
+    lambda: (ops.files.RemoveRequest, ops.files.FileChange),
     "Delete a file. Deleting a role's document needs an admin key",
 ))
 
 IMPORT = _listed(Operation(
     "POST", "/v1/import", Function.ADMIN, Scope.ADMIN, "transfer.handlers:import_",
-    transfer.ImportRequest, transfer.ImportReply,
+    lambda: (ops.transfer.ImportRequest, ops.transfer.ImportReply),
     "Bring in some of a team's records, without replacing newer ones",
 ))
 EXPORT = _listed(Operation(
     "GET", "/v1/export", Function.STATUS, Scope.ADMIN, "transfer.handlers:export",
-    base.TeamPageRequest, Page[transfer.ExportRow],
+    lambda: (ops.base.TeamPageRequest, Page[ops.transfer.ExportRow]),
     "List all of a team's records, sessions included",
 ))
 
 VIEWER = _listed(Operation(
     "GET", "/v1/board/viewer", Function.STATUS, Scope.READ, "service.board:viewer",
-    base.OwnTeamRequest, board.Viewer,
+    lambda: (ops.base.OwnTeamRequest, ops.board.Viewer),
     "Read the team and scope of your key, and what the board may do with it",
 ))
 ROWS = _listed(Operation(
     "GET", "/v1/board/roles", Function.STATUS, Scope.READ, "service.board:rows",
-    base.TeamPageRequest, Page[board.RoleRow],
+    lambda: (ops.base.TeamPageRequest, Page[ops.board.RoleRow]),
     "List every role's status, with the length of its history",
 ))
 ALERTING = _listed(Operation(
     "GET", "/v1/board/alerting", Function.STATUS, Scope.READ, "service.board:alerting",
-    base.TeamRequest, board.Alerting,
+    lambda: (ops.base.TeamRequest, ops.board.Alerting),
     "Read what `check` finds wrong with the sweeps and the sinks",
 ))
 SECRETS = _listed(Operation(
     "GET", "/v1/board/secrets", Function.SWEEP, Scope.READ, "service.board:secrets",
-    base.TeamRequest, board.Alerting,
+    lambda: (ops.base.TeamRequest, ops.board.Alerting),
     "Read what `check` finds wrong with the sinks' secrets",
 ))
 DETAIL = _listed(Operation(
     "GET", "/v1/board/role", Function.STATUS, Scope.READ, "service.board:detail",
-    board.DetailRequest, board.RoleDetail,
+    lambda: (ops.board.DetailRequest, ops.board.RoleDetail),
     "Read a role's duties and latest events",
 ))
 # fmt: on

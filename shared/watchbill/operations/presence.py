@@ -15,7 +15,8 @@ from watchbill.fold.limits import (
 )
 from watchbill.fold.names import role_name
 from watchbill.fold.notes import Note
-from watchbill.fold.presence import AgentPresence, Mode
+from watchbill.fold.presence import AgentPresence as AgentPresence
+from watchbill.fold.presence import Mode
 from watchbill.operations.base import Reply, Request
 
 

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from watchbill.fold.errors import PastLimit
 from watchbill.fold.names import role_name
+from watchbill.fold.roles.coverage import Coverage as Coverage
 from watchbill.fold.roles.role import Status
 from watchbill.operations.base import PagedRequest, Reply
 

@@ -1,6 +1,8 @@
 """Reading roles."""
 
 from watchbill.fold.errors import BadInput
+from watchbill.fold.roles.events import Event as Event
+from watchbill.fold.roles.status import RoleStatus as RoleStatus
 from watchbill.operations.base import PagedRequest, Request
 
 

@@ -2,6 +2,7 @@
 
 from watchbill.fold.inbox import file_name
 from watchbill.fold.tasks import Task, checked_task
+from watchbill.fold.workload import AgentWorkload as AgentWorkload
 from watchbill.operations.base import Reply, Request
 from watchbill.operations.batches import require_batch
 

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.alerts.alert import Alert
@@ -31,8 +31,7 @@ def _fallback() -> str:
     return DEFAULT_FALLBACK
 
 
-@dataclass(frozen=True)
-class Deployment:
+class Deployment(msgspec.Struct, frozen=True, dict=True):
     """Where the records and secrets are: a folder, or a table. Imports wait until they are used."""
 
     place: Path | str
