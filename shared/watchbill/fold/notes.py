@@ -187,8 +187,9 @@ NotedT = TypeVar("NotedT", bound=Noted)
 
 
 def with_notes(reply: NotedT, *notes: Note | None) -> NotedT:
-    if not (added := tuple(filter(None, notes))):
+    if not any(notes):
         return reply
+    added = tuple(filter(None, notes))
     warnings = (*reply.warnings, *(note.text() for note in added))
     return replace(reply, notes=(*reply.notes, *added), warnings=warnings)
 

@@ -30,6 +30,9 @@ from watchbill.repository.mailboxes import latest_messages, new_message, strange
 from watchbill.repository.receipts import receipt, spent_claim
 from watchbill.repository.roles import OpenRole, change_role, duties_of, near_matches, open_role
 
+# Written where it is used, this would be built again for each claim.
+_Decision = tuple[RoleChange, Claimed | NotGranted]
+
 
 def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
     # Two mutex callers under one id must not look like one caller refreshing.
@@ -50,7 +53,7 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
         delayed=ctx.waited_seconds > 0,
     )
 
-    def decide(opened: OpenRole) -> tuple[RoleChange, Claimed | NotGranted]:
+    def decide(opened: OpenRole) -> _Decision:
         claimed = claims.claim_or_wait(opened.change, asked)
         refreshed = isinstance(claimed, Claimed) and claimed.outcome is Outcome.REFRESHED
         begun_by = opened.change.changed and not refreshed and request.request_id

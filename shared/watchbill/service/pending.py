@@ -36,7 +36,7 @@ class Question(NamedTuple):
 
 
 def may_wait(request: object) -> bool:
-    return isinstance(request, ClaimRequest | WaitRequest) and bool(request.wait_seconds)
+    return isinstance(request, (ClaimRequest, WaitRequest)) and bool(request.wait_seconds)
 
 
 class Pending:

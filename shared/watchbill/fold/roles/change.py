@@ -1,7 +1,7 @@
 """A role in the middle of a decision: brought up to now, then changed one event at a time."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -10,12 +10,11 @@ from watchbill.fold.alerts.alert import AlertKind
 from watchbill.fold.alerts.incident import Incident
 from watchbill.fold.errors import Unreadable
 from watchbill.fold.inbox import Message
-from watchbill.fold.names import same
 from watchbill.fold.notes import Remark
 from watchbill.fold.roles.ending import FAILURES, Cause, Ending, Stopping
 from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.failures import one_more, recovers_at, steady_at
-from watchbill.fold.roles.role import LeaseRecord, Reason, Role, Status, named
+from watchbill.fold.roles.role import LeaseRecord, Reason, Role, Status, Waiter, named
 from watchbill.fold.roles.upgrade import upgraded
 from watchbill.fold.times import NEVER, after, epoch_ms, stamp
 
@@ -26,6 +25,8 @@ HOURS_REPLAYED = timedelta(days=60)
 CONTENDER_ALONE = timedelta(minutes=15)
 _UNHELD = (Status.VACANT, Status.DORMANT)
 
+Timed = TypeVar("Timed", Waiter, Stopping)
+
 
 def status_at(role: Role, at: datetime) -> Status | None:
     """The status of a role that is settled up to `at`, or None if it does not exist."""
@@ -33,7 +34,9 @@ def status_at(role: Role, at: datetime) -> Status | None:
         return None
     if role.doubt:
         return Status.UNKNOWN
-    fresh = len(role.fresh_leases)
+    fresh = 0
+    for lease in role.leases:
+        fresh += lease.fresh
     if fresh >= 2 and role.exclusive:
         return Status.CONTESTED
     if fresh:
@@ -43,9 +46,13 @@ def status_at(role: Role, at: datetime) -> Status | None:
 
 def counts_as(role: Role, at: datetime) -> Status | None:
     """If only contenders have leases, the status without them. Otherwise None."""
-    if role.doubt or role.holders or not role.fresh_leases:
+    if role.doubt or role.taken_up or not role.fresh_leases:
         return None
     return status_at(replace(role, leases=()), at)
+
+
+def _lasting(timed: tuple[Timed, ...], at: datetime) -> tuple[Timed, ...]:
+    return tuple(each for each in timed if each.until >= at)
 
 
 class RoleChange:
@@ -61,7 +68,7 @@ class RoleChange:
             written = stamp(role.written_at)
             raise Unreadable(Remark.FUTURE_WRITE(**named(role), written=written))
         self.role = upgraded(role)
-        self.now = max(now, role.written_at)
+        self.now = now if now >= role.written_at else role.written_at
         self.events: list[Event] = []
         # These two are stored with the change: mail, and the claims that may not come again.
         self.messages: list[Message] = []
@@ -79,12 +86,12 @@ class RoleChange:
     def settle(self, since: datetime) -> None:
         """End the leases and the park that ran out, dating none of them before `since`."""
         role = self.role
-        ending = [
-            (expiry, lease)
-            for lease in role.leases
-            if lease.fresh and (expiry := role.expiry(lease)) < self.now
-        ]
-        ending.sort(key=lambda each: (each[0], each[1].valid))
+        ending = []
+        for lease in role.leases:
+            if lease.fresh and (expiry := role.expiry(lease)) < self.now:
+                ending.append((expiry, lease))
+        if len(ending) > 1:
+            ending.sort(key=lambda each: (each[0], each[1].valid))
         for expiry, lease in ending:
             # A lapse may be a failure, so it must keep its place in time beside a recovery.
             self.forgive_failures(at := max(expiry, since))
@@ -93,9 +100,9 @@ class RoleChange:
         if ending:
             self.forget_old_leases()
         if role.waiting:
-            self.update(waiting=tuple(each for each in role.waiting if each.until >= self.now))
+            self.update(waiting=_lasting(role.waiting, self.now))
         if self.role.stopping:
-            self.update(stopping=tuple(s for s in self.role.stopping if s.until >= self.now))
+            self.update(stopping=_lasting(self.role.stopping, self.now))
         if self.status in _UNHELD:
             self._pass_hours(self.events[-1].at if self.events else since)
         if self.role.incidents:
@@ -145,8 +152,7 @@ class RoleChange:
 
     def put(self, lease: LeaseRecord) -> None:
         """Make this the agent's one lease."""
-        others = [each for each in self.role.leases if not same(each.agent, lease.agent)]
-        self.update(leases=(*others, lease))
+        self.update(leases=self.role.leases_with(lease))
 
     def remove(self, lease: LeaseRecord) -> None:
         self.update(leases=tuple(each for each in self.role.leases if each.agent != lease.agent))
@@ -205,7 +211,7 @@ class RoleChange:
         self.update(failures=one_more(self.role.failures, ending))
 
     def forgive_failures(self, by: datetime) -> None:
-        if self.role.failing and (at := recovers_at(self.role)) <= by:
+        if self.role.failures and self.role.failing and (at := recovers_at(self.role)) <= by:
             self.update(failures=None)
             # A new document can show a recovery from long ago, when the role may have been quiet.
             followed_to = self.events[-1].at if self.events else self.role.written_at
@@ -214,7 +220,7 @@ class RoleChange:
     def limit_contenders(self, at: datetime) -> list[LeaseRecord]:
         """With no holder they make the role read HELD, so they last only briefly. Returns them."""
         role = self.role
-        if role.holders or not role.leases:
+        if role.taken_up or not role.leases:
             return []
         # Nor may one delay an alert.
         ends_by = min(at + CONTENDER_ALONE, max(at, after(role.unattended_since, role.sla_seconds)))

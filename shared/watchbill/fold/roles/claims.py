@@ -246,10 +246,10 @@ def _attend(change: RoleChange, lease: LeaseRecord, kind: EventKind | None) -> L
         # The hold may never hear of a shorter lease, so an earlier promise still stands.
         promised = max(lease.promised_until, change.role.own_expiry(lease))
         lease = replace(lease, promised_until=promised)
-    change.put(lease)
+    leases = change.role.leases_with(lease)
+    change.update(leases=leases, exists=True, unattended_since=change.now, doubt=None)
     if change.role.waiting:
         queue.leave(change, lease.agent, lease.session)
-    change.update(exists=True, unattended_since=change.now, doubt=None)
     if kind:
         change.record(kind, lease)
     change.forgive_failures(change.now)

@@ -153,6 +153,14 @@ class Role(Record, frozen=True, kw_only=True):
         return [lease for lease in self.leases if lease.valid]
 
     @property
+    def taken_up(self) -> bool:
+        """Whether it has any holders."""
+        for lease in self.leases:  # noqa: SIM110 - every request asks, and a generator is slower
+            if lease.valid:
+                return True
+        return False
+
+    @property
     def acting(self) -> list[LeaseRecord]:
         """Who gets the role's mail. A contender does only once the holder has left."""
         return self.holders or self.fresh_leases
@@ -208,6 +216,15 @@ class Role(Record, frozen=True, kw_only=True):
             if same(lease.agent, agent):
                 return lease
         return None
+
+    def leases_with(self, lease: LeaseRecord) -> tuple[LeaseRecord, ...]:
+        """With this one last, in place of any that its agent has."""
+        # Every claim comes here, and a comprehension is slower in Python 3.11.
+        others = []
+        for each in self.leases:
+            if not same(each.agent, lease.agent):
+                others.append(each)
+        return (*others, lease)
 
     def expiry(self, lease: LeaseRecord) -> datetime:
         """The last instant at which the lease is fresh, if nobody acts."""

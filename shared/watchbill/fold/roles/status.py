@@ -110,9 +110,10 @@ def escalation_due(change: RoleChange) -> bool:
 def notes_on(role: Role) -> tuple[Note, ...]:
     if role.doubt:
         return (Remark.UNREADABLE(cause=role.doubt.cause),)
-    if role.defined:
-        return tuple(Remark.DOCUMENT_FLAW(flaw=flaw) for flaw in role.defined.warnings)
-    return (Remark.NO_DOCUMENT(role=role.name),)
+    if role.defined is None:
+        return (Remark.NO_DOCUMENT(role=role.name),)
+    flaws = role.defined.warnings
+    return tuple(Remark.DOCUMENT_FLAW(flaw=flaw) for flaw in flaws) if flaws else ()
 
 
 def describe(change: RoleChange) -> RoleStatus:
@@ -146,7 +147,7 @@ def describe(change: RoleChange) -> RoleStatus:
         incidents=tuple(describe_incident(role, each, change.now) for each in role.incidents),
         understaffed=bool(short) and quiet_until == change.now,
         waiting=tuple(WaiterStatus(agent=each.agent, since=each.since) for each in role.waiting),
-        taken_up=bool(role.holders),
+        taken_up=role.taken_up,
         stopping=stopping,
         last_ending=role.last_holder,
         failures=role.failures.count if role.failures else 0,
@@ -154,7 +155,7 @@ def describe(change: RoleChange) -> RoleStatus:
         failing=role.failing and quiet_until == change.now,
         at=change.now,
     )
-    refused = ", ".join(lease.agent for lease in leases if lease.fresh and not role.holders)
+    refused = ", ".join(lease.agent for lease in leases if lease.fresh and not role.taken_up)
     return with_notes(
         described, *notes_on(role), Remark.NOT_TAKEN_UP(agents=refused) if refused else None
     )
