@@ -60,6 +60,17 @@ def test_one_post_to_the_bare_url_claims_beats_and_releases(key):
     assert call("release", key, body=lease)[1]["released"]
 
 
+def test_head_gives_the_length_and_no_body(key):
+    def answer(method):
+        event = {"rawPath": "/v1/endpoints", "rawQueryString": "", "headers": {"host": "x"}}
+        event["requestContext"] = {"http": {"method": method}}
+        return handler_for("status")(event, invocation())
+
+    got, head = answer("GET"), answer("HEAD")
+    assert (head["statusCode"], head["body"]) == (200, "")
+    assert head["headers"] == got["headers"] | {"content-length": str(len(got["body"]))}
+
+
 def test_the_status_function_lists_its_own_address_with_the_others(key, monkeypatch):
     monkeypatch.setenv("WATCHBILL_CLAIM_URL", "https://claim.example/")
     _, urls = call("status", key, "/v1/endpoints")

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.support.http import Door
+from tests.support.http import Door, answered
 from tests.support.serving import serving
 from watchbill.api import scheduler
 from watchbill.api.exchange import HttpRequest
@@ -91,7 +91,7 @@ def hanging_sweeps(monkeypatch):
 
 def ask(requests, key, path, query=""):
     request = HttpRequest("GET" if query else "POST", path, query, f"Bearer {key}", b"{}")
-    return requests.answer(request)
+    return answered(requests, request)
 
 
 def test_hanging_sweeps_hold_up_only_that_teams_sweeps(world, hanging_sweeps):

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.support.http import Door
+from tests.support.http import Door, answered
 from tests.support.world import World
 from watchbill.api.exchange import HttpRequest
 from watchbill.api.group_commit import GroupCommit
@@ -40,7 +40,7 @@ class Server:
         request = HttpRequest("POST", f"/v1/{verb}", "", bearer, json.dumps(fields).encode())
         if verb == "wait":
             request = HttpRequest("GET", "/v1/wait", urlencode(fields), bearer)
-        return json.loads((await self.requests.answer(request)).body)
+        return json.loads((await answered(self.requests, request)).body)
 
     async def fill(self):
         """Ten claims, in the order of their numbers, and twenty waits."""

@@ -13,6 +13,7 @@ import pytest
 
 from tests.processes.clients import connect
 from tests.simulation.requests import TEAM, Request, ask
+from tests.support.http import answered
 from tests.support.serving import WATCHBILL, serving
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest
@@ -114,7 +115,8 @@ def test_requests_that_share_a_transaction_are_told_only_what_was_stored(tmp_pat
     requests += [post("/v1/claim", {"team": TEAM, "role": "role-0", "agent": "ada"})]
 
     async def together():
-        return await asyncio.gather(*map(GroupCommit(App(service)).answer, requests))
+        group = GroupCommit(App(service))
+        return await asyncio.gather(*(answered(group, each) for each in requests))
 
     replies = asyncio.run(together())
     granted = {json.loads(reply.body)["role"] for reply in replies if reply.status == 200}

@@ -1,5 +1,6 @@
 """The HTTP app of a `World`, called without a socket."""
 
+import asyncio
 import json
 from urllib.parse import urlencode
 
@@ -7,9 +8,23 @@ import httpx
 
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest
+from watchbill.api.waiting_room import Call
 from watchbill.fold.access import Scope
 from watchbill.operations.catalog import BY_PATH
 from watchbill.service.keys import create_key
+
+
+def answered(scheduler, request):
+    """A future of the response. To cancel it is to hang up."""
+    future = asyncio.get_running_loop().create_future()
+
+    def reply(answer):
+        (future.set_exception if isinstance(answer, Exception) else future.set_result)(answer)
+
+    call = Call(request, reply)
+    future.add_done_callback(lambda _: future.cancelled() and scheduler.abandon(call))
+    scheduler.answer(call)
+    return future
 
 
 class Door:

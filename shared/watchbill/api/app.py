@@ -65,9 +65,8 @@ class App:
     def handle(self, request: HttpRequest, call: Caller = Service.call) -> HttpResponse:
         """`call` does the operation, once the key is admitted and the request read."""
         if request.method == "HEAD":
-            response = self.handle(replace(request, method="GET"), call)
-            length = {"content-length": str(len(response.body))} if response.body else {}
-            return replace(response, body=b"", extra_headers={**response.extra_headers, **length})
+            # The server that carries the response leaves its body out.
+            request = replace(request, method="GET")
         if request.path not in CROSS_ORIGIN:
             return self._answer(request, call)
         response = json_response({}) if request.method == "OPTIONS" else self._answer(request, call)

@@ -65,6 +65,9 @@ def handler_for(name: str) -> Callable[[Event, "LambdaContext"], Event]:
             return _scheduled_sweep(linking, event.get("every_seconds"), logger)
         request = _request(event)
         response = app.handle(request)
+        if request.method == "HEAD" and response.body:
+            headers = {**response.extra_headers, "content-length": str(len(response.body))}
+            response = replace(response, body=b"", extra_headers=headers)
         _log(request, response, logger)
         compressed = "content-encoding" in response.headers
         return {

@@ -1,20 +1,22 @@
 """The callers' connections: one reply at a time on each, and a limit on how long one may stall.
 
-They live on the event loop's own thread, with no task for a request. A server that reads on other
-threads, or starts such a task, takes about as long again as a lease refresh itself.
+They live on the event loop's own thread, with no task or future for a request. A server that reads
+on other threads, or starts such a task, takes about as long again as a lease refresh itself.
 """
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable
-from ipaddress import ip_address
 from itertools import takewhile
 from typing import cast
 
 from watchbill.api.exchange import HttpRequest, HttpResponse, problem_response
 from watchbill.api.http1 import CONTINUE, Peer, RequestReader, response_bytes
+from watchbill.api.scheduler import Scheduler
+from watchbill.api.waiting_room import Answer, Call
 from watchbill.fold.errors import BadInput, WatchbillError
+from watchbill.sinks.http_client import plain_address
 
 log = logging.getLogger(__name__)
 
@@ -26,18 +28,16 @@ class TooSlow(WatchbillError):
 class Connections:
     def __init__(
         self,
-        answer: Callable[[HttpRequest], asyncio.Future[HttpResponse]],
+        scheduler: Scheduler,
         on_answered: Callable[[HttpRequest, HttpResponse, float], None],
         limit: int,
     ) -> None:
         """`on_answered` gets the seconds that a request took, even if its caller has left."""
-        self.answer, self.on_answered, self._limit = answer, on_answered, limit
+        self.scheduler, self.on_answered, self._limit = scheduler, on_answered, limit
         self.open: set[Connection] = set()
         # Those that wait for their caller, and since when, longest first. A timer each would slow
         # refreshes.
         self.idle: dict[Connection, float] = {}
-        # The work for callers that have left.
-        self.unheard: set[asyncio.Future[HttpResponse]] = set()
         self.closing = False
 
     def accept(self) -> "Connection":
@@ -56,7 +56,7 @@ class Connections:
         self.closing = True
         for connection in [each for each in self.idle if not each.busy]:
             connection.stalled()
-        while self.unheard or any(each.busy for each in self.open):
+        while self.scheduler.in_lanes or any(each.busy for each in self.open):
             await asyncio.sleep(0.01)
         for connection in list(self.open):
             connection.abort()
@@ -65,7 +65,7 @@ class Connections:
 class Connection(asyncio.Protocol):
     def __init__(self, connections: Connections) -> None:
         self._all = connections
-        self._answer: asyncio.Future[HttpResponse] | None = None
+        self._call: Call | None = None
         self._began = 0.0
         # Why nothing can be read beyond the requests that are whole.
         self._fault: WatchbillError | None = None
@@ -74,7 +74,7 @@ class Connection(asyncio.Protocol):
 
     @property
     def busy(self) -> bool:
-        return bool(self._answer or self._transport.get_write_buffer_size())
+        return bool(self._call or self._transport.get_write_buffer_size())
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -86,12 +86,9 @@ class Connection(asyncio.Protocol):
         self._ended = True
         self._all.open.discard(self)
         self._all.idle.pop(self, None)
-        # A task is at work, and may be writing, so it runs on and is logged. Anything else waits.
-        if isinstance(self._answer, asyncio.Task):
-            self._all.unheard.add(self._answer)
-            self._answer.add_done_callback(self._all.unheard.discard)
-        elif self._answer:
-            self._answer.cancel()
+        if self._call:
+            self._all.scheduler.abandon(self._call)
+            self._call = None
 
     def data_received(self, data: bytes) -> None:
         if self._fault or self._ended:
@@ -100,7 +97,7 @@ class Connection(asyncio.Protocol):
             self._reader.feed(data)
         except BadInput as fault:
             self._fault = fault
-        if self._answer or self._held_back:
+        if self._call or self._held_back:
             if self._reader.requests:
                 self._transport.pause_reading()
         else:
@@ -111,7 +108,7 @@ class Connection(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._held_back = False
-        if not (self._answer or self._ended):
+        if not (self._call or self._ended):
             self._next()
 
     def stalled(self) -> None:
@@ -138,8 +135,8 @@ class Connection(asyncio.Protocol):
             self._began, self._body_awaited = time.monotonic(), False
             self._all.idle.pop(self, None)
             self._request, self._stays_open = self._reader.requests.popleft()
-            self._answer = self._all.answer(self._request)
-            self._answer.add_done_callback(self._reply)
+            self._call = Call(self._request, self._reply)
+            self._all.scheduler.answer(self._call)
         elif self._fault:
             self._refuse(self._fault)
         else:
@@ -150,20 +147,19 @@ class Connection(asyncio.Protocol):
                 if self._reader.wants_continue:
                     self._transport.write(CONTINUE)
 
-    def _reply(self, answer: asyncio.Future[HttpResponse]) -> None:
-        self._answer = None
-        if answer.cancelled():
-            return
+    def _reply(self, response: Answer) -> None:
+        self._call, began = None, self._began
         request, stays_open = self._request, self._stays_open and not self._all.closing
         try:
-            response = answer.result()
+            if isinstance(response, Exception):
+                raise response
             data = response_bytes(response, stays_open, request.method != "HEAD")
         except Exception:
             log.exception("a request failed")
             response = problem_response(WatchbillError("the service failed; its log says why"))
-            data = response_bytes(response, stays_open := False)
+            data = response_bytes(response, stays_open := False, request.method != "HEAD")
         self._send(data, stays_open)
-        self._all.on_answered(request, response, time.monotonic() - self._began)
+        self._all.on_answered(request, response, time.monotonic() - began)
 
     def _refuse(self, fault: WatchbillError) -> None:
         response = problem_response(fault)
@@ -186,8 +182,7 @@ class Connection(asyncio.Protocol):
 
 def _peer(transport: asyncio.BaseTransport) -> Peer:
     # A caller that has already left has no address.
-    address = ip_address((transport.get_extra_info("peername") or ["0.0.0.0"])[0])
-    address = getattr(address, "ipv4_mapped", None) or address
+    address = plain_address((transport.get_extra_info("peername") or ["0.0.0.0"])[0])
     host, port = (transport.get_extra_info("sockname") or ["", 0])[:2]
     reached = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     return Peer(str(address), address.is_loopback, reached)

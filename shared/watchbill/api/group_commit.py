@@ -1,14 +1,17 @@
 """Answering requests, with one disk flush for all the heartbeats that arrive together."""
 
 import asyncio
+import logging
 from functools import cached_property
 
 from watchbill.api.app import App
-from watchbill.api.exchange import HttpRequest, HttpResponse, problem_response
+from watchbill.api.exchange import problem_response
 from watchbill.api.waiting_room import KEPT_REQUESTS, Answer, Call, WaitingRoom
 from watchbill.fold.errors import WatchbillError
 from watchbill.operations.catalog import BEAT, CLAIM, FINISH, RELEASE, WAIT
 from watchbill.store.sqlite import SqliteStore
+
+log = logging.getLogger(__name__)
 
 # Short requests that call nothing but the store. They run on the event loop itself: on a thread,
 # passing the interpreter lock to and fro costs more than the work.
@@ -36,12 +39,14 @@ class GroupCommit:
         assert isinstance(self._store, SqliteStore)
         return WaitingRoom(self._app, self._store, self._start_group, self._kept_limit)
 
-    def answer(self, request: HttpRequest) -> asyncio.Future[HttpResponse]:
-        """Once it is cancelled, the request is kept no longer."""
-        call = Call(request, self._loop.create_future())
+    def answer(self, call: Call) -> None:
         self._group.append(call)
         self._start_group()
-        return call.answered
+
+    def abandon(self, call: Call) -> None:
+        """The request gets no reply, and is kept no longer."""
+        call.over = True
+        self._room.drop(call)
 
     def close(self) -> None:
         """Answer the requests that are being kept, and keep no more."""
@@ -79,13 +84,14 @@ class GroupCommit:
                     room.settle()
                 finally:
                     room.settling = False
-        except Exception as error:  # noqa: BLE001 - raised again in each request that it failed
+        except Exception as error:  # noqa: BLE001 - given to each request that it failed
             failed: Answer = problem_response(error) if isinstance(error, WatchbillError) else error
             answers = [(call, failed) for call in (*group, *dict(answers), *room.clear())]
         for call, outcome in answers:
-            if call.answered.done():
-                continue
-            if isinstance(outcome, Exception):
-                call.answered.set_exception(outcome)
-            else:
-                call.answered.set_result(outcome)
+            if not call.over:
+                call.over = True
+                try:
+                    call.reply(outcome)
+                except Exception:
+                    # The rest of the group must still hear.
+                    log.exception("a reply failed")

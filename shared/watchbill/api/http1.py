@@ -28,6 +28,33 @@ class Peer(NamedTuple):
     reached: str
 
 
+class _Headers:
+    """What a request's headers say."""
+
+    def __init__(self, fields: list[tuple[bytes, bytes]], peer: Peer) -> None:
+        self.fields, size = fields, 0
+        named: dict[bytes, bytes] = {}
+        for name, value in fields:
+            size += len(name) + len(value) + _PUNCTUATION_BYTES
+            if size > HEADER_BYTES:
+                raise _too_long()
+            lower = name.lower()
+            named[lower] = named[lower] + b", " + value if lower in named else value
+        self.wants_continue = b"expect" in named
+        self.authorization = named.get(b"authorization", b"").decode("latin-1")
+        self.accept_encoding = named.get(b"accept-encoding", b"").decode("latin-1")
+        self.if_none_match = named.get(b"if-none-match", b"").decode("latin-1")
+        self.origin, self.prefix = _whereabouts(
+            named.get(b"host") or peer.reached.encode(),
+            named.get(b"x-forwarded-proto", b""),
+            named.get(b"x-forwarded-prefix", b""),
+        )
+        self.client = peer.address
+        if peer.local and (forwarded := named.get(b"x-forwarded-for")):
+            # The proxy added the last address, and the caller may have made up the others.
+            self.client = forwarded.rpartition(b",")[2].strip().decode("latin-1")
+
+
 class RequestReader:
     """Reads one connection. llhttp calls the `on_` methods."""
 
@@ -37,6 +64,7 @@ class RequestReader:
         # Each whole request, and whether the connection stays open after its reply.
         self.requests: deque[tuple[HttpRequest, bool]] = deque()
         self._first_line, self._unparsed_bytes = True, 0
+        self._headers = _Headers([], peer)
         self._reset()
 
     def feed(self, data: bytes) -> None:
@@ -64,7 +92,7 @@ class RequestReader:
 
     @property
     def wants_continue(self) -> bool:
-        return b"expect" in self._headers
+        return self._headers.wants_continue
 
     def on_url(self, part: bytes) -> None:
         self._target += part
@@ -72,15 +100,12 @@ class RequestReader:
     def on_header(self, name: bytes, value: bytes) -> None:
         # A proxy that checks headers may pass on those that trail a body.
         if not self.begun:
-            name = name.lower()
-            self._header_bytes += len(name) + len(value) + _PUNCTUATION_BYTES
-            if self._header_bytes > HEADER_BYTES:
-                raise _too_long()
-            if name in self._headers:
-                value = self._headers[name] + b", " + value
-            self._headers[name] = value
+            self._fields.append((name, value))
 
     def on_headers_complete(self) -> None:
+        # A holder sends the same headers with each refresh.
+        if self._fields != self._headers.fields:
+            self._headers = _Headers(self._fields, self._peer)
         self.begun, self._first_line, self._unparsed_bytes = True, False, 0
 
     def on_body(self, part: bytes) -> None:
@@ -98,42 +123,35 @@ class RequestReader:
             self._reset()
 
     def _request(self) -> HttpRequest:
-        headers, peer = self._headers, self._peer
+        headers = self._headers
         path, query = _path_and_query(self._target)
-        origin, prefix = _whereabouts(
-            headers.get(b"host") or peer.reached.encode(),
-            headers.get(b"x-forwarded-proto", b""),
-            headers.get(b"x-forwarded-prefix", b""),
-        )
-        forwarded = headers.get(b"x-forwarded-for") if peer.local else None
         return HttpRequest(
             self._parser.get_method().decode(),
             path,
             query,
-            headers.get(b"authorization", b"").decode("latin-1"),
+            headers.authorization,
             bytes(self._body),
-            origin,
-            prefix,
-            headers.get(b"accept-encoding", b"").decode("latin-1"),
-            headers.get(b"if-none-match", b"").decode("latin-1"),
-            # The proxy added the last address, and the caller may have made up the others.
-            forwarded.rpartition(b",")[2].strip().decode("latin-1") if forwarded else peer.address,
+            headers.origin,
+            headers.prefix,
+            headers.accept_encoding,
+            headers.if_none_match,
+            headers.client,
         )
 
     def _reset(self) -> None:
         self._target, self._body, self._first_line = b"", bytearray(), True
-        self._headers: dict[bytes, bytes] = {}
-        self._header_bytes = 0
+        self._fields: list[tuple[bytes, bytes]] = []
         # A request's headers have been read, and its body is still to come.
         self.begun = False
 
     def _without_upgrade(self) -> bytes:
         """Java's client offers HTTP/2 with each request, and llhttp stops before such a body."""
-        if self._headers.pop(b"upgrade", None) is None:
+        fields = [field for field in self._fields if field[0].lower() != b"upgrade"]
+        if fields == self._fields:
             raise BadInput("this service is no proxy; check the proxy settings")
         method, version = self._parser.get_method(), self._parser.get_http_version().encode()
         lines = [b"%s %s HTTP/%s" % (method, self._target, version)]
-        lines += [b"%s: %s" % header for header in self._headers.items()]
+        lines += [b"%s: %s" % field for field in fields]
         self._reset()
         self._parser = httptools.HttpRequestParser(self)
         return b"\r\n".join([*lines, b"", b""])
@@ -162,8 +180,8 @@ def _whereabouts(host: bytes, proto: bytes, prefix: bytes) -> tuple[str, str]:
 def response_bytes(response: HttpResponse, stays_open: bool, with_body: bool = True) -> bytes:
     extra = tuple(response.extra_headers.items()) if response.extra_headers else ()
     head = _head(response.status, response.content_type, extra, stays_open, int(time.time()))
-    # A reply to HEAD has its length already, and "not modified" has none.
-    if response.status == 304 or "content-length" in response.extra_headers:
+    # "Not modified" has no length.
+    if response.status == 304:
         return head + b"\r\n"
     body = response.body
     return b"%scontent-length: %d\r\n\r\n%s" % (head, len(body), body if with_body else b"")

@@ -13,6 +13,7 @@ from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse, problem_response
 from watchbill.api.group_commit import GROUPED, GroupCommit
 from watchbill.api.lanes import Lanes
+from watchbill.api.waiting_room import Answer, Call
 from watchbill.fold.errors import KeyRefused, Unreachable, WatchbillError
 from watchbill.operations.base import Operation
 from watchbill.operations.catalog import BY_PATH
@@ -29,16 +30,35 @@ class Scheduler:
         self._app = app
         self._grouped, self._lanes = GroupCommit(app, kept_limit), Lanes()
         self._closed = False
+        # The requests that are on a thread or in line for one, even if their callers have gone.
+        self.in_lanes: dict[Call, asyncio.Task[None]] = {}
 
-    def answer(self, request: HttpRequest) -> asyncio.Future[HttpResponse]:
-        if request.path in GROUPED and self._grouped.usable:
-            return self._grouped.answer(request)
-        return asyncio.create_task(self._in_lane(request))
+    def answer(self, call: Call) -> None:
+        """The reply comes on a later turn of the loop."""
+        if call.request.path in GROUPED and self._grouped.usable:
+            self._grouped.answer(call)
+        else:
+            self.in_lanes[call] = asyncio.create_task(self._reply_from_lane(call))
+
+    def abandon(self, call: Call) -> None:
+        """Its caller has gone. Work in a lane may be writing, so that runs on and is logged."""
+        if call not in self.in_lanes:
+            self._grouped.abandon(call)
 
     def close(self) -> None:
         """Have every request answered as soon as it can be."""
         self._closed = True
         self._grouped.close()
+
+    async def _reply_from_lane(self, call: Call) -> None:
+        outcome: Answer
+        try:
+            outcome = await self._in_lane(call.request)
+        except Exception as error:  # noqa: BLE001 - given to the one request that caused it
+            outcome = error
+        finally:
+            del self.in_lanes[call]
+        call.reply(outcome)
 
     async def _in_lane(self, request: HttpRequest) -> HttpResponse:
         until = time.monotonic() + WORK_SECONDS

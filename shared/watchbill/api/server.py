@@ -101,7 +101,7 @@ async def _listen(
             log.record(request, response)
 
     # A quarter of the files are left for the store and the sinks.
-    connections = Connections(scheduler.answer, answered, limit=files * 3 // 4)
+    connections = Connections(scheduler, answered, limit=files * 3 // 4)
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: loop.call_soon_threadsafe(stopping.set))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -38,7 +39,9 @@ class Call(msgspec.Struct, eq=False):
     """One request, from its arrival to its answer."""
 
     request: HttpRequest
-    answered: asyncio.Future[HttpResponse]
+    reply: Callable[[Answer], None]
+    # It has been answered, or its caller has gone.
+    over: bool = False
     pending: Pending | None = None
     key: AccessKey | None = None
     subjects: tuple[Key, ...] = ()
@@ -90,30 +93,17 @@ class WaitingRoom:
 
     def ask(self, call: Call) -> None:
         """Answer the request, or keep it."""
-
-        def through(service: Service, operation: Operation[Any, Any], request: Any) -> Any:
-            if call.pending is None:
-                if not may_wait(request) or len(self._kept) >= self._limit:
-                    return self._call(service, operation, request)
-                call.pending, call.key = Pending(operation, request), service.context.key
-            if call.left:
-                return call.pending.give_up(placed=False)
-            if (reply := call.pending.ask(service)) is not None:
-                return reply
-            if call.overdue:
-                return call.pending.give_up()
-            raise _NotYetError
-
-        if call.pending and call.answered.cancelled():
+        if call.pending and call.over:
             return self.drop(call)
         outcome: Answer
         try:
-            outcome = self._app.handle(call.request, through)
+            outcome = self._app.handle(call.request, partial(self._through, call))
         except _NotYetError:
             return self._keep(call)
-        except Exception as error:  # noqa: BLE001 - raised again in the one request that caused it
+        except Exception as error:  # noqa: BLE001 - given to the one request that caused it
             outcome = error
-        self.drop(call)
+        if call.pending:
+            self.drop(call)
         return self.answers.append((call, outcome))
 
     def settle(self) -> None:
@@ -162,6 +152,21 @@ class WaitingRoom:
                 if subject.timer:
                     subject.timer.cancel()
 
+    def _through(
+        self, call: Call, service: Service, operation: Operation[Any, Any], request: Any
+    ) -> Any:
+        if call.pending is None:
+            if not may_wait(request) or len(self._kept) >= self._limit:
+                return self._call(service, operation, request)
+            call.pending, call.key = Pending(operation, request), service.context.key
+        if call.left:
+            return call.pending.give_up(placed=False)
+        if (reply := call.pending.ask(service)) is not None:
+            return reply
+        if call.overdue:
+            return call.pending.give_up()
+        raise _NotYetError
+
     def _call(self, service: Service, operation: Operation[Any, Any], request: Any) -> Any:
         before = len(self._changed)
         reply = service.call(operation, request)
@@ -174,7 +179,7 @@ class WaitingRoom:
         return reply
 
     def _keep(self, call: Call) -> None:
-        if call in self._kept or call.answered.cancelled():
+        if call in self._kept or call.over:
             return
         assert call.pending and call.key
         self._kept.add(call)
@@ -189,7 +194,6 @@ class WaitingRoom:
         if call.pending.question.until == "granted":
             # Its place may be the next that needs renewing.
             self._changed.append(call.subjects[0])
-        call.answered.add_done_callback(lambda _: self.drop(call))
         if not self._polling:
             self._polling = True
             self._loop.call_later(PROMPT_POLL_SECONDS, self._poll)

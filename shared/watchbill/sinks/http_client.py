@@ -79,12 +79,17 @@ def exempt_from_proxy(host: str) -> None:
             os.environ["no_proxy"] = f"{exempt},{host}".lstrip(",")
 
 
+def plain_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """An IPv4 address as itself, even if it is written as IPv6. A name raises `ValueError`."""
+    address = ipaddress.ip_address(host)
+    return getattr(address, "ipv4_mapped", None) or address
+
+
 def is_loopback(host: str) -> bool:
     try:
-        address = ipaddress.ip_address(host)
+        return plain_address(host).is_loopback
     except ValueError:
         return host.removesuffix(".") == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 def _covers(entry: str, url: "httpx.URL | Origin") -> bool:
