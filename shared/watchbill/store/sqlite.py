@@ -32,10 +32,15 @@ from watchbill.store.protocol import (
 )
 from watchbill.store.sqlite_database import Database
 from watchbill.store.sqlite_file import SqliteFile
+from watchbill.store.sqlite_recent import outside_mark
 
 _AHEAD_MS = FUTURE_WRITE // timedelta(milliseconds=1)
 _COLUMNS = "CAST(body AS BLOB), version, queue, due, format"
 _GET = f"SELECT {_COLUMNS} FROM item WHERE pk = ? AND sk = ?"
+_PUT_IN_PLACE = (
+    f"UPDATE item SET version = ?, format = {FORMAT}, body = ? WHERE pk = ? AND sk = ? "
+    "AND version = ? AND queue IS ? AND due IS ? AND written IS ? AND expires IS NULL"
+)
 
 
 class SqliteStore:
@@ -50,6 +55,8 @@ class SqliteStore:
         self.on_write: Callable[[Key], None] | None = None
 
     def get(self, key: Key) -> Item | None:
+        if item := self._database.recall(key):
+            return item
         with self._database as db:
             row = db.execute(_GET, key).fetchone()
         return _item(key, *row) if row else None
@@ -101,7 +108,9 @@ class SqliteStore:
     def commit(self, writes: Sequence[Write]) -> None:
         with self._database.one_write() if len(writes) == 1 else self.transaction() as db:
             for write in writes:
-                if not (isinstance(write, Put) and _put_in_place(db, write)):
+                rewritten = _put_in_place(db, write) if isinstance(write, Put) else None
+                self._database.recent.written(write.key, rewritten)
+                if rewritten is None:
                     if write.expect is not None and write.expect != _version(db, write.key):
                         raise Conflict(write.key)
                     _apply(db, write)
@@ -114,6 +123,7 @@ class SqliteStore:
             if item and item.format > FORMAT:
                 raise newer_format(f"the record of {key.sort}", item.format)
             body = overlay(item.body if item else b"\x80", fields, first)
+            self._database.recent.written(key, None)
             return Item(key, body, _put(db, Put(key, body, None)))
 
     def change_mark(self) -> object:
@@ -124,7 +134,7 @@ class SqliteStore:
     def outside_mark(self) -> object:
         """It differs after a write by any other process, or if the file is replaced."""
         with self._database as db:
-            return db, db.execute("PRAGMA data_version").fetchone()[0]
+            return outside_mark(db)
 
     def first_versions(self, starts: Sequence[Key]) -> list[str | None]:
         """For each key, the version of the first item whose key starts with it, if there is one."""
@@ -227,17 +237,14 @@ def _put(db: sqlite3.Connection, put: Put) -> str:
     return version
 
 
-def _put_in_place(db: sqlite3.Connection, put: Put) -> bool:
+def _put_in_place(db: sqlite3.Connection, put: Put) -> Item | None:
     """Most refreshes change no indexed column, and SQLite rewrites the index of any that is set."""
     if not put.expect or put.expires:
-        return False
-    indexed = (*(put.due or (None, None)), _written(put))
-    changed = db.execute(
-        "UPDATE item SET version = ?, format = ?, body = ? WHERE pk = ? AND sk = ? AND version = ? "
-        "AND queue IS ? AND due IS ? AND written IS ? AND expires IS NULL",
-        (os.urandom(8).hex(), FORMAT, put.body, *put.key, put.expect, *indexed),
-    )
-    return changed.rowcount == 1
+        return None
+    version, (queue, due) = os.urandom(8).hex(), put.due or (None, None)
+    values = (version, put.body, *put.key, put.expect, queue, due, _written(put))
+    changed = db.execute(_PUT_IN_PLACE, values)
+    return Item(put.key, put.body, version, put.due) if changed.rowcount == 1 else None
 
 
 def _written(put: Put) -> int | None:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from watchbill.fold.errors import Unreachable
+from watchbill.store.protocol import Item, Key
 from watchbill.store.sqlite_file import SqliteFile
+from watchbill.store.sqlite_recent import RecentItems
 
 
 class Database:
@@ -23,6 +25,7 @@ class Database:
         self._writer: int | None = None
         # The error that made SQLite roll back a transaction whose `with` block is still running.
         self._rolled_back_by: BaseException | None = None
+        self.recent = RecentItems()
 
     def __enter__(self) -> sqlite3.Connection:
         self._lock.acquire()
@@ -39,6 +42,7 @@ class Database:
         try:
             db = self._in_use.pop()
             if error:
+                self.recent.clear()
                 # SQLite rolls back by itself after some errors, such as a full disk.
                 if self._writer and not db.in_transaction:
                     self._rolled_back_by = self._rolled_back_by or error
@@ -55,9 +59,13 @@ class Database:
             db.execute("SAVEPOINT nested" if nested else "BEGIN IMMEDIATE")
             outer, self._writer = self._writer, threading.get_ident()
             try:
+                if not nested:
+                    self.recent.transaction_began(db)
                 yield db
                 self._require_not_rolled_back()
                 db.execute("RELEASE nested" if nested else "COMMIT")
+                if not nested:
+                    self.recent.transaction_committed(db)
             except BaseException:
                 if db.in_transaction and nested:
                     db.execute("ROLLBACK TO nested")
@@ -72,6 +80,10 @@ class Database:
             if not nested and self._file.replaced():
                 path = self._file.path
                 raise Unreachable(f"the store at {path} was replaced in mid-write; try again")
+
+    def recall(self, key: Key) -> Item | None:
+        """The item as it is stored, if that is known without a read."""
+        return self.recent.get(key) if self._writer == threading.get_ident() else None
 
     def one_write(self) -> AbstractContextManager[sqlite3.Connection]:
         """It cannot fail half way, so inside a transaction it needs no savepoint."""
