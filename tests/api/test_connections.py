@@ -188,3 +188,16 @@ def test_more_silent_callers_than_there_are_files_do_not_shut_out_a_holder(tmp_p
 def test_no_header_can_begin_another():
     with pytest.raises(ValueError, match="control character"):
         response_bytes(HttpResponse(200, b"", extra_headers={"link": "a\r\nset-cookie: b"}), True)
+
+
+def test_each_request_on_a_connection_goes_by_its_own_headers():
+    reader = RequestReader(Peer("127.0.0.1", True, "x"))
+    first = ("Authorization: a", "X-Forwarded-For: 10.0.0.1")
+    for headers in (first, first, ("Authorization: b",), (), (*first, "authorization: c")):
+        reader.feed(head("GET / HTTP/1.1", *headers))
+    assert [(each.authorization, each.client) for each, _ in reader.requests] == [
+        *[("a", "10.0.0.1")] * 2,
+        ("b", "127.0.0.1"),
+        ("", "127.0.0.1"),
+        ("a, c", "10.0.0.1"),
+    ]

@@ -12,6 +12,7 @@ from tests.support.http import Door, answered
 from tests.support.world import World
 from watchbill.api.exchange import HttpRequest
 from watchbill.api.group_commit import GroupCommit
+from watchbill.api.waiting_room import Call
 from watchbill.fold.roles.queue import PLACE
 from watchbill.operations.catalog import CLAIM
 from watchbill.service.dispatch import Service
@@ -106,6 +107,15 @@ def test_places_are_kept_for_those_who_still_wait(server):
         assert [each["agent"] for each in waiting] == [f"bo-{n}" for n in range(1, 10)]
 
     asyncio.run(scene())
+
+
+def test_a_reply_that_fails_does_not_silence_the_rest_of_its_group(server, caplog):
+    async def scene():
+        server.requests.answer(Call(HttpRequest("POST", "/v1/claim"), lambda _: 1 / 0))
+        return await server.send("claim", role="lead", agent="ana")
+
+    assert asyncio.run(asyncio.wait_for(scene(), 5))["granted"]
+    assert "ZeroDivisionError" in caplog.text
 
 
 def test_a_request_past_the_limit_is_told_to_poll(server):
