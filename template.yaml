@@ -151,11 +151,11 @@ Resources:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys: [key, role#*, doc#*, inbox#*, body#*, presence#*, receipt#*]
             - Effect: Allow
-              Action: [dynamodb:PutItem]
+              Action: [dynamodb:PutItem, dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
-                  dynamodb:LeadingKeys: [role#*, history#*, inbox#*, receipt#*]
+                  dynamodb:LeadingKeys: [role#*, holding#*, history#*, inbox#*, receipt#*]
 
   Release:
     Type: AWS::Serverless::Function
@@ -172,11 +172,11 @@ Resources:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys: [key, role#*, receipt#*]
             - Effect: Allow
-              Action: [dynamodb:PutItem]
+              Action: [dynamodb:PutItem, dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
-                  dynamodb:LeadingKeys: [role#*, history#*, inbox#*, receipt#*]
+                  dynamodb:LeadingKeys: [role#*, holding#*, history#*, inbox#*, receipt#*]
 
   Beat:
     Type: AWS::Serverless::Function
@@ -192,14 +192,14 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [key, presence#*, role#*, inbox#*, body#*, archive#*, task#*, receipt#*]
+                    [key, presence#*, role#*, holding#*, inbox#*, body#*, archive#*, task#*, receipt#*]
             - Effect: Allow
               Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [presence#*, role#*, history#*, inbox#*, body#*, archive#*, task#*, receipt#*]
+                    [presence#*, role#*, holding#*, history#*, inbox#*, body#*, archive#*, task#*, receipt#*]
 
   Status:
     Type: AWS::Serverless::Function
@@ -293,14 +293,14 @@ Resources:
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringLike:
-                dynamodb:LeadingKeys: [sink, sweep, role#*, doc#*, incident#*, outbox#*]
+                dynamodb:LeadingKeys: [sink, sweep, role#*, holding#*, doc#*, incident#*, outbox#*]
           - Effect: Allow
             Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  [sweep, role#*, incident#*, history#*, marker#*, inbox#*, outbox#*]
+                  [sweep, role#*, holding#*, incident#*, history#*, marker#*, inbox#*, outbox#*]
           - Effect: Allow
             Action: [ssm:GetParameter]
             Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/watchbill/${Table}/sinks/*

@@ -12,8 +12,6 @@ from tests.support.world import World
 from watchbill.operations.catalog import AGENTS, ARCHIVE, CLAIM, HISTORY, INBOX, REPORT, SEND
 from watchbill.store.sqlite import SqliteStore
 
-MAILBOXES_SOUGHT = 8
-
 
 def cpu_seconds(act):
     began = time.process_time()
@@ -89,9 +87,8 @@ def mail_beside(world, roles):
     def judge(what, own_messages):
         others = tally.read["inbox"] - own_messages
         measured = f"{others} of them read, in {len(tally.calls)} calls"
-        target = f"only its own, and {MAILBOXES_SOUGHT} to find mailboxes"
         what = f"{what} beside 10,000 messages to {roles} roles"
-        verdict(what, measured, target, others <= MAILBOXES_SOUGHT)
+        verdict(what, measured, "only its own", others == 0)
         read = tally.read["role"]
         verdict("the same, roles read", f"{read} of {roles + 1}", "only its own", read <= 1)
 

@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.http import Door
 from tests.support.world import World
+from watchbill.repository.holdings import load_index_state
 from watchbill.repository.layout import KEYS, SINKS, SWEEPS, Partition, presence_key, role_key
 from watchbill.sinks.secret import stored_address
 from watchbill.store.protocol import FORMAT
@@ -72,6 +73,15 @@ def test_every_question_gets_the_answer_that_it_got_then(world):
         assert narrowed(world.run(f"{question} --json").json, recorded) == recorded, question
 
 
+def test_a_holder_has_its_roles_mail_before_and_after_the_team_is_indexed(world):
+    world.alter(send=lambda sink, alerts: None)
+    world.ok("inbox send acme --agent bob --to @pager --topic disk Full.")
+    for indexed in (False, True):
+        assert load_index_state(world.ctx, "acme").complete == indexed
+        assert "disk" in [each["topic"] for each in world.ok("inbox list acme ann --json").json]
+        world.run("escalate")
+
+
 def test_an_export_imports_whole(released, sqlite_store, tmp_path):
     facts = json.loads((released / "sqlite/facts.json").read_text())
     world = World(sqlite_store, tmp_path, datetime.fromisoformat(facts["now"]))
@@ -87,7 +97,8 @@ def test_an_export_imports_whole(released, sqlite_store, tmp_path):
 def test_the_latest_recording_has_every_kind_of_record():
     lines = Path(__file__).with_name(str(FORMAT)).joinpath("dynamodb/items.jsonl").read_text()
     kinds = {json.loads(line)["pk"]["S"].partition("#")[0] for line in lines.splitlines()}
-    assert kinds == {KEYS, SINKS, SWEEPS, "audit", *Partition}
+    # Holdings are worked out from the roles, and tests/service/test_holdings.py has their layout.
+    assert kinds == {KEYS, SINKS, SWEEPS, "audit", *Partition} - {Partition.HOLDING}
 
 
 def test_keys_sessions_and_tokens_carry_on(world):

@@ -152,7 +152,7 @@ def test_the_fullest_role_fits_one_dynamodb_item(world):
             )
     sizes = []
     world.store.before = lambda name, arguments: (
-        name == "commit" and sizes.extend(len(write.body) for write in arguments[0])
+        name == "commit" and sizes.extend(len(getattr(each, "body", "")) for each in arguments[0])
     )
     world.call(DEFINE, role="r" * 200, policy=Policy.EXCLUSIVE)
     world.wait("2d")

@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from tests.support.tally import Tally
 from tests.support.world import World
 from watchbill.fold.errors import Unreachable
 from watchbill.fold.inbox import Message
@@ -90,34 +91,26 @@ def test_a_broadcast_on_dynamodb_keeps_under_a_partitions_rate_and_resumes(moto_
         assert sum(n for at, n in units if 0 <= (at - start).total_seconds() < 1) <= 1000
 
 
-@pytest.mark.parametrize("roles", [3, 30])
-def test_an_inbox_reads_no_mail_of_other_roles(world, roles):
+def test_an_inbox_reads_no_other_role_and_none_of_its_mail(world):
     def post(role, count):
         message = {"member": f"@{role}", "sender": "x", "topic": "t", "at": world.now, "body": "b"}
         world.store.commit(
             [new_message("acme", Message(name=f"{n}.md", **message)) for n in range(count)]
         )
 
-    for number in range(roles):
+    for number in range(10):
         world.call(CLAIM, role=f"other{number}", agent="bob")
-        post(f"other{number}", 90 // roles)
-    read, page = [], world.store.inner.page
-
-    def counting(partition, *arguments, **options):
-        found = page(partition, *arguments, **options)
-        read.extend(found.items if partition == "inbox#acme" else ())
-        return found
-
-    world.store.inner.page = counting
+        post(f"other{number}", 3)
+    world.alter(store=(tally := Tally(world.store)))
     assert world.call(INBOX, member="ann") == []
-    assert len(read) <= 8
+    assert (tally.read["inbox"], tally.read["role"]) == (0, 0)
     for role in ("a-first", "z-last"):
         world.call(CLAIM, role=role, agent="ann")
         post(role, 2 if role == "z-last" else 1)
     assert [each.to for each in world.call(INBOX, member="ann")] == ["@a-first", *["@z-last"] * 2]
-    read.clear()
+    tally.clear()
     assert world.call(ARCHIVE, member="ann", name="1.md").to == "@z-last"
-    assert len(read) <= 8
+    assert (tally.read["inbox"], tally.read["role"]) == (1, 2)
 
 
 def test_the_mail_of_several_roles_is_paged_without_loss(world):

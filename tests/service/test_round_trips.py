@@ -25,6 +25,12 @@ def trips(world, act):
     return len(sent)
 
 
+def idle_sweep_trips(world):
+    """A store's first sweep also looks for teams that an earlier release left unindexed."""
+    world.service.call(SWEEP, SweepRequest())
+    return trips(world, lambda: world.service.call(SWEEP, SweepRequest()))
+
+
 def test_a_status_is_one_read_a_refresh_two_and_a_beat_one(world):
     door = Door(world)
     world.call(DEFINE, role="reviewer")
@@ -55,7 +61,7 @@ def test_a_refresh_leaves_the_due_index_alone(world):
 def test_a_sweep_of_100_roles_with_nothing_due_is_three_calls(world):
     for number in range(100):
         world.call(DEFINE, role=f"role-{number}")
-    assert trips(world, lambda: world.service.call(SWEEP, SweepRequest())) == 3
+    assert idle_sweep_trips(world) == 3
 
 
 def test_a_sweep_of_10000_roles_with_nothing_due_is_three_calls(sqlite_store, tmp_path):
@@ -63,4 +69,4 @@ def test_a_sweep_of_10000_roles_with_nothing_due_is_three_calls(sqlite_store, tm
     with sqlite_store.transaction():
         for number in range(10_000):
             world.call(DEFINE, role=f"role-{number}")
-    assert trips(world, lambda: world.service.call(SWEEP, SweepRequest())) == 3
+    assert idle_sweep_trips(world) == 3

@@ -116,6 +116,13 @@ class Operator(Caller):
             self.mix["define"] *= 2
         if self.lapses:
             self.mix |= {"alerts/ack": 3, "teams/park": 0.5, "teams/unpark": 2}
+        self.evicted = []
+
+    def hear(self, request, answer):
+        super().hear(request, answer)
+        if request.verb == "evict":
+            done = "error" not in answer and "force" not in request.fields
+            self.evicted = [{name: request.fields[name] for name in ("role", "agent")}] * done
 
     def fields(self, verb, role, label, now):
         match verb:
@@ -145,6 +152,9 @@ class Operator(Caller):
                 return {"until": (now + timedelta(minutes=self.rng.choice((1, 30)))).isoformat()}
             case "teams/unpark":
                 return {}
+            case "evict" if self.evicted:
+                # An operator who is told to wait for the work often goes on to force it.
+                return self.evicted[0] | {"force": True}
             case "evict":
                 force = self.maybe(0.5, force=[True])
                 return {"role": role, "agent": self.rng.choice(AGENTS)} | force

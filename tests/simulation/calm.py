@@ -4,7 +4,6 @@ from collections import Counter
 from datetime import timedelta
 from functools import partial
 
-from tests.simulation import upgrade
 from tests.simulation.callers import AGENTS, ROLES
 from tests.simulation.model_pager import FALLBACK
 from tests.simulation.promises import Promise, require
@@ -21,8 +20,12 @@ def heal(run):
     # True time catches up with the fastest clock.
     run.now += max(*run.skews, timedelta())
     run.skews = [timedelta()]
+    _check_role_mail(run)
     _answer_alerts_with_parks(run)
     _sweep(run)
+    if run.upgrades:
+        # That sweep may have been the one to index 0.1.0's leases.
+        _check_role_mail(run)
     for _ in range(run.rng.randrange(3)):
         run.now = run.edges()[0] + timedelta(milliseconds=1)
         _sweep(run)
@@ -72,9 +75,6 @@ def _sweep(run):
     if run.referee.alerts.cut_short:
         swept = _call(run, Request("sweep", {"team": None}))
     for name in ROLES:
-        if upgrade.keeps_its_old_place(run, name):
-            run.seen["inherited: later place in the index"] += 1
-            continue
         role = run.referee.role(name).at(run.now)
         require(not role.due, Promise.ESCALATED, name, "is still due:", role)
         run.referee.alerts.check_nothing_due(name, run.referee.role(name), role)
@@ -108,6 +108,24 @@ def _check_inboxes(run):
     for label, (to, wanted) in run.referee.mail.items():
         found = sum(copies[label, member] for member in (AGENTS if to == "*" else [to]))
         require(found >= wanted, Promise.NOTHING_LOST, "message", label, "is missing for", to)
+
+
+def _check_role_mail(run):
+    with_mail = {
+        name: run.referee.role(name).at(run.now)
+        for name in ROLES
+        if run.observe(Request("inbox", {"member": f"@{name}"}))["rows"]
+    }
+    for agent in AGENTS if with_mail else ():
+        wanted = {
+            f"@{name}"
+            for name, role in with_mail.items()
+            if any(lease.agent == agent for lease in role.holders or role.fresh)
+        }
+        rows = run.observe(Request("inbox", {"member": agent}))["rows"]
+        found = {message["to"] for message in rows} - {agent}
+        require(found == wanted, Promise.ROLE_MAIL, agent, "has the mail of", found, "not", wanted)
+        run.seen["read a role's mail"] += len(found)
 
 
 def _check_presence(run):

@@ -32,6 +32,7 @@ class Promise(StrEnum):
     PAGED_AGAIN = "trouble that lasts is paged again"
     SETTLED = "flapping is noticed, and its recovery waits until it has settled"
     INBOXES = "a page or its news reaches the right inboxes"
+    ROLE_MAIL = "a role's mail is in the inbox of those who act in it, and of nobody else"
     RESTS = "a role does not stay due when a sweep can do nothing"
     UPGRADE = "the leases, incidents and waiting alerts that 0.1.0 stored carry on"
 

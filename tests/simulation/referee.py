@@ -18,6 +18,7 @@ from tests.simulation.promises import Promise, require
 from tests.simulation.requests import TEAM, UNKNOWN, Request, about, differences
 from tests.simulation.schedule import check_schedule
 from watchbill.repository.layout import Partition, parts, role_key, team_park_key
+from watchbill.store.protocol import Reschedule
 
 # The requests that are not harmless twice.
 ONCE_ONLY = ("release", "finish", "handoff", "define", "evict", "delete", "park", "unpark")
@@ -74,7 +75,8 @@ class Referee:
     def committed(self, attempt, writes, context):
         request, (team_park, roles_read) = attempt.request, context
         shelves = defaultdict(list)
-        for write in writes:
+        # To move a role in the index changes nothing that the model knows.
+        for write in (each for each in writes if not isinstance(each, Reschedule)):
             shelves[write.key.partition.partition("#")[0]].append(write)
             if write.key == TEAM_PARK:
                 until = request.fields.get("until")

@@ -25,6 +25,7 @@ COMMON = (
     "place left by finish",
     "pool filled",
     "turn taken in order",
+    "read a role's mail",
     *(f"ended: {each}" for each in ("released", "handed_off", "lapsed", "evicted", "taken_over")),
     *(f"ended: {each}" for each in ("failed", "vanished")),
     "acknowledged by key",

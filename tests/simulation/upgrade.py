@@ -22,7 +22,6 @@ from tests.simulation.model_state import Ending, Lease, Role
 from tests.simulation.promises import Promise, require
 from tests.simulation.requests import TEAM, Request, differences
 from watchbill.fold.alerts.alert import Alert, alert_id
-from watchbill.fold.times import epoch_ms
 from watchbill.repository.layout import Partition, role_key
 from watchbill.store.protocol import Due, Key
 
@@ -53,15 +52,6 @@ def inherit(run):
         if partition == Partition.OUTBOX.of(TEAM)
     ]
     _inherit_alerts(run, outboxes, left["last_words"])
-
-
-def keeps_its_old_place(run, name):
-    """Whether no sweep need have come yet. 0.1.0 indexed a role for neither the end of a contest
-    nor that of a contender left alone, and its entry stands until the role is written."""
-    item, role = run.store.get(role_key(TEAM, name)), run.referee.role(name)
-    if not (item and item.format == 1 and item.due and item.due.at > epoch_ms(run.now)):
-        return False
-    return bool(role.contested_since or (role.fresh and not role.holders))
 
 
 def _inherit_role(run, name, record):

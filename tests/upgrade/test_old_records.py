@@ -134,3 +134,20 @@ def test_a_contest_that_was_alerted_waits_out_a_park_and_recovers_under_the_same
     world.ok("escalate")
     assert [each.kind for each in sent] == ["contested", "recovered"]
     assert sent[1].incident == (sent[0].incident or sent[0].id)
+
+
+def test_the_schedule_tells_the_end_of_an_old_contest_on_time(old, home):
+    old("roles", "define", "acme", "job", "--policy", "exclusive")
+    old("sinks", "add", "down", "--kind", "slack", "--url", "http://127.0.0.1:9/hook")
+    old("roles", "claim", "acme", "job", "--agent", "ann")
+    old("roles", "claim", "acme", "job", "--agent", "bob", "--ttl", "30m", code=4)
+    subprocess.run([RELEASE / ".venv/bin/python", "-c", SWEEP_LATER, home], check=True)
+    world, sent = opened(home), []
+    world.alter(send=lambda sink, alerts: sent.extend(alerts))
+    world.wait("20m")
+    world.ok("escalate")
+    assert [each.kind for each in sent] == ["contested"]
+    assert world.store.get(role_key("acme", "job")).format == 1
+    world.wait("11m")
+    world.ok("escalate")
+    assert [each.kind for each in sent] == ["contested", "recovered"]

@@ -20,12 +20,15 @@ ROLE_QUEUE, OUTBOX_QUEUE = "role", "outbox"
 HELD_QUEUE = "outbox-held"
 BODY_USES = "use" + SEPARATOR
 CLEAN_SWEEPS = Key(SWEEPS, "clean")
+REINDEXED = Key(SWEEPS, "reindexed")
 
 
 class Partition(StrEnum):
     """The kinds of record that each team has."""
 
     ROLE = "role"
+    # For each agent, the roles in which it has a lease.
+    HOLDING = "holding"
     DOCUMENT = "doc"
     HISTORY = "history"
     MARKER = "marker"
@@ -69,6 +72,14 @@ def parts(key: Key) -> list[str]:
 @lru_cache(maxsize=4096)
 def role_key(team: str, role: str) -> Key:
     return Key(Partition.ROLE.of(team), identity(role))
+
+
+def holding_key(team: str, agent: str, role: str) -> Key:
+    return Key(Partition.HOLDING.of(team), under(agent) + identity(role))
+
+
+def index_state_key(team: str) -> Key:
+    return Key(Partition.HOLDING.of(team), SEPARATOR)
 
 
 def team_park_key(team: str) -> Key:

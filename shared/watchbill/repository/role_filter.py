@@ -77,6 +77,11 @@ class RoleFilter:
         return all(map(self._key.covers, filter(None, (_owner(item.key), _subject(item)))))
 
 
+def unfiltered(store: Store) -> Store:
+    """For a read that shows the caller nothing of another role."""
+    return store._store if isinstance(store, RoleFilter) else store
+
+
 def _kind(key: Key) -> str:
     return key.partition.partition("#")[0]
 
@@ -85,6 +90,8 @@ def _owner(key: Key) -> str | None:
     """The role whose record or mailbox this is."""
     if _kind(key) in _MAIL:
         return addressed_role(parts(key)[0])
+    if _kind(key) == Partition.HOLDING:
+        return parts(key)[-1] or None
     return parts(key)[0] if _kind(key) in _BY_ROLE else None
 
 

@@ -18,6 +18,7 @@ from watchbill.fold.roles.role import Role, unused
 from watchbill.fold.times import epoch_ms
 from watchbill.repository import layout
 from watchbill.repository.context import Context
+from watchbill.repository.holdings import commit_with_holdings, holdings_of, put_index_state
 from watchbill.repository.layout import Partition
 from watchbill.repository.mailboxes import new_message
 from watchbill.repository.receipts import Receipt, spend_claim
@@ -31,6 +32,7 @@ from watchbill.repository.records import (
     retrying,
     version_of,
 )
+from watchbill.repository.role_filter import unfiltered
 from watchbill.store.protocol import FORMAT, PAGE_ITEMS, Due, Item, Put, Write
 
 SMALL_TEAM_ROLES = 32
@@ -56,6 +58,8 @@ class OpenRole(msgspec.Struct):
     repaired: bool = False
     # A sweep that has put off an alert need not look for it again before then.
     not_before: datetime | None = None
+    # Its team has no other role, and so has none that the index of holdings could lack.
+    first_of_team: bool = False
 
     def add_revision(self, text: str) -> None:
         """Store the document of the revision that a rule has just put in force."""
@@ -69,8 +73,9 @@ class OpenRole(msgspec.Struct):
     def commit(self, ctx: Context, *, swept: bool = False) -> None:
         change, was = self.change, self.item.due if self.item else None
         # An earlier format's place in the index was worked out by that release's rules.
-        stays = was and change.only_prolonged and self.item and self.item.format == FORMAT
-        due = was if stays and not swept else self._due(was, swept)
+        current = self.item is not None and self.item.format == FORMAT
+        prolonged = current and change.only_prolonged
+        due = was if was and prolonged and not swept else self._due(was, swept)
         if not (change.changed or self.writes or (swept and due != was)):
             return
         role = change.finished()
@@ -82,7 +87,14 @@ class OpenRole(msgspec.Struct):
             writes += self.mail()
         for each in dict.fromkeys(change.spent_claims):
             writes.append(spend_claim(ctx, role.team, role.name, each))
-        ctx.store.commit(writes + self.writes)
+        writes += self.writes
+        if prolonged and not change.events:
+            ctx.store.commit(writes)
+            return
+        if self.first_of_team:
+            writes.append(put_index_state(role.team))
+        before = holdings_of(if_readable(self.item, Role) if self.item else None)
+        commit_with_holdings(ctx, writes, before, holdings_of(role), listed=current)
 
     def _due(self, was: Due | None, swept: bool) -> Due | None:
         """Only a sweep moves a role later in the index, so a refresh leaves the index alone."""
@@ -102,7 +114,7 @@ def open_role(
     # Read after the item, so that a slow read cannot date the decision too early.
     now = at or ctx.clock()
     if item is None:
-        return OpenRole(None, RoleChange(unused(_team_spelling(ctx, team), name, now), now))
+        return _new_role(ctx, team, name, now)
     role = None
     try:
         role = decode(item, Role)
@@ -200,12 +212,12 @@ def near_matches(ctx: Context, role: Role, *, quick: bool = False) -> Note | Non
     return Remark.NEAR_MATCHES(roles=" or ".join(names)) if names else None
 
 
-def _team_spelling(ctx: Context, team: str) -> str:
+def _new_role(ctx: Context, team: str, name: str, now: datetime) -> OpenRole:
     """A team has no record of its own, so a new role takes the spelling from an older one."""
-    siblings = (
-        if_readable(item, Role) for item in ctx.store.page(Partition.ROLE.of(team), limit=1).items
-    )
-    return next((role.team for role in siblings if role), team)
+    items, more = unfiltered(ctx.store).page(Partition.ROLE.of(team), limit=1)
+    sibling = if_readable(items[0], Role) if items else None
+    role = unused(sibling.team if sibling else team, name, now)
+    return OpenRole(None, RoleChange(role, now), first_of_team=not (items or more))
 
 
 def _salvage(ctx: Context, role: Role) -> Role:

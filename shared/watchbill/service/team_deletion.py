@@ -4,6 +4,7 @@ Every step is safe to repeat, so a deletion that was cut short is simply run aga
 stay: the audit log, alerts on their way to sinks, and receipts of requests, which expire.
 """
 
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -30,7 +31,7 @@ from watchbill.repository.teams import has_records
 from watchbill.repository.walks import Walk, position_at
 from watchbill.service.alerts.sweep import judge
 from watchbill.service.keys import list_keys, revoke_key
-from watchbill.store.protocol import Delete, Item, Put
+from watchbill.store.protocol import Conflict, Delete, Item, Put
 
 OF_A_ROLE = (Partition.DOCUMENT, Partition.HISTORY, Partition.MARKER)
 OF_THE_TEAM = (
@@ -42,6 +43,7 @@ OF_THE_TEAM = (
     Partition.TEAM,
     Partition.IMPORTED,
 )
+EVERY_KIND = (Partition.ROLE, Partition.HOLDING, *OF_A_ROLE, *OF_THE_TEAM)
 
 
 def delete(ctx: Context, request: TeamDeleteRequest) -> TeamDeleteReply:
@@ -49,7 +51,7 @@ def delete(ctx: Context, request: TeamDeleteRequest) -> TeamDeleteReply:
     reply = TeamDeleteReply(team=request.team) if request.cursor else _begin(ctx, request)
     job = _Deletion(walk)
     purges = [partial(job.purge, each) for each in (*OF_A_ROLE, *OF_THE_TEAM)]
-    cursor = walk.run([job.end_roles, *purges, job.forget_roles])
+    cursor = walk.run([job.end_roles, *purges, job.forget_roles, job.forget_holdings])
     left = tuple(sorted(job.roles_left))
     return replace(reply, roles=job.roles, records=job.records, roles_left=left, cursor=cursor)
 
@@ -62,7 +64,7 @@ def _begin(ctx: Context, request: TeamDeleteRequest) -> TeamDeleteReply:
             return earlier
         keys = (key for key in list_keys(ctx, team) if isinstance(key, AccessKey))
         ids = tuple(key.id for key in keys if not key.revoked_at)
-        if not (ids or has_records(ctx, team, (Partition.ROLE, *OF_A_ROLE, *OF_THE_TEAM))):
+        if not (ids or has_records(ctx, team, EVERY_KIND)):
             raise NotFound(f"team/{team} has no records; check the name")
         sinks = load_sinks(ctx).named.values()
         own = tuple(sink.name for sink in sinks if sink.team and same(sink.team, team))
@@ -127,6 +129,18 @@ class _Deletion:
         if items := self.walk.page(Partition.ROLE):
             forget = self._forget
             write_each(self.ctx, lambda i: retrying(self.ctx, partial(forget, i.key.sort)), items)
+
+    def forget_holdings(self) -> None:
+        def forget(item: Item) -> None:
+            if item.key == layout.index_state_key(self.team):
+                gone = not has_records(self.ctx, self.team, [Partition.ROLE])
+            else:
+                gone = self._is_gone(parts(item.key)[-1])
+            # An entry that has changed belongs to a role that has been made again.
+            with suppress(Conflict):
+                self.ctx.store.commit([Delete(item.key, item.version)] if gone else [])
+
+        write_each(self.ctx, forget, self.walk.page(Partition.HOLDING))
 
     def _forget(self, name: str) -> None:
         """A role's record stays only while a later role of that name would need it."""

@@ -138,6 +138,7 @@ def test_with_no_schedule_a_team_is_healthy_only_while_something_else_sweeps_it(
 
 
 def test_only_the_record_of_one_teams_sweep_expires(rig):
+    rig.sweep()
     expiries = []
     rig.store.before = lambda name, args: name == "commit" and expiries.append(args[0][0].expires)
     rig.ok("escalate")

@@ -182,6 +182,7 @@ def test_news_for_more_sinks_than_one_commit_holds_reaches_them_all(rig, failing
 @pytest.mark.parametrize(("kind", "each"), [("webhook", 11), ("slack", 9)])
 def test_what_a_due_role_costs_in_store_calls(rig, kind, each):
     rig.sink("out", kind)
+    rig.sweep()
     rig.overdue(*roles(20))
     rig.store.calls.clear()
     assert rig.sweep().delivered == 20

@@ -23,6 +23,7 @@ from watchbill.repository.heartbeats import store_heartbeat
 from watchbill.repository.incidents import open_alerted
 from watchbill.repository.outboxes import queue_alerts
 from watchbill.repository.records import decode, due_pages, encode, load, pages, retrying
+from watchbill.repository.reindex import reindex
 from watchbill.repository.sinks import Sinks, load_sinks, sink_errors
 from watchbill.service.alerts.delivery import deliver
 from watchbill.service.alerts.sender import Delivered
@@ -55,6 +56,8 @@ def sweep_with(
         ctx.each(run.judge, batch)
         if not run.complete:
             break
+    if run.complete and not request.dry_run:
+        run.reindex(team)
     sent = Delivered() if request.dry_run else delivery(team, run.queued)
     reply = _reply(run, sent)
     if not request.dry_run:
@@ -139,12 +142,21 @@ class _Run:
     # The index may not show these outboxes yet.
     queued: list[Key] = field(default_factory=list)
     complete: bool = True
+    _faults: list[str] = field(default_factory=list)
     _sinks: Sinks | None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def errors(self) -> list[str]:
-        return sink_errors(self.ctx, self._sinks) if self._sinks else []
+        return self._faults + (sink_errors(self.ctx, self._sinks) if self._sinks else [])
+
+    def reindex(self, team: str | None) -> None:
+        try:
+            if not reindex(self.ctx, team, partial(self.ctx.each, self.judge)):
+                self.complete = False
+        except WatchbillError as error:
+            # What has been found must still be delivered.
+            self._faults.append(f"older roles could not be indexed: {error}")
 
     def sinks(self) -> Sinks:
         """Read once, and only by a sweep that has something to say."""

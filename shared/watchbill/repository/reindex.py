@@ -1,0 +1,94 @@
+"""Putting the roles that an earlier release stored into today's indexes, once for each team.
+
+That release kept no holdings, and worked out due times by its own rules, some of which look later
+than today's. No role is rewritten, so what still runs that release can go on reading it.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from weakref import WeakSet
+
+from watchbill.fold.alerts.next_check import next_check
+from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.role import Role
+from watchbill.fold.times import epoch_ms
+from watchbill.repository import layout
+from watchbill.repository.bulk import write_each
+from watchbill.repository.context import Context
+from watchbill.repository.holdings import (
+    holdings_of,
+    load_index_state,
+    put_holding,
+    put_index_state,
+)
+from watchbill.repository.layout import Partition
+from watchbill.repository.records import decode, due_pages, encode, if_readable, retrying
+from watchbill.store.protocol import Due, Item, Key, Put, Reschedule, Store
+
+# A sweep has alerts to deliver after this, so it leaves the rest to the next one.
+ROLES_PER_SWEEP = 10_000
+
+# A process asks each store only until it is done, so that an idle sweep makes no extra call.
+_done: WeakSet[Store] = WeakSet()
+
+
+def reindex(ctx: Context, team: str | None, on_due: Callable[[list[Key]], object]) -> bool:
+    """Index one team, or all that have a due time. Returns whether that is finished.
+
+    The index may lag, so `on_due` is given the roles that turn out to be due already.
+    """
+    if not team and (ctx.store in _done or ctx.store.get(layout.REINDEXED)):
+        _done.add(ctx.store)
+        return True
+    read = 0
+    for name in [team] if team else _teams(ctx):
+        state = load_index_state(ctx, name)
+        after, complete = state.after, state.complete
+        while not complete:
+            if read >= ROLES_PER_SWEEP or ctx.out_of_time():
+                return False
+            started = after is not None
+            items, after = ctx.store.page(Partition.ROLE.of(name), after=after)
+            due = write_each(ctx, partial(_index_role, ctx), items)
+            on_due([item.key for item, is_due in zip(items, due, strict=True) if is_due])
+            read, complete = read + len(items), after is None
+            # A mistyped team gets no record.
+            if items or (complete and started):
+                ctx.store.commit([put_index_state(name, after)])
+    if not team:
+        ctx.store.commit([Put(layout.REINDEXED, encode({}), None)])
+        _done.add(ctx.store)
+    return True
+
+
+def _teams(ctx: Context) -> list[str]:
+    """A sweeper may not scan the table, but each defined role has a due time."""
+    pages = due_pages(ctx, layout.ROLE_QUEUE)
+    return sorted({layout.team_of(entry.key) for entries in pages for entry in entries})
+
+
+def _index_role(ctx: Context, item: Item) -> bool:
+    """Returns whether that has made the role due."""
+    if holdings := holdings_of(if_readable(item, Role)):
+        ctx.store.commit(list(map(put_holding, holdings)))
+    already_read = [item]
+    return retrying(
+        ctx, lambda: _place(ctx, already_read.pop() if already_read else ctx.store.get(item.key))
+    )
+
+
+def _place(ctx: Context, item: Item | None) -> bool:
+    if item is None:
+        return False
+    now = ctx.clock()
+    check_at: datetime | None = now
+    # Whatever fails here fails again when the role is judged, which reports it.
+    with suppress(Exception):
+        check_at = next_check(RoleChange(decode(item, Role), now))
+    if check_at is None or (item.due and item.due.at <= epoch_ms(max(check_at, now))):
+        return False
+    due = Due(layout.ROLE_QUEUE, epoch_ms(check_at))
+    ctx.store.commit([Reschedule(item.key, item.version, due)])
+    return check_at <= now
