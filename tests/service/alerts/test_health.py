@@ -1,65 +1,19 @@
-"""`check`, `doctor` and `escalate --require-schedule`."""
+"""`check`, the faults that `doctor` finds with it, and `escalate --require-schedule`."""
 
 import re
 import shlex
-from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
-from msgspec.structs import replace
 
+from tests.service.alerts.health import over_http, verdict, watched
 from tests.service.alerts.rig import DOWN, GONE, Rig
 from tests.support.faults import Fault
 from tests.support.world import run_command
-from watchbill.api.app import App
-from watchbill.api.exchange import HttpRequest
-from watchbill.client.remote import Remote
-from watchbill.fold.access import Scope
 from watchbill.fold.alerts import outbox
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.alerts.outbox import Refusal
-from watchbill.fold.errors import ClockSkew, Unreachable
-from watchbill.fold.roles.role import Role
-from watchbill.operations.catalog import DEFINE
+from watchbill.fold.errors import Unreachable
 from watchbill.repository import layout
-from watchbill.repository.records import encode, load
-from watchbill.service.keys import create_key
-
-
-def verdict(rig, command="check acme"):
-    """The exit code, and the kinds of the problems and of the warnings."""
-    ran = rig.run(f"{command} --json")
-    assert ran.json["healthy"] is (ran.code == 0)
-    return ran.code, *([each["kind"] for each in ran.json[key]] for key in ("problems", "warnings"))
-
-
-def watched(rig):
-    rig.ok("escalate --every 30d")
-
-
-def over_http(rig, monkeypatch, team="acme", **options):
-    """Point the command at the rig's own HTTP app, with a read key."""
-    app = App(rig.service)
-
-    def answer(request):
-        url, bearer = request.url, request.headers["authorization"]
-        asked = HttpRequest(
-            method=request.method,
-            path=url.path,
-            query=url.query.decode(),
-            authorization=bearer,
-            body=request.content,
-            origin="http://127.0.0.1:9",
-        )
-        reply = app.handle(asked)
-        return httpx.Response(reply.status, headers=reply.headers, content=reply.body)
-
-    transport = httpx.MockTransport(answer)
-    monkeypatch.setattr(
-        "watchbill.client.remote.Remote", lambda *where: Remote(*where, transport=transport)
-    )
-    monkeypatch.setenv("WATCHBILL_URL", "http://127.0.0.1:9")
-    monkeypatch.setenv("WATCHBILL_KEY", create_key(rig.ctx, team, Scope.READ, **options)[1])
 
 
 def test_roles_that_are_held_parked_or_within_their_sla_are_healthy(rig):
@@ -298,74 +252,6 @@ def test_on_a_table(ministack_store, monkeypatch, receiver):
     assert run_command("sinks list --json").json == []
 
 
-def test_doctor_passes_a_fresh_store_and_says_what_it_lacks(rig):
-    assert verdict(rig, "doctor acme") == (0, [], ["no_roles", "schedule", "no_sinks"])
-    assert rig.ok("doctor acme").out.endswith("\ndoctor: healthy\n")
-    rig.define("pager")
-    assert verdict(rig, "doctor acme") == (3, ["schedule"], ["no_sinks"])
-    out = rig.run("doctor acme").out
-    assert all(way in out for way in ("watchbill serve", "the stack", "escalate --every"))
-
-
-def test_doctor_names_each_unsound_role_with_a_fix_that_works(rig):
-    watched(rig)
-    rig.sink("hook")
-    rig.claim(role="-no $(document)")
-    rig.define("pager", maintainer="@Pager")
-    rig.define("orphan", maintainer=None)
-    assert verdict(rig, "doctor acme") == (3, ["no_document", "self_addressed"], ["no_maintainer"])
-    found = rig.run("doctor acme --json").json
-    for finding in found["problems"] + found["warnings"]:
-        rig.ok(shlex.split(finding["fix"].split("`")[1])[1:])
-    assert verdict(rig, "doctor acme") == (0, [], [])
-
-
-def test_doctor_warns_of_a_maintainer_without_a_sink_and_of_a_flawed_document(rig):
-    watched(rig)
-    rig.sink("hook", options="--maintainer omar")
-    document = b"---\ntype: Role\nmaintainer: maya\ndormant_until: soon\n---\n"
-    rig.ok("roles define acme pager --file -", document)
-    assert verdict(rig, "doctor acme") == (0, [], ["unheard", "document"])
-
-
-def test_doctor_shows_the_last_sweep_of_each_source(rig):
-    rig.ok("escalate --source github")
-    rig.wait("2d")
-    rig.ok("escalate --every 5m")
-    rig.wait("90s")
-    out = rig.ok("doctor acme").out
-    for line in (
-        "schedule: 1m 30s ago, every 5m",
-        "github: 2d ago",
-        "manual: never",
-        "gh workflow",
-    ):
-        assert line in out
-
-
-@pytest.mark.parametrize(("hours", "warned"), [(0, []), (2, ["clock"])])
-def test_doctor_shows_the_key_and_compares_clocks(
-    sqlite_store, tmp_path, monkeypatch, hours, warned
-):
-    rig = Rig(sqlite_store, tmp_path)
-    rig.alter(clock=lambda: datetime.now(UTC) + timedelta(hours=hours))
-    rig.define("pager")
-    rig.sink("hook")
-    watched(rig)
-    over_http(rig, monkeypatch, lifetime_seconds=3_600)
-    assert "scope read, expires" in rig.ok("doctor acme").out
-    assert verdict(rig, "doctor acme") == (0, [], ["key", *warned])
-    assert verdict(rig, "doctor other") == (1, ["key"], [])
-
-
-def test_doctor_names_a_clock_that_the_store_refuses(rig):
-    def refuse(*_):
-        raise ClockSkew("this machine's clock is 300s behind DynamoDB's")
-
-    rig.store.before = refuse
-    assert verdict(rig, "doctor acme") == (1, ["clock"], [])
-
-
 SPOILED = {
     "missing": lambda text: None,
     "cut short": lambda text: text[:20],
@@ -405,27 +291,3 @@ def test_a_secret_that_cannot_be_read_is_not_healthy(rig):
     rig.site.vault.delete("hook")
     (rig.site.vault.folder / "hook.json").mkdir()
     assert verdict(rig) == (1, ["secret"], [])
-
-
-def test_doctor_names_a_key_that_a_stored_document_predates(rig):
-    rig.sink("hook")
-    watched(rig)
-    text = "---\ntype: Role\nmaintainer: maya\nalert_after_failures: never\n---\n"
-    rig.call(DEFINE, role="pager", document=text)
-    rig.define("plain")
-    rig.store.calls.clear()
-    assert verdict(rig, "doctor acme") == (0, [], [])
-    usual = len(rig.store.calls)
-
-    for name in ("pager", "plain"):
-        key = layout.role_key("acme", name)
-        role = load(rig.store, key, Role)
-        earlier = replace(role.defined, format=1, alert_after_failures=3)
-        rig.damage(key, encode(replace(role, defined=earlier)))
-    rig.store.calls.clear()
-    (warning,) = rig.ok("doctor acme --json").json["warnings"]
-    assert warning["role"] == "pager" and "alert_after_failures" in warning["detail"]
-    assert len(rig.store.calls) > usual
-
-    rig.call(DEFINE, role="pager", document=text)
-    assert verdict(rig, "doctor acme") == (0, [], [])
