@@ -2,9 +2,11 @@
 
 import gc
 import ssl
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -63,6 +65,16 @@ def test_a_message_frees_its_tls_buffers_without_a_collection(monkeypatch, tmp_p
         finally:
             gc.enable()
     assert (len(receiver.requests), refusal is None) == (1, status == 200)
+
+
+def test_only_the_first_message_looks_for_modules(receiver, monkeypatch):
+    """Python does not remember an import that failed, and threads queue to try it again."""
+    assert post(receiver.url, b"{}", time.monotonic() + 30) is None
+    sought = []
+    finder = SimpleNamespace(find_spec=lambda name, *_: sought.append(name))
+    monkeypatch.setattr(sys, "meta_path", [finder, *sys.meta_path])
+    assert post(receiver.url, b"{}", time.monotonic() + 30) is None
+    assert sought == []
 
 
 def test_a_client_keeps_more_than_a_hundred_requests_open(receiver):
