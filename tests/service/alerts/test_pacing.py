@@ -1,6 +1,9 @@
 """A sink's pace, which holds for all its roles, across sweeps and sweepers."""
 
+import threading
 from collections import Counter
+from contextlib import suppress
+from datetime import timedelta
 from itertools import count, pairwise
 from unittest.mock import patch
 
@@ -12,6 +15,7 @@ from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.errors import Unreachable
 from watchbill.repository import layout
 from watchbill.repository.records import encode
+from watchbill.service.alerts import sender
 from watchbill.store.protocol import COMMIT_WRITES, Put
 
 SLOW_DOWN = Refusal("answered 429 Too Many Requests", throttled=True)
@@ -74,6 +78,42 @@ def test_a_dead_sink_is_paused_for_every_sweep_and_when_it_is_back_nothing_waits
     rig.sweep()
     rig.sweep()
     assert len(rig.got("hook")) == 6
+
+
+def test_sinks_that_come_back_together_list_the_outboxes_in_turn(rig):
+    rig.sink("a")
+    rig.sink("b")
+    rig.overdue(*roles(3))
+    rig.refusing = dict.fromkeys("ab", DOWN)
+    rig.sweep()
+    both, listers, met = threading.Barrier(2, timeout=0.3), set(), []
+
+    def meet(name, _):
+        if name == "due" and rig.messages:
+            listers.add(threading.current_thread())
+            with suppress(threading.BrokenBarrierError):
+                met.append(both.wait())
+
+    rig.refusing, rig.store.before = {}, meet
+    assert rig.sweep(60).delivered == 6
+    assert len(listers) >= 2 and not met
+
+
+@pytest.mark.parametrize(("read_seconds", "sizes"), [(0, [30]), (1, [6])])
+def test_people_hear_of_a_backlog_that_takes_longer_to_read_than_a_sweep_has(
+    rig, monkeypatch, read_seconds, sizes
+):
+    monkeypatch.setattr(sender, "OUTBOXES_AT_ONCE", 2)
+    rig.sink("chat", "slack")
+    rig.overdue(*roles(30))
+    rig.refusing["chat"] = SLOW_DOWN
+    rig.sweep()
+    rig.wait(60)
+    ends = rig.now + timedelta(seconds=20)
+    rig.alter(out_of_time=lambda: rig.now > ends)
+    rig.refusing, rig.store.before = {}, lambda name, _: name == "get" and rig.wait(read_seconds)
+    rig.sweep()
+    assert [len(each) for each in rig.messages["chat"]] == sizes
 
 
 @pytest.mark.parametrize("refusal", [DOWN, GONE])

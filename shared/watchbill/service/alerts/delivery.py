@@ -1,5 +1,6 @@
 """A sweep's delivery: every sink that has alerts waiting is served at the same time."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -50,9 +51,10 @@ def _for_each_sink(
     for key in dict.fromkeys(keys):
         by_sink[sink_of(key)].append(key)
     by_sink.pop(FAN_OUT, None)
+    listing = threading.Lock()
 
     def serve(name: str) -> None:
-        work(SinkSender(ctx, name, sinks.named.get(name), result, team), by_sink[name])
+        work(SinkSender(ctx, name, sinks.named.get(name), result, team, listing), by_sink[name])
 
     ctx.each(serve, list(by_sink), SINKS_AT_ONCE)
     return result

@@ -1,6 +1,7 @@
 """Sending to one sink at its pace: take an outbox, send, and only then strike the alerts off."""
 
 import logging
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 MESSAGES_AT_ONCE = 8
 # A burst is read this many outboxes at a time, so that sending starts soon and memory stays small.
 OUTBOXES_AT_ONCE = 100
+# People's outboxes are read for this long at most, or a sweep could end before it sent them any.
+READ_SECONDS = 5
 
 # The outboxes that a sweeper has taken for one message, each with the alerts to send.
 Taken = dict[Key, tuple[Outbox, tuple[Alert, ...]]]
@@ -68,6 +71,8 @@ class SinkSender(msgspec.Struct):
     sink: Sink | None
     result: Delivered
     team: str | None = None
+    # A sweep's senders take turns to list every outbox, or each would hold a copy of the list.
+    listing: threading.Lock = msgspec.field(default_factory=threading.Lock)
     # Set when the sink's pace has stopped the sending.
     paused: bool = False
     # The pause that this sender has slept through, and the length of all its sleeps.
@@ -88,15 +93,24 @@ class SinkSender(msgspec.Struct):
 
     def serve(self, keys: list[Key], patient_until: datetime | None = None) -> None:
         began, keys = self.ctx.clock(), list(teams_in_turn(keys))
-        # A message to people covers all that is ready, so their outboxes are read together.
-        size = len(keys) if self.batching else OUTBOXES_AT_ONCE
         while keys:
-            self._serve_some(keys[:size], began, patient_until)
+            self._serve_some(self._read_some(keys), began, patient_until)
             self.seen.clear()
-            del keys[:size]
 
-    def _serve_some(self, keys: list[Key], began: datetime, patient_until: datetime | None) -> None:
-        ctx, ready = self.ctx, self._on_each(self._if_ready, keys)
+    def _read_some(self, keys: list[Key]) -> dict[Key, _Ready]:
+        """Removes the keys that it reads. A message to people covers as many as time allows."""
+        ready: dict[Key, _Ready] = {}
+        until = after(self.ctx.clock(), READ_SECONDS)
+        while True:
+            ready |= self._on_each(self._if_ready, keys[:OUTBOXES_AT_ONCE])
+            del keys[:OUTBOXES_AT_ONCE]
+            if not (keys and self.batching and self.ctx.clock() < until):
+                return ready
+
+    def _serve_some(
+        self, ready: dict[Key, _Ready], began: datetime, patient_until: datetime | None
+    ) -> None:
+        ctx = self.ctx
         messages: dict[object, list[Key]] = defaultdict(list)
         # What has failed before goes last, because it may be the reason why the sink fails.
         for key in sorted(teams_in_turn(ready), key=lambda key: ready[key].attempts):
@@ -277,8 +291,12 @@ class SinkSender(msgspec.Struct):
 
     def _hasten(self) -> None:
         now = self.ctx.clock()
-        waiting = waiting_outboxes(self.ctx, self.team).items()
-        later = [key for key, due in waiting if due > epoch_ms(now) and sink_of(key) == self.name]
+        with self.listing:
+            later = [
+                key
+                for key, due in waiting_outboxes(self.ctx, self.team).items()
+                if due > epoch_ms(now) and sink_of(key) == self.name
+            ]
         self._on_each(
             lambda key: change_outbox(self.ctx, key, partial(rules.hasten, now=now)), later
         )
