@@ -27,14 +27,15 @@ FUNCTION = """
 import sys, time, types
 from functions.sweep.app import handler
 
+delivered = 0
 for _ in range(int(sys.argv[1])):
     end = time.monotonic() + 60
     context = types.SimpleNamespace(
         function_name="sweep", memory_limit_in_mb=512, invoked_function_arn="", aws_request_id="",
         get_remaining_time_in_millis=lambda: (end - time.monotonic()) * 1000,
     )
-    handler({"every_seconds": 60}, context)
-print(open("/proc/self/status").read())
+    delivered += handler({"every_seconds": 60}, context)["delivered"]
+print(open("/proc/self/status").read(), "Delivered:", delivered)
 """
 
 
@@ -76,5 +77,6 @@ def run():
     )
     sent = sum(len(each.requests) for each in receivers)
     peak = int(out.partition("VmHWM:")[2].split()[0]) / 1000
-    measured = f"{peak:.0f} MB over {SWEEPS} sweeps, which sent {sent:,} HTTPS messages"
+    alerts = int(out.rpartition("Delivered:")[2])
+    measured = f"{peak:.0f} MB over {SWEEPS} sweeps ({alerts:,} alerts, {sent:,} HTTPS messages)"
     verdict(f"{ROLES:,} overdue roles, {len(KINDS)} sinks", measured, "under 150 MB", peak < 150)
