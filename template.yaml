@@ -66,7 +66,8 @@ Globals:
 # It must stay a literal: for a !Ref, SAM makes no invoke permissions.
 #
 # Policies name the partitions of watchbill/repository/layout.py. None may write `key` or `sink`, so
-# a fault in a function can neither make a key nor redirect alerts.
+# a fault in a function can neither make a key nor redirect alerts. One transaction puts a role and
+# deletes a holding, so both actions are allowed on all the partitions that it names.
 Resources:
   Table:
     Type: AWS::DynamoDB::Table

@@ -77,7 +77,7 @@ def new_tenures(world):
 
 
 def mail_beside(world, roles):
-    """Ann holds one role more, which sorts last. Each of the others has its share of the mail."""
+    """Ann holds one role more, which sorts first. Each of the others has its share of the mail."""
     tally = Tally(world.store)
     world.alter(store=tally)
 
@@ -96,14 +96,15 @@ def mail_beside(world, roles):
         add_alike_roles(world, roles)
         for number in range(10_000):
             post(f"@deploy-service-{number % roles:04}")
-        world.call(CLAIM, role="reviewer", agent="ann")
+        world.call(CLAIM, role="approver", agent="ann")
         tally.clear()
         assert world.call(INBOX, member="ann") == []
         judge("an empty inbox", own_messages=0)
-        name = post("@reviewer")
+        name = post("@approver")
         tally.clear()
         world.call(ARCHIVE, member="ann", name=name)
-        judge("one archive", own_messages=1)
+        # Her one message is read to find her mailbox, and again to move it.
+        judge("one archive", own_messages=2)
 
 
 def run():

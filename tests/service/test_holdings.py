@@ -10,7 +10,7 @@ from watchbill.operations.catalog import CLAIM, DEFINE, INBOX, RELEASE, SEND, SW
 from watchbill.operations.sweep import SweepRequest
 from watchbill.repository import reindex
 from watchbill.repository.holdings import load_index_state
-from watchbill.repository.layout import role_key
+from watchbill.repository.layout import holding_key, role_key
 from watchbill.repository.records import scan
 from watchbill.repository.role_filter import RoleFilter
 from watchbill.store.protocol import COMMIT_WRITES, Delete, Put
@@ -125,15 +125,27 @@ def test_a_sweep_indexes_an_older_team(world, team):
     assert (mail_of(world, "ann"), tally.read["role"]) == (["@job"], 1)
 
 
+def test_a_sweep_of_the_team_lists_what_the_earlier_release_has_granted_since(world):
+    with_mail(world, "job", "ann")
+    world.store.commit([Delete(holding_key("acme", "ann", "job"), None)])
+    with world.store.transaction() as db:
+        db.execute("UPDATE item SET format = 1")
+    sweep(world, team="acme")
+    assert mail_of(world, "ann") == ["@job"]
+
+
 def test_a_mistyped_team_gets_no_record(world):
     sweep(world, team="acne")
     assert list(scan(world.store, "holding#acne")) == []
 
 
 def test_a_large_team_takes_several_sweeps_and_loses_no_mail_meanwhile(world, monkeypatch):
+    def slow_page(*where, **options):
+        world.wait(reindex.SECONDS_PER_SWEEP + 1)
+        return page(*where, **options | {"limit": 2})
+
     page = world.store.inner.page
-    monkeypatch.setattr(world.store.inner, "page", lambda *a, **k: page(*a, **k | {"limit": 2}))
-    monkeypatch.setattr(reindex, "ROLES_PER_SWEEP", 2)
+    monkeypatch.setattr(world.store.inner, "page", slow_page)
     for role in "abcde":
         with_mail(world, role, "ann")
     unindex(world)

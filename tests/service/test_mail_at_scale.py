@@ -110,7 +110,20 @@ def test_an_inbox_reads_no_other_role_and_none_of_its_mail(world):
     assert [each.to for each in world.call(INBOX, member="ann")] == ["@a-first", *["@z-last"] * 2]
     tally.clear()
     assert world.call(ARCHIVE, member="ann", name="1.md").to == "@z-last"
-    assert (tally.read["inbox"], tally.read["role"]) == (1, 2)
+    # It finds the first message of each of its two mailboxes, and then gets the one named.
+    assert (tally.read["inbox"], tally.read["role"]) == (3, 2)
+
+
+def test_roles_that_have_no_mail_cost_no_call_each(sqlite_store, tmp_path):
+    world = World(sqlite_store, tmp_path)
+    with sqlite_store.transaction():
+        for number in range(200):
+            world.call(CLAIM, role=f"job{number:03}", agent="ann")
+    for role in ("job050", "job100-other", "job199", "other"):
+        world.call(SEND, sender="bob", to=f"@{role}", topic="news", body="Hello.")
+    world.store.calls.clear()
+    assert [each.to for each in world.call(INBOX, member="ann")] == ["@job050", "@job199"]
+    assert len(world.store.calls) == 10
 
 
 def test_the_mail_of_several_roles_is_paged_without_loss(world):

@@ -21,7 +21,7 @@ from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import FAILURES, Cause
 from watchbill.fold.roles.hours import parse_hours
 from watchbill.fold.times import epoch_ms
-from watchbill.repository import reindex, roles
+from watchbill.repository import holdings, reindex, roles
 from watchbill.repository.layout import sink_key
 from watchbill.repository.receipts import Receipt
 from watchbill.repository.roles import OpenRole
@@ -334,7 +334,7 @@ UPGRADE_BUGS = {
         upgraded_with(recipients=("bo",)),
         Promise.RECOVERY,
     ),
-    "old lease not indexed": (reindex, "holdings_of", lambda role: [], Promise.ROLE_MAIL),
+    "old lease not indexed": (holdings, "holdings_of", lambda role: [], Promise.ROLE_MAIL),
     "old due time kept": (reindex, "_place", lambda ctx, item: False, Promise.RECOVERY),
     "old page ignores a park": (outbox, "sendable", old_pages_never_held, Promise.QUIET_PARK),
 }

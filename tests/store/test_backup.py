@@ -16,6 +16,7 @@ from tests.support.ministack import ROOT
 from tests.support.serving import eventually, serving
 from tests.support.world import START, World, run_command
 from watchbill.operations.catalog import CLAIM
+from watchbill.repository.holdings import load_index_state
 from watchbill.store import sqlite_file
 from watchbill.store.sqlite import SqliteStore
 
@@ -168,6 +169,13 @@ def test_a_role_made_after_the_backup_keeps_its_counter(here, file):
     here.ok(f"restore {file} --replace")
     assert "new" not in here.ok("roles list acme").out
     assert claim(here, "bob", role="new") > token
+
+
+def test_a_team_made_after_the_backup_stays_indexed(here, file):
+    here.ok(f"backup {file}")
+    claim(here, "ann", team="later")
+    here.ok(f"restore {file} --replace")
+    assert load_index_state(here.ctx, "later").complete
 
 
 def test_a_new_home_ends_leases_and_waits_for_a_hold_that_it_cannot_see(here, elsewhere, file):

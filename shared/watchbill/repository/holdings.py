@@ -4,8 +4,6 @@ It lists each fresh lease, and may list more, so a reader checks the role itself
 stored without it are added by `repository/reindex.py`.
 """
 
-from collections.abc import Iterator
-
 from watchbill.fold.record import Record
 from watchbill.fold.roles.role import Role
 from watchbill.repository import layout
@@ -40,10 +38,6 @@ def holdings_of(role: Role | None) -> list[Key]:
     return [layout.holding_key(role.team, lease.agent, role.name) for lease in role.fresh_leases]
 
 
-def put_holding(key: Key) -> Put:
-    return Put(key, encode({}), None)
-
-
 def commit_with_holdings(
     ctx: Context, writes: list[Write], before: list[Key], after: list[Key], *, listed: bool
 ) -> None:
@@ -51,7 +45,7 @@ def commit_with_holdings(
 
     A commit has limited room. An entry that does not fit is added first, or is not removed.
     """
-    added: list[Write] = [put_holding(key) for key in after if not (listed and key in before)]
+    added: list[Write] = [_put_holding(key) for key in after if not (listed and key in before)]
     removed = [Delete(key, None) for key in before if key not in after]
     room = COMMIT_WRITES - len(writes)
     if early := added[room:]:
@@ -59,12 +53,20 @@ def commit_with_holdings(
     ctx.store.commit(writes + [*added, *removed][:room])
 
 
-def roles_to_check(ctx: Context, team: str, agent: str, start: str) -> Iterator[Item]:
-    """The records of the roles in which the agent may have a lease, from `start` on, in order."""
-    if not load_index_state(ctx, team).complete:
-        yield from (i for i in scan(ctx.store, Partition.ROLE.of(team)) if i.key.sort >= start)
-        return
-    for holding in scan(ctx.store, Partition.HOLDING.of(team), layout.under(agent)):
-        name = layout.parts(holding.key)[-1]
-        if name >= start and (item := ctx.store.get(layout.role_key(team, name))):
-            yield item
+def add_holdings(ctx: Context, item: Item) -> None:
+    """List the leases of a role that was stored without them."""
+    if holdings := holdings_of(if_readable(item, Role)):
+        ctx.store.commit(list(map(_put_holding, holdings)))
+
+
+def roles_of(ctx: Context, team: str, agent: str) -> list[str]:
+    """The roles in which the agent may have a lease, in order."""
+    if load_index_state(ctx, team).complete:
+        holdings = scan(ctx.store, Partition.HOLDING.of(team), layout.under(agent))
+        return [layout.parts(item.key)[-1] for item in holdings]
+    roles = ((item, if_readable(item, Role)) for item in scan(ctx.store, Partition.ROLE.of(team)))
+    return [item.key.sort for item, role in roles if role is None or role.lease_of(agent)]
+
+
+def _put_holding(key: Key) -> Put:
+    return Put(key, encode({}), None)

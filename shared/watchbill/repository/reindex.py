@@ -13,22 +13,17 @@ from weakref import WeakSet
 from watchbill.fold.alerts.next_check import next_check
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.role import Role
-from watchbill.fold.times import epoch_ms
+from watchbill.fold.times import after, epoch_ms
 from watchbill.repository import layout
 from watchbill.repository.bulk import write_each
 from watchbill.repository.context import Context
-from watchbill.repository.holdings import (
-    holdings_of,
-    load_index_state,
-    put_holding,
-    put_index_state,
-)
+from watchbill.repository.holdings import add_holdings, load_index_state, put_index_state
 from watchbill.repository.layout import Partition
-from watchbill.repository.records import decode, due_pages, encode, if_readable, retrying
+from watchbill.repository.records import decode, due_pages, encode, retrying
 from watchbill.store.protocol import Due, Item, Key, Put, Reschedule, Store
 
 # A sweep has alerts to deliver after this, so it leaves the rest to the next one.
-ROLES_PER_SWEEP = 10_000
+SECONDS_PER_SWEEP = 5
 
 # A process asks each store only until it is done, so that an idle sweep makes no extra call.
 _done: WeakSet[Store] = WeakSet()
@@ -42,21 +37,22 @@ def reindex(ctx: Context, team: str | None, on_due: Callable[[list[Key]], object
     if not team and (ctx.store in _done or ctx.store.get(layout.REINDEXED)):
         _done.add(ctx.store)
         return True
-    read = 0
-    for name in [team] if team else _teams(ctx):
-        state = load_index_state(ctx, name)
-        after, complete = state.after, state.complete
+    teams = [team] if team else _teams(ctx)
+    states = ctx.each(partial(load_index_state, ctx), teams)
+    until = after(ctx.clock(), SECONDS_PER_SWEEP)
+    for name, state in zip(teams, states, strict=True):
+        last, complete = state.after, state.complete
         while not complete:
-            if read >= ROLES_PER_SWEEP or ctx.out_of_time():
+            if ctx.clock() > until or ctx.out_of_time():
                 return False
-            started = after is not None
-            items, after = ctx.store.page(Partition.ROLE.of(name), after=after)
+            started = last is not None
+            items, last = ctx.store.page(Partition.ROLE.of(name), after=last)
             due = write_each(ctx, partial(_index_role, ctx), items)
             on_due([item.key for item, is_due in zip(items, due, strict=True) if is_due])
-            read, complete = read + len(items), after is None
+            complete = last is None
             # A mistyped team gets no record.
             if items or (complete and started):
-                ctx.store.commit([put_index_state(name, after)])
+                ctx.store.commit([put_index_state(name, last)])
     if not team:
         ctx.store.commit([Put(layout.REINDEXED, encode({}), None)])
         _done.add(ctx.store)
@@ -71,8 +67,7 @@ def _teams(ctx: Context) -> list[str]:
 
 def _index_role(ctx: Context, item: Item) -> bool:
     """Returns whether that has made the role due."""
-    if holdings := holdings_of(if_readable(item, Role)):
-        ctx.store.commit(list(map(put_holding, holdings)))
+    add_holdings(ctx, item)
     already_read = [item]
     return retrying(
         ctx, lambda: _place(ctx, already_read.pop() if already_read else ctx.store.get(item.key))

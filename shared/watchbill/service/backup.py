@@ -22,6 +22,7 @@ from watchbill.repository.context import Context
 from watchbill.repository.layout import KEYS, SINKS, Partition
 from watchbill.repository.records import encode, if_readable, scan
 from watchbill.repository.roles import OpenRole
+from watchbill.repository.teams import has_records
 from watchbill.service.deployment import STORE_FILE
 from watchbill.sinks.secret import stored_address
 from watchbill.store import archive
@@ -156,7 +157,9 @@ def _reconcile_roles(
             # A role that was made since keeps its token counter, and waits for its holds.
             saved[key] = unused(live.team, live.name, taken_at)
         if key in saved:
-            OpenRole(item, restored(saved[key], taken_at, live, ctx.clock())).commit(ctx)
+            change = restored(saved[key], taken_at, live, ctx.clock())
+            first = not (item or has_records(ctx, change.role.team, [Partition.ROLE]))
+            OpenRole(item, change, first_of_team=first).commit(ctx)
 
 
 def _reconcile_keys(

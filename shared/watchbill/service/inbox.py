@@ -65,7 +65,7 @@ def inbox(ctx: Context, request: InboxRequest) -> Page[InboxMessage]:
     start = after[1:] if after else ""
     mail = (
         item
-        for mailbox in held_mailboxes(ctx, request.team, request.member, start)
+        for mailbox in held_mailboxes(ctx, partition, request.team, request.member, start)
         for item in scan(
             ctx.store,
             partition.of(request.team),
@@ -238,7 +238,7 @@ def _copy(
 
 def _find(ctx: Context, partition: Partition, request: MessageRequest) -> Item | None:
     team, member = request.team, request.member
-    for mailbox in chain([member], held_mailboxes(ctx, team, member)):
+    for mailbox in chain([member], held_mailboxes(ctx, partition, team, member)):
         if item := ctx.store.get(message_key(partition, team, mailbox, request.name)):
             return item
     return None

@@ -20,6 +20,7 @@ from watchbill.operations.sweep import Escalated, Paged, SweepReply, SweepReques
 from watchbill.repository import layout
 from watchbill.repository.context import Context
 from watchbill.repository.heartbeats import store_heartbeat
+from watchbill.repository.holdings import add_holdings
 from watchbill.repository.incidents import open_alerted
 from watchbill.repository.outboxes import queue_alerts
 from watchbill.repository.records import decode, due_pages, encode, load, pages, retrying
@@ -27,7 +28,7 @@ from watchbill.repository.reindex import reindex
 from watchbill.repository.sinks import Sinks, load_sinks, sink_errors
 from watchbill.service.alerts.delivery import deliver
 from watchbill.service.alerts.sender import Delivered
-from watchbill.store.protocol import Item, Key, Put
+from watchbill.store.protocol import FORMAT, Item, Key, Put
 
 log = logging.getLogger(__name__)
 
@@ -169,16 +170,19 @@ class _Run:
             self.complete = False
             return
         key = entry.key if isinstance(entry, Item) else entry
-        if isinstance(entry, Item) and (role := _calm_role(self.ctx, entry)):
-            if role.exists:
-                self.checked.add(key)
-            return
         already_read = [entry] if isinstance(entry, Item) else []
 
         def attempt() -> None:
             item = already_read.pop() if already_read else self.ctx.store.get(key)
-            if item:
+            if item is None:
+                return
+            if item.format < FORMAT and not self.dry_run:
+                # The earlier release may have granted a lease since the team was indexed.
+                add_holdings(self.ctx, item)
+            if item is not entry or not (role := _calm_role(self.ctx, item)):
                 self._judge(item)
+            elif role.exists:
+                self.checked.add(key)
 
         try:
             retrying(self.ctx, attempt)
