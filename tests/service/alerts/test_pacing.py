@@ -2,7 +2,6 @@
 
 import threading
 from collections import Counter
-from contextlib import suppress
 from datetime import timedelta
 from itertools import count, pairwise
 from unittest.mock import patch
@@ -15,7 +14,7 @@ from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.errors import Unreachable
 from watchbill.repository import layout
 from watchbill.repository.records import encode
-from watchbill.service.alerts import sender
+from watchbill.service.alerts import postponed, sender
 from watchbill.store.protocol import COMMIT_WRITES, Put
 
 SLOW_DOWN = Refusal("answered 429 Too Many Requests", throttled=True)
@@ -80,23 +79,36 @@ def test_a_dead_sink_is_paused_for_every_sweep_and_when_it_is_back_nothing_waits
     assert len(rig.got("hook")) == 6
 
 
-def test_sinks_that_come_back_together_list_the_outboxes_in_turn(rig):
-    rig.sink("a")
-    rig.sink("b")
+def test_sinks_that_come_back_together_share_a_listing_that_began_after_they_did(rig):
+    for name in "abcde":
+        rig.sink(name)
     rig.overdue(*roles(3))
-    rig.refusing = dict.fromkeys("ab", DOWN)
+    rig.refusing = dict.fromkeys("abcde", DOWN)
     rig.sweep()
-    both, listers, met = threading.Barrier(2, timeout=0.3), set(), []
+    listings, listing, all_asked = [], threading.Event(), threading.Event()
 
-    def meet(name, _):
+    def send(sink, alerts):
+        if sink.name != "a":
+            assert listing.wait(30)
+        return rig.send(sink, alerts)
+
+    def noting(number):
+        # By then five have asked, and one listing has begun.
+        if number == 6:
+            all_asked.set()
+        return number
+
+    def slowly(name, _):
         if name == "due" and rig.messages:
-            listers.add(threading.current_thread())
-            with suppress(threading.BrokenBarrierError):
-                met.append(both.wait())
+            listings.append(name)
+            listing.set()
+            assert all_asked.wait(30)
 
-    rig.refusing, rig.store.before = {}, meet
-    assert rig.sweep(60).delivered == 6
-    assert len(listers) >= 2 and not met
+    rig.refusing, rig.store.before = {}, slowly
+    rig.alter(send=send)
+    with patch.object(postponed, "count", lambda start: map(noting, count(start))):
+        assert rig.sweep(60).delivered == 15
+    assert len(listings) == 2
 
 
 @pytest.mark.parametrize(("read_seconds", "sizes"), [(0, [30]), (1, [6])])

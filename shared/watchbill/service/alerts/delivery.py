@@ -1,6 +1,5 @@
 """A sweep's delivery: every sink that has alerts waiting is served at the same time."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -10,6 +9,7 @@ from watchbill.fold.times import MINUTE, after, epoch_ms
 from watchbill.repository.context import Context
 from watchbill.repository.outboxes import FAN_OUT, fan_out, sink_of, waiting_outboxes
 from watchbill.repository.sinks import load_sinks, sink_errors
+from watchbill.service.alerts.postponed import Postponed
 from watchbill.service.alerts.sender import Delivered, SinkSender, guarded
 from watchbill.store.protocol import Key
 
@@ -51,10 +51,10 @@ def _for_each_sink(
     for key in dict.fromkeys(keys):
         by_sink[sink_of(key)].append(key)
     by_sink.pop(FAN_OUT, None)
-    listing = threading.Lock()
+    postponed = Postponed()
 
     def serve(name: str) -> None:
-        work(SinkSender(ctx, name, sinks.named.get(name), result, team, listing), by_sink[name])
+        work(SinkSender(ctx, name, sinks.named.get(name), result, team, postponed), by_sink[name])
 
     ctx.each(serve, list(by_sink), SINKS_AT_ONCE)
     return result

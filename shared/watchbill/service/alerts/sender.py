@@ -1,7 +1,6 @@
 """Sending to one sink at its pace: take an outbox, send, and only then strike the alerts off."""
 
 import logging
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
@@ -20,12 +19,13 @@ from watchbill.fold.alerts.sinks import Sink
 from watchbill.fold.errors import Unreadable, WatchbillError
 from watchbill.fold.names import identity
 from watchbill.fold.roles.role import Role
-from watchbill.fold.times import after, epoch_ms
+from watchbill.fold.times import after
 from watchbill.repository import layout
 from watchbill.repository.context import Context, Result
-from watchbill.repository.outboxes import change_outbox, sink_of, waiting_outboxes
+from watchbill.repository.outboxes import change_outbox
 from watchbill.repository.paces import change_pace, load_pace
 from watchbill.repository.records import decode, load
+from watchbill.service.alerts.postponed import Postponed
 from watchbill.store.protocol import Item, Key
 
 log = logging.getLogger(__name__)
@@ -71,8 +71,7 @@ class SinkSender(msgspec.Struct):
     sink: Sink | None
     result: Delivered
     team: str | None = None
-    # A sweep's senders take turns to list every outbox, or each would hold a copy of the list.
-    listing: threading.Lock = msgspec.field(default_factory=threading.Lock)
+    postponed: Postponed = msgspec.field(default_factory=Postponed)
     # Set when the sink's pace has stopped the sending.
     paused: bool = False
     # The pause that this sender has slept through, and the length of all its sleeps.
@@ -291,12 +290,7 @@ class SinkSender(msgspec.Struct):
 
     def _hasten(self) -> None:
         now = self.ctx.clock()
-        with self.listing:
-            later = [
-                key
-                for key, due in waiting_outboxes(self.ctx, self.team).items()
-                if due > epoch_ms(now) and sink_of(key) == self.name
-            ]
+        later = self.postponed.of(self.ctx, self.team, self.name)
         self._on_each(
             lambda key: change_outbox(self.ctx, key, partial(rules.hasten, now=now)), later
         )
