@@ -178,7 +178,7 @@ class Alerts:
             self.pages += [alert] if alert.ack_token else []
         subject = _subject(sink, alert)
         last = self.last_word.get(subject)
-        if last and late and _order(alert) < _order(last):
+        if last and late and _order(alert, incident) < _order(last, incident):
             # It outlasted its sender's turn. Only the receiver can tell that it is old.
             self.seen["overtaken in flight"] += 1
         else:
@@ -247,5 +247,8 @@ def _words(alert):
     return f"no longer {alert.about}" if alert.kind == "recovered" else alert.kind
 
 
-def _order(alert):
-    return alert.at, alert.kind == "recovered"
+def _order(alert, incidents):
+    """One incident's recovery and the next one's page can bear the same time."""
+    known = list(incidents)
+    opened = known.index(incident_of(alert)) if incident_of(alert) in known else -1
+    return alert.at, opened, alert.kind == "recovered"
