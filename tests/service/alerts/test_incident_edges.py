@@ -72,6 +72,23 @@ def test_a_lower_limit_on_failures_does_not_bring_back_a_park_that_is_over(rig):
     assert minutes(rig, 5) == []
 
 
+@pytest.mark.parametrize(("held", "recovers_after"), [(30, 30), (5, 65)])
+def test_a_limit_on_failures_reopens_an_incident_only_if_the_role_is_then_failing(
+    rig, held, recovers_after
+):
+    rig.define("pager", sla_hours=6, alert_after_failures=1)
+    for failed in (True, False, True):
+        rig.claim()
+        rig.call(catalog.RELEASE, role="pager", agent="ada", failed=failed)
+        minutes(rig, 1)
+    assert [each.flapping for each in rig.got("hook")] == [False, False, True]
+    rig.call(catalog.DEFINE, role="pager", alert_after_failures="never")
+    rig.claim()
+    assert minutes(rig, held, every=5) == []
+    rig.call(catalog.DEFINE, role="pager", alert_after_failures=1)
+    assert minutes(rig, 70, every=5) == [(recovers_after, "recovered", "maya")]
+
+
 def test_the_grace_for_a_vacancy_delays_no_other_news(rig):
     rig.define("pager", sla_hours=0.1, alert_after_failures=1, escalate_after="22m")
     rig.define("pager", sla_hours=0.1, escalate_to=("deputy",))

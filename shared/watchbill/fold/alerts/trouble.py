@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from watchbill.fold.alerts.alert import AlertKind
 from watchbill.fold.alerts.chain import steps_left
 from watchbill.fold.alerts.incident import Incident, IncidentState, IncidentStatus
+from watchbill.fold.roles.failures import recovers_at
 from watchbill.fold.roles.role import Role
 from watchbill.fold.times import NEVER, after
 
@@ -48,7 +49,8 @@ def began(role: Role, kind: AlertKind, now: datetime) -> datetime | None:
             )
         case AlertKind.UNDERSTAFFED if role.short_since and now > role.sla_after(role.short_since):
             return role.sla_after(role.short_since)
-        case AlertKind.FAILING if role.failing and role.failures:
+        # A new document can set a limit on failures that a holder has outlasted already.
+        case AlertKind.FAILING if role.failing and role.failures and recovers_at(role) > now:
             return role.failures.last.until
         case AlertKind.CONTESTED if role.contested_since and now >= role.contested_since + CONTEST:
             return role.contested_since + CONTEST
