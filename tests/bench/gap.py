@@ -19,7 +19,7 @@ from tests.support.stack import REGION, Stack
 from tests.support.url_proxy import function_url_proxy
 from watchbill import Client
 
-COMMANDS, ROUNDS, EVICTIONS = 8, 5, 10
+COMMANDS, ROUNDS, EVICTIONS = 8, 15, 10
 ROLE = ("acme", "deployer")
 # Bash reads the clock itself, so that no program's start is counted but the command's own.
 WORK = """
