@@ -49,4 +49,4 @@ def wait(ctx: Context, request: WaitRequest) -> WaitReply:
 def is_met(role: Role, until: str, token: int | None = None) -> bool:
     if until == "lost":
         return all(lease.token != token for lease in role.holders)
-    return queue.is_taken_up(role) if until == "held" else queue.is_free(role)
+    return queue.is_at_work(role) if until == "held" else queue.is_free(role)

@@ -117,7 +117,7 @@ def next_change(role: Role) -> datetime | None:
     )
 
 
-def is_taken_up(role: Role) -> bool:
+def is_at_work(role: Role) -> bool:
     """Neither a contender nor an offer that nobody has adopted is at work in it."""
     return any(not lease.offered for lease in role.holders)
 
