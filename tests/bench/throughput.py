@@ -16,7 +16,7 @@ from tests.bench.harness import scratch, verdict
 from tests.support.ministack import free_port
 from tests.support.serving import eventually, serving
 
-CONNECTIONS, SECONDS, ROUNDS = 16, 5, 3
+CONNECTIONS, SECONDS, ROUNDS = 16, 5, 7
 LEASES = 100
 
 # Goes round the bodies in turn. wrk counts any reply but a 2xx, and `load` refuses those.
