@@ -127,7 +127,8 @@ class BaseLease(ABC):
     def _due(self) -> list[Steps[None]]:
         errands, at = [], now()
         with self._lock:
-            if at >= self._renew_at:
+            # The process may have been paused past its deadline since the caller last looked.
+            if at >= self._renew_at and self.held:
                 self._renew_at = at + self._deadlines.interval
                 errands.append(self._renew())
             if at >= self._watch_at:
