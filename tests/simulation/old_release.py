@@ -56,7 +56,7 @@ def play(seed, start):
 
     old.scheduler.step, old.referee.alerts.received = step_or_die, note_contests
     # No calm comes between the storms, so alerts pile up.
-    calm.heal = lambda old: None
+    calm.heal = _catch_up
     with suppress(Killed):
         old.play()
     referee = old.referee
@@ -75,6 +75,11 @@ def play(seed, start):
         "escalations": {key: (e.since, e.told) for key, e in referee.alerts.escalations.items()},
         "last_words": [(sink, msgpack.encode(alert)) for (sink, _), alert in last_words],
     }
+
+
+def _catch_up(old):
+    """Only the last storm's skews are handed on, so no earlier write may be left in the future."""
+    old.now += max(*old.skews, timedelta())
 
 
 def _records(old):
