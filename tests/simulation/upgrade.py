@@ -62,10 +62,11 @@ def _inherit_role(run, name, record):
         pager.incidents[incident.kind] = pager.by_id[incident.id] = incident
         state = "ended" if incident.ended_by else "parked" if incident.quiet else "open"
         seen[f"inherited: {state} {incident.kind} incident"] += 1
+    # It takes the role as stored, since a slow clock may still find a lapsed lease fresh.
+    run.workplace.inherit(name, role)
     role = role.at(run.now)
     seen["inherited: live lease"] += len(role.holders)
     seen["inherited: contender alone"] += any(each.ends_by for each in role.leases)
-    run.workplace.inherit(name, role)
     for caller in run.agents:
         caller.tokens[name] += [each.token for each in role.holders]
 
