@@ -1,4 +1,4 @@
-"""Claims and handoffs."""
+"""Claims, handoffs and the end of supervised work."""
 
 from watchbill.api.aws_lambda import handler_for
 

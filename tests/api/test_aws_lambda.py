@@ -60,6 +60,14 @@ def test_one_post_to_the_bare_url_claims_beats_and_releases(key):
     assert call("release", key, body=lease)[1]["released"]
 
 
+def test_a_hold_ends_on_the_function_that_its_claims_have_kept_warm(key):
+    held = {"team": "acme", "role": "job", "agent": "ann", "session": "run"}
+    call("admin", key, "/v1/define", {"team": "acme", "role": "job", "policy": "exclusive"})
+    token = call("claim", key, body=held | {"supervised": True})[1]["token"]
+    assert call("claim", key, "/v1/finish", held | {"token": token})[0] == 200
+    assert call("claim", key, body=held | {"agent": "bo", "if_free": True})[1]["granted"]
+
+
 def test_head_gives_the_length_and_no_body(key):
     def answer(method):
         event = {"rawPath": "/v1/endpoints", "rawQueryString": "", "headers": {"host": "x"}}

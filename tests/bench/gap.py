@@ -132,11 +132,9 @@ def on_the_stack(folder):
         with patch.dict(os.environ, proxy_env), Client(stack.url, key, agent="operator") as client:
             client.define(*ROLE, policy="exclusive")
             env = stack.caller_env(key)
-            cold, *found = (gap for _ in range(3) for gap in hold_gaps(folder, client, env))
+            found = [gap for _ in range(3) for gap in hold_gaps(folder, client, env)]
     measured = f"{statistics.median(found):.2f} s, the longest {max(found):.2f} s"
     verdict("the gap on the test stack, in order", measured, "under 1.5 s", max(found) < 1.5)
-    what = "the first of all, in which the release function starts cold"
-    verdict(what, f"{cold:.2f} s", "under 1.5 s", cold < 1.5)
 
 
 def run():

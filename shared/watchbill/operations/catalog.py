@@ -29,8 +29,9 @@ RELEASE = _listed(Operation(
     lambda: (ops.leases.ReleaseRequest, ops.leases.ReleaseReply),
     "Give up your lease on a role", actor="agent",
 ))
+# A hold's refreshes keep the claim function warm, so its successor waits for no cold start.
 FINISH = _listed(Operation(
-    "POST", "/v1/finish", Function.RELEASE, Scope.AGENT, "service.leases:finish",
+    "POST", "/v1/finish", Function.CLAIM, Scope.AGENT, "service.leases:finish",
     lambda: (ops.leases.FinishRequest, ops.leases.FinishReply),
     "Say that the work of a supervised claim has stopped, and how, and give up its lease",
     actor="agent",
