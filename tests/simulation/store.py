@@ -21,14 +21,13 @@ from watchbill.store.protocol import (
     Items,
     Key,
     Put,
+    Store,
 )
 
 LAST_CHARACTER = chr(sys.maxunicode)
 
 
-class MemoryStore:
-    concurrency = 1
-
+class MemoryStore(Store):
     def __init__(self, rng, seen):
         self.rng, self.seen = rng, seen
         self._partitions = defaultdict(dict)

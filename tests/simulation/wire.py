@@ -7,7 +7,7 @@ from functools import partial
 from watchbill.fold.alerts.outbox import Refusal
 from watchbill.fold.errors import Unreachable
 from watchbill.repository.layout import outbox_key
-from watchbill.store.protocol import Conflict, Put
+from watchbill.store.protocol import Conflict, Put, Store
 
 INJECTED = "injected fault"
 FAULTS = (
@@ -36,9 +36,7 @@ class Crash(BaseException):
     """Not an Exception, which the sweep would catch and a dead process cannot."""
 
 
-class Wire:
-    concurrency = 1
-
+class Wire(Store):
     def __init__(self, run, attempt, skew):
         self.run, self.attempt, self.skew = run, attempt, skew
         self._stopped, self._read_at = False, {}

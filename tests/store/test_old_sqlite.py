@@ -46,7 +46,6 @@ def test_no_statement_needs_a_later_version(tmp_path, monkeypatch):
     store.page("p")
     store.due("q", 2)
     store.first_versions([key])
-    store.change_mark()
     store.partitions()
     store.damage()
     store.copy_to(tmp_path / "copy.db")

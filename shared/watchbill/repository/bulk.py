@@ -34,14 +34,13 @@ def write_each(
     ctx: Context, work: Callable[[Job], Result], jobs: Sequence[Job], workers: int | None = None
 ) -> list[Result]:
     """Each job commits for itself. On SQLite many share a disk flush, before this returns."""
-    transaction = getattr(ctx.store, "transaction", None)
-    if transaction is None:
+    if not ctx.store.local:
         return ctx.each(work, jobs, workers)
     results: list[Result] = []
     while len(results) < len(jobs):
         if results:
             time.sleep(PAUSE_SECONDS)
-        with transaction():
+        with ctx.store.transaction():
             until = time.monotonic() + TURN_SECONDS
             for job in jobs[len(results) :]:
                 results.append(work(job))

@@ -5,7 +5,8 @@ since a handler reads a role or its mailbox before it writes there.
 """
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager
+from datetime import datetime
 
 from watchbill.fold import access
 from watchbill.fold.access import AccessKey
@@ -13,7 +14,17 @@ from watchbill.fold.alerts.markers import VACANCY_TOPIC
 from watchbill.fold.inbox import HANDED_YOU, SENDER, Message, addressed_role
 from watchbill.repository.layout import SEPARATOR, Partition, parts
 from watchbill.repository.records import if_readable
-from watchbill.store.protocol import PAGE_ITEMS, DueEntry, DuePage, Item, Items, Key, Store, Write
+from watchbill.store.protocol import (
+    PAGE_ITEMS,
+    DueEntry,
+    DuePage,
+    Item,
+    Items,
+    Key,
+    Listener,
+    Store,
+    Write,
+)
 
 # In these, a sort key starts with its role.
 _BY_ROLE = (
@@ -27,11 +38,10 @@ _BY_ROLE = (
 _MAIL = (Partition.INBOX, Partition.ARCHIVE)
 
 
-class RoleFilter:
+class RoleFilter(Store):
     def __init__(self, store: Store, key: AccessKey) -> None:
         self._store, self._key = store, key
-        self.concurrency = store.concurrency
-        self.transaction = getattr(store, "transaction", nullcontext)
+        self.concurrency, self.local = store.concurrency, store.local
 
     def get(self, key: Key) -> Item | None:
         access.require_role(self._key, _owner(key))
@@ -72,6 +82,22 @@ class RoleFilter:
 
     def merge(self, key: Key, fields: Mapping[str, bytes], first: Mapping[str, bytes]) -> Item:
         return self._store.merge(key, fields, first)
+
+    def partitions(self) -> list[str]:
+        access.require_every_role(self._key, "listing the partitions")
+        return self._store.partitions()
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self._store.transaction()
+
+    def watch(self, listener: Listener) -> AbstractContextManager[object]:
+        return self._store.watch(listener)
+
+    def now(self) -> datetime:
+        return self._store.now()
+
+    def close(self) -> None:
+        self._store.close()
 
     def _sees(self, item: Item) -> bool:
         return all(map(self._key.covers, filter(None, (_owner(item.key), _subject(item)))))

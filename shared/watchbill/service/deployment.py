@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
-from msgspec.structs import replace
 
 from watchbill.fold.alerts.alert import Alert
 from watchbill.fold.alerts.chain import DEFAULT_FALLBACK
@@ -43,13 +42,13 @@ class Deployment(msgspec.Struct, frozen=True, dict=True):
         store = self._store()
         context = Context(
             store=store,
+            clock=store.now,
             send=self._send,
             secret_of=lambda name: self.vault.get(name),
             fallback=_fallback(),
             alert_topic=os.environ.get("WATCHBILL_ALERT_TOPIC"),
         )
-        # Callers on many machines share a table, so they all go by its clock.
-        return Service(replace(context, clock=getattr(store, "now", context.clock)))
+        return Service(context)
 
     @cached_property
     def vault(self) -> "Vault":

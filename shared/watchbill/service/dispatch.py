@@ -49,14 +49,11 @@ class Service(msgspec.Struct, frozen=True):
 
     def waiting(self) -> "Service":
         """For a client: it keeps requests if the store can say cheaply when it has changed."""
-        from watchbill.store.sqlite import SqliteStore
-
-        return Service(self.context, isinstance(self.context.store, SqliteStore))
+        return Service(self.context, self.context.store.local)
 
     def close(self) -> None:
         """Close the store's connection, if it keeps one. A later call opens it again."""
-        if close := getattr(self.context.store, "close", None):
-            close()
+        self.context.store.close()
 
     def with_key(self, key: AccessKey) -> "Service":
         return Service(replace(self.context, key=key))

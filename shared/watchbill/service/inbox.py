@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from itertools import chain, count
 
 from msgspec.structs import replace
@@ -190,8 +190,7 @@ def _broadcast(ctx: Context, request: SendRequest) -> SendReply:
 def _deliver(ctx: Context, request: SendRequest, copies: list[Put]) -> None:
     """Each wave leaves a receipt, so a request that ran out of time goes on where it stopped."""
     # A store on this machine writes them all in one transaction.
-    local = getattr(ctx.store, "transaction", nullcontext) is not nullcontext
-    waves = [copies] if local else list(_waves(copies))
+    waves = [copies] if ctx.store.local else list(_waves(copies))
     for wave in waves:
         step = "\n".join(copy.key.sort for copy in wave)
         sent = receipt(ctx, SEND, request, step) if wave is not waves[-1] else None

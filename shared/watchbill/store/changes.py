@@ -1,40 +1,35 @@
 """Waking threads when the store has changed, whichever process changed it."""
 
 import threading
-from collections.abc import Callable
 
-from watchbill.fold.errors import WatchbillError
+from watchbill.store.protocol import Key
 
-POLL_SECONDS = 0.1
-# How often to look for another process's writes while a request waits for one.
-PROMPT_POLL_SECONDS = 0.02
+# How often a store that is being watched looks for other processes' writes.
+POLL_SECONDS = 0.02
+PROMPT_POLL_SECONDS = POLL_SECONDS
 
 
 class StoreChanges:
-    """Read `count`, then read the store, then `wait` with that count, and no change is missed."""
+    """Counts a store's changes, so that threads can wait for the next one.
 
-    def __init__(self, mark: Callable[[], object]) -> None:
-        """`mark` is cheap, and gives another value after each write."""
-        self._mark = mark
+        changes = StoreChanges()
+        with store.watch(changes.announce):
+            seen = changes.count
+            ...  # Read the store.
+            changes.wait(seen, seconds)
+
+    No change is missed in that order. The thread's own writes count too.
+    """
+
+    def __init__(self, _mark: object = None) -> None:
         self._changed = threading.Condition()
         self.count = 0
 
     def watch(self, stopping: threading.Event) -> None:
-        """Run this on a thread of its own. It wakes all who wait once more when it stops."""
-        seen = None
-        while not stopping.wait(POLL_SECONDS):
-            try:
-                mark = self._mark()
-            except WatchbillError:
-                # Those who are woken meet the same failure, and report it.
-                mark = None
-            if mark != seen:
-                seen = mark
-                self.announce()
-        self.announce()
+        """Deprecated, with `_mark`: `ResidentSweeper.start` watches the store by itself."""
 
-    def announce(self) -> None:
-        """A writer in this process may call this, to spare the others the wait for a poll."""
+    def announce(self, _key: Key | None = None) -> None:
+        """Wake all who wait."""
         with self._changed:
             self.count += 1
             self._changed.notify_all()

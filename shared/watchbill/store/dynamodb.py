@@ -44,7 +44,7 @@ _OVERRIDE, _DEFAULT = "set_", "first_"
 Attributes = dict[str, Any]
 
 
-class DynamoStore:
+class DynamoStore(Store):
     concurrency = 16
 
     def __init__(

@@ -1,6 +1,8 @@
 """What a store must do. Any call may raise `Unreachable`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from datetime import UTC, datetime
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -90,9 +92,18 @@ class DuePage(NamedTuple):
     after: DueEntry | None
 
 
+# Gets the key that this process wrote, or None when any item may have changed.
+Listener = Callable[[Key | None], None]
+
+
 class Store(Protocol):
+    """Stores inherit from this. The defaults suit one that is reached over a network."""
+
     # How many calls are worth making at once.
-    concurrency: int
+    concurrency: int = 1
+    # The store is on this machine: its calls are quick enough for an event loop, `transaction`
+    # groups them, and `watch` reports changes. Long polls and group commits need all three.
+    local: bool = False
 
     def get(self, key: Key) -> Item | None:
         """Read the item as last committed, never a stale copy."""
@@ -122,6 +133,49 @@ class Store(Protocol):
 
     def merge(self, key: Key, fields: Mapping[str, bytes], first: Mapping[str, bytes]) -> Item:
         """Set `fields` in the body, and those of `first` that it lacks, in one round trip."""
+
+    def first_versions(self, starts: Sequence[Key]) -> list[str | None]:
+        """For each key, the version of the first item whose key starts with it, if there is one.
+
+        A watcher compares these to learn which of its items an outside change touched.
+        """
+        return [self._first_version(start) for start in starts]
+
+    def _first_version(self, start: Key) -> str | None:
+        items, after = self.page(*start, limit=1)
+        while not items and after is not None:
+            items, after = self.page(*start, after=after, limit=1)
+        return items[0].version if items else None
+
+    def transaction(self) -> AbstractContextManager[object]:
+        """On a local store, this thread's calls in the block share one disk flush.
+
+        Nobody else writes meanwhile. Nothing is durable until the block ends, and an exception
+        undoes all of it. Blocks may nest. On other stores, each commit stands by itself.
+        """
+        return nullcontext()
+
+    def watch(self, listener: Listener) -> AbstractContextManager[object]:
+        """On a local store, `listener` hears of every change for as long as the block lasts.
+
+        It gets the key of each write made through this object, on the writer's thread, before
+        the write is durable. It gets None when another process has written, or the store has
+        been replaced or has failed. That comes within `changes.POLL_SECONDS`, on the store's own
+        thread, and always before the body of a transaction that could see the change.
+
+        Listeners run under the store's lock, so they must only take a note or wake a thread.
+        Start watching before you read, and expect some calls for which nothing has changed.
+        A thread that wants to block until a change watches with `StoreChanges.announce`.
+        """
+        return nullcontext()
+
+    def now(self) -> datetime:
+        """The time by which all who share the store go."""
+        return datetime.now(UTC)
+
+    def close(self) -> None:
+        """Close the connection, if the store keeps one. A later call opens it again."""
+        return
 
 
 def newer_format(what: str, found: int) -> NewerFormat:

@@ -25,14 +25,15 @@ from watchbill.store.protocol import (
     Item,
     Items,
     Key,
+    Listener,
     Put,
     Reschedule,
+    Store,
     Write,
     newer_format,
 )
-from watchbill.store.sqlite_database import Database
+from watchbill.store.sqlite_database import Database, outside_mark
 from watchbill.store.sqlite_file import SqliteFile
-from watchbill.store.sqlite_recent import outside_mark
 
 _AHEAD_MS = FUTURE_WRITE // timedelta(milliseconds=1)
 _COLUMNS = "CAST(body AS BLOB), version, queue, due, format"
@@ -43,15 +44,16 @@ _PUT_IN_PLACE = (
 )
 
 
-class SqliteStore:
+class SqliteStore(Store):
     # Writers queue for one lock, so more threads would only wait.
     concurrency = 1
+    local = True
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = SqliteFile(path)
         self._database = Database(self._file)
-        # It hears of each key that `commit` writes, before the write is durable.
+        # Deprecated: use `watch`.
         self.on_write: Callable[[Key], None] | None = None
 
     def get(self, key: Key) -> Item | None:
@@ -109,7 +111,7 @@ class SqliteStore:
         with self._database.one_write() if len(writes) == 1 else self.transaction() as db:
             for write in writes:
                 rewritten = _put_in_place(db, write) if isinstance(write, Put) else None
-                self._database.recent.written(write.key, rewritten)
+                self._database.written(write.key, rewritten)
                 if rewritten is None:
                     if write.expect is not None and write.expect != _version(db, write.key):
                         raise Conflict(write.key)
@@ -123,21 +125,20 @@ class SqliteStore:
             if item and item.format > FORMAT:
                 raise newer_format(f"the record of {key.sort}", item.format)
             body = overlay(item.body if item else b"\x80", fields, first)
-            self._database.recent.written(key, None)
+            self._database.written(key, None)
             return Item(key, body, _put(db, Put(key, body, None)))
 
     def change_mark(self) -> object:
-        """It differs after any write. `data_version` covers only other connections' writes."""
+        """Deprecated: use `watch`."""
         with self._database as db:
             return id(db), db.total_changes, db.execute("PRAGMA data_version").fetchone()[0]
 
     def outside_mark(self) -> object:
-        """It differs after a write by any other process, or if the file is replaced."""
+        """Deprecated: use `watch`."""
         with self._database as db:
             return outside_mark(db)
 
     def first_versions(self, starts: Sequence[Key]) -> list[str | None]:
-        """For each key, the version of the first item whose key starts with it, if there is one."""
         query = (
             "SELECT (SELECT version FROM item WHERE pk = start.pk AND sk >= start.sk "
             "AND sk < start.sk || x'ff' ORDER BY sk LIMIT 1) FROM (SELECT "
@@ -184,6 +185,9 @@ class SqliteStore:
 
     def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         return self._database.transaction()
+
+    def watch(self, listener: Listener) -> AbstractContextManager[None]:
+        return self._database.watch(listener)
 
     def close(self) -> None:
         self._database.close()

@@ -1,21 +1,26 @@
-"""Taking turns at one SQLite connection, and its transactions."""
+"""One SQLite connection, shared by threads: its transactions, its cache and its listeners."""
 
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from watchbill.fold.errors import Unreachable
-from watchbill.store.protocol import Item, Key
+from watchbill.fold.errors import Unreachable, WatchbillError
+from watchbill.store.changes import POLL_SECONDS
+from watchbill.store.protocol import Item, Key, Listener
 from watchbill.store.sqlite_file import SqliteFile
-from watchbill.store.sqlite_recent import RecentItems
+
+CACHED_ITEMS = 4096
+LARGEST_CACHED_BYTES = 2048
+
+
+def outside_mark(db: sqlite3.Connection) -> object:
+    """It differs after a write by another connection, or if the file is replaced."""
+    return db, db.execute("PRAGMA data_version").fetchone()[0]
 
 
 class Database:
-    """A `with` block has the connection to itself, and its failures are raised as `Unreachable`.
-
-    Every call passes through here, and a generator would cost about as much as a query.
-    """
+    """A `with` block has the connection to itself, and its failures are raised as `Unreachable`."""
 
     def __init__(self, file: SqliteFile) -> None:
         self._file, self._lock = file, threading.RLock()
@@ -25,7 +30,13 @@ class Database:
         self._writer: int | None = None
         # The error that made SQLite roll back a transaction whose `with` block is still running.
         self._rolled_back_by: BaseException | None = None
-        self.recent = RecentItems()
+        # Items that were rewritten lately, so that a refresh need not read them back. They are
+        # used only inside a transaction, which keeps other writers out.
+        self._cache: dict[Key, Item] = {}
+        self._outside_mark: object = None
+        self._own_changes = 0
+        self._listeners: tuple[Listener, ...] = ()
+        self._stop_polling = threading.Event()
 
     def __enter__(self) -> sqlite3.Connection:
         self._lock.acquire()
@@ -42,7 +53,7 @@ class Database:
         try:
             db = self._in_use.pop()
             if error:
-                self.recent.clear()
+                self._cache.clear()
                 # SQLite rolls back by itself after some errors, such as a full disk.
                 if self._writer and not db.in_transaction:
                     self._rolled_back_by = self._rolled_back_by or error
@@ -60,12 +71,14 @@ class Database:
             outer, self._writer = self._writer, threading.get_ident()
             try:
                 if not nested:
-                    self.recent.transaction_began(db)
+                    self._notice_outside_writes(db)
+                    if db.total_changes != self._own_changes:
+                        self._cache.clear()
                 yield db
                 self._require_not_rolled_back()
                 db.execute("RELEASE nested" if nested else "COMMIT")
                 if not nested:
-                    self.recent.transaction_committed(db)
+                    self._own_changes = db.total_changes
             except BaseException:
                 if db.in_transaction and nested:
                     db.execute("ROLLBACK TO nested")
@@ -83,7 +96,55 @@ class Database:
 
     def recall(self, key: Key) -> Item | None:
         """The item as it is stored, if that is known without a read."""
-        return self.recent.get(key) if self._writer == threading.get_ident() else None
+        return self._cache.get(key) if self._writer == threading.get_ident() else None
+
+    def written(self, key: Key, item: Item | None) -> None:
+        """Every write is reported here, with None if its result is not worth caching."""
+        self._cache.pop(key, None)
+        if item and len(item.body) <= LARGEST_CACHED_BYTES:
+            if len(self._cache) >= CACHED_ITEMS:
+                self._cache.clear()
+            self._cache[key] = item
+        self._notify(key)
+
+    @contextmanager
+    def watch(self, listener: Listener) -> Iterator[None]:
+        with self._lock:
+            if not self._listeners:
+                stop = self._stop_polling = threading.Event()
+                threading.Thread(target=self._poll, args=(stop,), daemon=True).start()
+            self._listeners += (listener,)
+        try:
+            yield
+        finally:
+            with self._lock:
+                index = self._listeners.index(listener)
+                self._listeners = self._listeners[:index] + self._listeners[index + 1 :]
+                if not self._listeners:
+                    self._stop_polling.set()
+
+    def _poll(self, stop: threading.Event) -> None:
+        """SQLite does not tell one process of another's writes, so it is asked."""
+        while not stop.wait(POLL_SECONDS):
+            with self._lock:
+                if stop.is_set():
+                    return
+                try:
+                    with self as db:
+                        self._notice_outside_writes(db)
+                except WatchbillError:
+                    # Those who are woken meet the same failure, and report it.
+                    self._notify(None)
+
+    def _notice_outside_writes(self, db: sqlite3.Connection) -> None:
+        if (mark := outside_mark(db)) != self._outside_mark:
+            self._outside_mark = mark
+            self._cache.clear()
+            self._notify(None)
+
+    def _notify(self, key: Key | None) -> None:
+        for listener in self._listeners:
+            listener(key)
 
     def one_write(self) -> AbstractContextManager[sqlite3.Connection]:
         """It cannot fail half way, so inside a transaction it needs no savepoint."""

@@ -10,8 +10,6 @@ from watchbill.repository import layout
 from watchbill.service.alerts.couriers import Couriers
 from watchbill.service.alerts.sweeper import ResidentSweeper
 from watchbill.store.changes import StoreChanges
-from watchbill.store.protocol import Key, Put
-from watchbill.store.sqlite import SqliteStore
 
 
 @pytest.fixture
@@ -20,7 +18,7 @@ def rig(sqlite_store, tmp_path):
 
 
 def started(rig):
-    sweeper = ResidentSweeper(rig.ctx, StoreChanges(object), threading.Event(), 60, lambda _: None)
+    sweeper = ResidentSweeper(rig.ctx, StoreChanges(), threading.Event(), 60, lambda _: None)
     sweeper.judge()
     return sweeper
 
@@ -91,13 +89,3 @@ def test_a_send_that_hangs_delays_no_other_sink_or_role(rig):
     assert [each.role for each in eventually(lambda: rig.got("slow"))] == ["second"]
     released.set()
     eventually(lambda: not rig.backlogs())
-
-
-def test_a_write_by_this_connection_or_another_changes_the_mark(sqlite_store):
-    other = SqliteStore(sqlite_store.path)
-    for writer in (sqlite_store, other):
-        mark = sqlite_store.change_mark()
-        assert sqlite_store.change_mark() == mark
-        writer.commit([Put(Key("a", "b"), b"\x80", None)])
-        assert sqlite_store.change_mark() != mark
-    other.close()

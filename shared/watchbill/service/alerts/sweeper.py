@@ -71,6 +71,8 @@ class ResidentSweeper:
         return self._swept and all(at > oldest for at in self._stepped_at.values())
 
     def start(self) -> None:
+        """Watch the store, judge and deliver, until `stopping` is set."""
+        threading.Thread(target=self._watch, daemon=True).start()
         dispatch = Couriers(self._ctx, self._changes.announce).dispatch
         steps = self.judge, partial(dispatch, LONGEST_WAIT_SECONDS)
         self._stepped_at = dict.fromkeys(steps, time.monotonic())
@@ -78,6 +80,11 @@ class ResidentSweeper:
             threading.Thread(target=self._repeat, args=(step,), daemon=True).start()
         # Loading the HTTP client now spares the first alert the wait for it.
         threading.Thread(target=load, args=("sinks.webhook:send",), daemon=True).start()
+
+    def _watch(self) -> None:
+        with self._ctx.store.watch(self._changes.announce):
+            self._stopping.wait()
+        self._changes.announce()
 
     def _repeat(self, step: Callable[[], float]) -> None:
         while not self._stopping.is_set():

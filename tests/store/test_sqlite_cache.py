@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from watchbill.store import sqlite_recent
+from watchbill.store import sqlite_database
 from watchbill.store.protocol import ABSENT, Conflict, Delete, Due, Key, Put, Reschedule
 from watchbill.store.sqlite import SqliteStore
 
@@ -53,7 +53,7 @@ def rolled_back(store):
 
 WRITES = {
     "rewrite": rewrite,
-    "long rewrite": lambda store: rewrite(store, bytes(sqlite_recent.LARGEST_BODY_BYTES + 1)),
+    "long rewrite": lambda store: rewrite(store, bytes(sqlite_database.LARGEST_CACHED_BYTES + 1)),
     "put": lambda store: store.commit([Put(A, SECOND, None)]),
     "delete": lambda store: store.commit([Delete(A, None)]),
     "reschedule": lambda store: store.commit([Reschedule(A, store.get(A).version, Due("q", 9))]),
@@ -100,6 +100,6 @@ def test_another_thread_sees_nothing_that_is_not_committed(store):
 
 
 def test_only_so_many_are_kept(store, monkeypatch):
-    monkeypatch.setattr(sqlite_recent, "MOST_ITEMS", 1)
+    monkeypatch.setattr(sqlite_database, "CACHED_ITEMS", 1)
     rewrite(store, key=B)
     assert reads(store, A, B) == 1
