@@ -10,7 +10,7 @@ import msgspec
 from watchbill.fold.errors import NewerFormat
 
 # The version of everything stored. A release reads its own and earlier ones.
-FORMAT = 2
+FORMAT = 3
 # The version of an item that is not there. Others are opaque, and never used twice.
 ABSENT = ""
 PAGE_ITEMS = 1_000
@@ -42,7 +42,10 @@ class Item(msgspec.Struct, frozen=True):
 
 
 class Put(msgspec.Struct, frozen=True):
-    """`expect` is the version that must be there, or None to write regardless."""
+    """`expect` is the version that must be there, or None to write regardless.
+
+    The item gets today's format number, so `body` must be freshly encoded and never a stored one.
+    """
 
     key: Key
     body: bytes
@@ -132,7 +135,11 @@ class Store(Protocol):
         """Store all the writes durably, or none of them and raise `Conflict`."""
 
     def merge(self, key: Key, fields: Mapping[str, bytes], first: Mapping[str, bytes]) -> Item:
-        """Set `fields` in the body, and those of `first` that it lacks, in one round trip."""
+        """Set `fields` in the body, and those of `first` that it lacks, in one round trip.
+
+        The other fields stay as they are, though the item gets today's format number. So merge
+        only records whose fields mean the same in every format.
+        """
 
     def first_versions(self, starts: Sequence[Key]) -> list[str | None]:
         """For each key, the version of the first item whose key starts with it, if there is one.

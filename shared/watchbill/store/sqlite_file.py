@@ -25,6 +25,8 @@ _SCHEMA = (
     CREATE INDEX expires ON item (expires) WHERE expires IS NOT NULL;""",
     """ALTER TABLE item ADD COLUMN written INTEGER;
     CREATE INDEX written ON item (queue, written) WHERE written IS NOT NULL;""",
+    # Format 3 changes records, and leaves the table as it is.
+    "",
 )
 
 
