@@ -15,8 +15,7 @@ from watchbill.fold.alerts import chain, escalation, links, outbox, trouble
 from watchbill.fold.alerts import next_check as schedule
 from watchbill.fold.alerts.alert import AlertKind
 from watchbill.fold.errors import Unreachable
-from watchbill.fold.roles import change, claims, leaving, queue, refusals
-from watchbill.fold.roles import role as role_record
+from watchbill.fold.roles import change, claims, leaving, queue, refusals, wanted
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import FAILURES, Cause
 from watchbill.fold.roles.hours import parse_hours
@@ -290,7 +289,7 @@ BUGS = {
     "acknowledgement ignored": (trouble, "next_page", next_page_forgetting(ack=None), Promise.ACK),
     "link to any incident": (links, "linked_incident", any_incident, Promise.ACK),
     "paged while quiet": (trouble, "muted", lambda role, kind, at: False, Promise.QUIET_PARK),
-    "clocks never change": (role_record, "parse_hours", winter_time_all_year, Promise.RULES),
+    "clocks never change": (wanted, "parse_hours", winter_time_all_year, Promise.RULES),
     "flapping settles early": (trouble, "FLAPPING", timedelta(minutes=10), Promise.SETTLED),
     "due for ever": (schedule, "_news_at", due_while_acknowledged, Promise.RESTS),
     "evicted claim forgotten": (

@@ -24,6 +24,7 @@ from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.status import escalation_due, is_overdue
+from watchbill.fold.roles.wanted import wanted
 from watchbill.fold.times import (
     HOUR,
     MINUTE,
@@ -114,7 +115,7 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
     """The end of a park, an acknowledgement or a recovery."""
     role, kind, now = change.role, incident.kind, change.now
     # While a role cannot be read, its other incidents are not known to have changed.
-    if incident.parked and not role.doubt and (incident.ended_at or not role.quiet_at(now)):
+    if incident.parked and not role.doubt and (incident.ended_at or wanted(role, now).now):
         found.resumed.append(incident.id)
         change.put_incident(incident := replace(incident, parked=False, passed=None))
 

@@ -9,6 +9,7 @@ from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.failures import recovers_at
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.status import marked_today
+from watchbill.fold.roles.wanted import active_hours, wanted
 from watchbill.fold.times import (
     NEVER,
     next_midnight,
@@ -40,8 +41,8 @@ def next_check(change: RoleChange, grace_until: datetime | None = None) -> datet
         if at < NEVER:
             at = grace_until if grace_until and at <= now else at
             soonest = max(at, now)
-            times.append(until if (until := role.quiet_until(soonest)) > soonest else at)
-    if role.hours:
+            times.append(until if (until := wanted(role, soonest).starts_at) > soonest else at)
+    if active_hours(role):
         times.append(now + HOURS_STORED)
     return min(times, default=NEVER)
 
@@ -52,10 +53,10 @@ def _news_at(role: Role, incident: Incident, now: datetime) -> datetime:
         return now
     if incident.ended_at:
         return now if incident.parked else trouble.recovery_due(role, incident)
-    if incident.parked != role.quiet_at(now):
+    if incident.parked == wanted(role, now).now:
         return now
     ends = {
         AlertKind.CONTESTED: min(map(role.expiry, role.fresh_leases), default=NEVER),
         AlertKind.FAILING: recovers_at(role),
     }
-    return min(role.next_turn(now), ends.get(incident.kind, NEVER))
+    return min(wanted(role, now).changes_at, ends.get(incident.kind, NEVER))

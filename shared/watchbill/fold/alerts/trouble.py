@@ -15,6 +15,7 @@ from watchbill.fold.alerts.chain import steps_left
 from watchbill.fold.alerts.incident import Incident, IncidentState, IncidentStatus
 from watchbill.fold.roles.failures import recovers_at
 from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.wanted import overdue_at, wanted
 from watchbill.fold.times import NEVER, after
 
 # The kinds of incident, in the order in which one sweep raises them.
@@ -43,12 +44,14 @@ def began(role: Role, kind: AlertKind, now: datetime) -> datetime | None:
     if role.doubt or role.defined is None:
         return now if role.doubt and kind is AlertKind.UNKNOWN else None
     match kind:
-        case AlertKind.VACANT if not role.fresh_leases and now > role.overdue_at:
+        case AlertKind.VACANT if not role.fresh_leases and now > overdue_at(role):
             return max(
-                role.overdue_at, role.last_holder.until if role.last_holder else role.overdue_at
+                overdue_at(role), role.last_holder.until if role.last_holder else overdue_at(role)
             )
-        case AlertKind.UNDERSTAFFED if role.short_since and now > role.sla_after(role.short_since):
-            return role.sla_after(role.short_since)
+        case AlertKind.UNDERSTAFFED if role.short_since and now > overdue_at(
+            role, role.short_since
+        ):
+            return overdue_at(role, role.short_since)
         # A new document can set a limit on failures that a holder has outlasted already.
         case AlertKind.FAILING if role.failing and role.failures and recovers_at(role) > now:
             return role.failures.last.until
@@ -61,10 +64,12 @@ def next_trouble(role: Role, kind: AlertKind, now: datetime) -> datetime:
     """No later than the first moment at which the role could have that trouble, if nobody acts."""
     match kind:
         case AlertKind.VACANT:
-            return max(role.overdue_at, _first_lapse(role, now))
+            return max(overdue_at(role), _first_lapse(role, now))
         case AlertKind.UNDERSTAFFED if role.config.min_holders > 1:
             vacant = troubled_since(role, AlertKind.VACANT, now)
-            return NEVER if vacant else role.sla_after(role.short_since or _first_lapse(role, now))
+            return (
+                NEVER if vacant else overdue_at(role, role.short_since or _first_lapse(role, now))
+            )
         case AlertKind.FAILING if role.failing:
             return now
         case AlertKind.FAILING if _lapses_could_fail(role):
@@ -102,7 +107,7 @@ def mended(role: Role, kind: AlertKind) -> bool:
 
 def muted(role: Role, kind: AlertKind, at: datetime) -> bool:
     """The park of a role that cannot be read is not to be trusted."""
-    return kind is not AlertKind.UNKNOWN and role.quiet_at(at)
+    return kind is not AlertKind.UNKNOWN and not wanted(role, at).now
 
 
 def next_page(role: Role, incident: Incident) -> tuple[int, datetime]:
@@ -130,7 +135,7 @@ def describe_incident(role: Role, incident: Incident, now: datetime) -> Incident
     ack = incident.ack if incident.ack and incident.ack.until > now else None
     state = IncidentState.ACKNOWLEDGED if ack else IncidentState.OPEN
     if muted(role, incident.kind, next_at):
-        step, next_at = 0, role.quiet_until(next_at)
+        step, next_at = 0, wanted(role, next_at).starts_at
     if muted(role, incident.kind, now) and not ack:
         state = IncidentState.QUIET
     if incident.ended_at:

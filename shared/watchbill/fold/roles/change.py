@@ -16,12 +16,11 @@ from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.failures import one_more, recovers_at, steady_at
 from watchbill.fold.roles.role import LeaseRecord, Reason, Role, Status, Waiter, named
 from watchbill.fold.roles.upgrade import upgraded
-from watchbill.fold.times import NEVER, after, epoch_ms, stamp
+from watchbill.fold.roles.wanted import changes, wanted
+from watchbill.fold.times import after, epoch_ms, stamp
 
 FUTURE_WRITE = timedelta(minutes=5)
 STALE_LEASES_KEPT = 8
-# A sweep writes such a role far sooner. This bounds a look into the distant future.
-HOURS_REPLAYED = timedelta(days=60)
 CONTENDER_ALONE = timedelta(minutes=15)
 _UNHELD = (Status.VACANT, Status.DORMANT)
 
@@ -41,7 +40,7 @@ def status_at(role: Role, at: datetime) -> Status | None:
         return Status.CONTESTED
     if fresh:
         return Status.HELD
-    return Status.DORMANT if role.quiet_at(at) else Status.VACANT
+    return Status.VACANT if wanted(role, at).now else Status.DORMANT
 
 
 def counts_as(role: Role, at: datetime) -> Status | None:
@@ -104,21 +103,13 @@ class RoleChange:
         if self.role.stopping:
             self.update(stopping=_lasting(self.role.stopping, self.now))
         if self.status in _UNHELD:
-            self._pass_hours(self.events[-1].at if self.events else since)
+            since = self.events[-1].at if self.events else since
+            for turn, cause in changes(self.role, since, self.now):
+                if status_at(self.role, turn.at) is not self.status:
+                    kind = EventKind.UNPARKED if turn.now else EventKind.PARKED
+                    self.record(kind, detail=cause, at=turn.at)
         if self.role.incidents:
             self._reopen_flapping(self.now)
-
-    def _pass_hours(self, since: datetime) -> None:
-        """An unheld role turns DORMANT and VACANT as its park ends and its hours come and go."""
-        role, at = self.role, since
-        while (at := role.next_turn(at)) <= self.now and at < NEVER:
-            if role.hours and self.now - at > HOURS_REPLAYED:
-                at = self.now - HOURS_REPLAYED
-            if status_at(role, at) is not self.status:
-                parked = at in (role.config.dormant_until, role.team_parked_until)
-                kind = EventKind.PARKED if role.quiet_at(at) else EventKind.UNPARKED
-                hours = "active hours ended" if role.quiet_at(at) else "active hours began"
-                self.record(kind, detail="the park ran out" if parked else hours, at=at)
 
     def _reopen_flapping(self, at: datetime) -> None:
         for incident in self.role.incidents:

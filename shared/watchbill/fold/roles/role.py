@@ -11,8 +11,7 @@ from watchbill.fold.names import arguments, same
 from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.config import DEFAULT_CONFIG, Policy, RoleConfig
 from watchbill.fold.roles.ending import Ending, Failures, Stopping
-from watchbill.fold.roles.hours import Hours, parse_hours
-from watchbill.fold.times import HOUR, NEVER, after
+from watchbill.fold.times import HOUR, after
 
 
 class Status(StrEnum):
@@ -171,33 +170,6 @@ class Role(Record, frozen=True, kw_only=True):
             return False
         limit = self.defined.alert_after_failures
         return limit != "never" and self.failures.count >= limit
-
-    @property
-    def hours(self) -> Hours | None:
-        return parse_hours(self.config.active_hours) if self.config.active_hours else None
-
-    @property
-    def overdue_at(self) -> datetime:
-        return self.sla_after(self.unattended_since)
-
-    def sla_after(self, since: datetime) -> datetime:
-        """The SLA's clock runs only in the role's active hours."""
-        hours = self.hours
-        return hours.after(since, self.sla_seconds) if hours else after(since, self.sla_seconds)
-
-    def quiet_until(self, at: datetime) -> datetime:
-        """The first moment from `at` on when it is neither parked nor outside its hours."""
-        unparked = max(at, self.config.dormant_until or at, self.team_parked_until or at)
-        return hours.next_active(unparked) if (hours := self.hours) else unparked
-
-    def quiet_at(self, at: datetime) -> bool:
-        return self.quiet_until(at) > at
-
-    def next_turn(self, at: datetime) -> datetime:
-        """When it next becomes quiet, or stops being so."""
-        if (until := self.quiet_until(at)) > at:
-            return until
-        return hours.next_inactive(at) if (hours := self.hours) else NEVER
 
     def incident(self, kind: AlertKind) -> Incident | None:
         return next((each for each in self.incidents if each.kind is kind), None)

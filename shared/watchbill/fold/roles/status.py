@@ -14,6 +14,7 @@ from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import KEYS, Policy
 from watchbill.fold.roles.ending import Cause, Ending
 from watchbill.fold.roles.role import LeaseRecord, Reason, Role, Status
+from watchbill.fold.roles.wanted import overdue_at, wanted
 
 
 class LeaseStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -96,7 +97,7 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
 
 def is_overdue(change: RoleChange) -> bool:
     role = change.role
-    return bool(role.defined) and change.status is Status.VACANT and change.now > role.overdue_at
+    return bool(role.defined) and change.status is Status.VACANT and change.now > overdue_at(role)
 
 
 def marked_today(change: RoleChange) -> bool:
@@ -125,7 +126,7 @@ def describe(change: RoleChange) -> RoleStatus:
         for each in role.stopping
         if each.awaited
     )
-    quiet_until = role.quiet_until(change.now)
+    quiet_until = wanted(role, change.now).starts_at
     short = role.short_since and troubled_since(role, AlertKind.UNDERSTAFFED, change.now)
     described = RoleStatus(
         team=role.team,
@@ -138,7 +139,7 @@ def describe(change: RoleChange) -> RoleStatus:
         fresh_holders=tuple(lease.agent for lease in leases if lease.fresh),
         leases=tuple(_describe_lease(role, lease) for lease in leases),
         unattended_since=role.unattended_since if role.exists else None,
-        overdue_at=role.overdue_at if role.defined else None,
+        overdue_at=overdue_at(role) if role.defined else None,
         overdue=is_overdue(change),
         escalation_due=escalation_due(change),
         document_format=role.defined.format if role.defined else None,
