@@ -9,13 +9,15 @@ TOOL_ministack := ministack==1.5.33 aws-sam-translator==1.115.0
 TOOL_cfn-lint := cfn-lint==1.64.0
 TOOL_zizmor := zizmor==1.34.0
 TOOL_check-jsonschema := check-jsonschema==0.40.0
-# The release that tests/upgrade runs beside this one.
-RELEASED_COMMIT := e71c655260b640788ec985b1648ffcbce7405195
+# Tests run the last release beside this one, and have each release write a store in its own format.
+COMMIT_0.1.0 := e71c655260b640788ec985b1648ffcbce7405195
+COMMIT_0.2.0 := a3da4196027a76672d060706bb352d2c6c3267e8
 
 BIN := .venv/bin
 TOOLS := .tools/bin
 UV := $(TOOLS)/uv
 LAMBDA_PYTHON := $(TOOLS)/python3.13
+RELEASES := $(TOOLS)/watchbill-0.1.0 $(TOOLS)/watchbill-0.2.0
 
 export UV_PROJECT_ENVIRONMENT := .venv
 export SAM_CLI_TELEMETRY := 0
@@ -59,7 +61,7 @@ format: dev  ## Format the code, apply ruff's safe fixes and update functions/*/
 bench: browser build $(TOOLS)/ministack  ## Run the benchmarks
 	$(BIN)/python -m tests.bench $(ARGS)
 
-soak: dev $(TOOLS)/watchbill-0.1.0  ## Run the long simulation
+soak: dev $(RELEASES)  ## Run the long simulation
 	$(BIN)/python -m tests.simulation $(ARGS)
 
 build: $(TOOLS)/sam  ## Run `sam build`
@@ -75,7 +77,7 @@ deploy: install build  ## Deploy to AWS; see docs/deploy.md
 smoke: install  ## Try the deployed stack with a scratch team
 	@$(BIN)/python -m infra.smoke "$(STACK)"
 
-tools: dev browser proxy $(addprefix $(TOOLS)/,sam ministack cfn-lint zizmor check-jsonschema watchbill-0.1.0)  ## Install all that the tests use
+tools: dev browser proxy $(RELEASES) $(addprefix $(TOOLS)/,sam ministack cfn-lint zizmor check-jsonschema)  ## Install all that the tests use
 
 dev: $(UV)
 	@$(UV) sync --quiet --frozen --inexact --all-extras
@@ -96,14 +98,14 @@ $(UV): Makefile
 $(LAMBDA_PYTHON): | $(UV)
 	@python=$$(sh infra/find-python.sh 3.13 $(UV) .tools/python) && ln -sf "$$python" $@
 
-$(TOOLS)/watchbill-0.1.0: | $(UV)
-	@echo "Installing Watchbill 0.1.0"
-	@mkdir -p .tools/watchbill-0.1.0
-	@git archive --output .tools/watchbill-0.1.0.tar $(RELEASED_COMMIT) || \
+$(RELEASES): $(TOOLS)/watchbill-%: | $(UV)
+	@echo "Installing Watchbill $*"
+	@mkdir -p .tools/watchbill-$*
+	@git archive --output .tools/watchbill-$*.tar $(COMMIT_$*) || \
 		{ echo "This clone lacks that release: run git fetch --unshallow"; exit 1; }
-	@tar -xf .tools/watchbill-0.1.0.tar -C .tools/watchbill-0.1.0 && rm .tools/watchbill-0.1.0.tar
-	@$(MAKE) --no-print-directory -C .tools/watchbill-0.1.0 install
-	@ln -sf ../watchbill-0.1.0/.venv/bin/watchbill $@
+	@tar -xf .tools/watchbill-$*.tar -C .tools/watchbill-$* && rm .tools/watchbill-$*.tar
+	@$(MAKE) --no-print-directory -C .tools/watchbill-$* install
+	@ln -sf ../watchbill-$*/.venv/bin/watchbill $@
 
 # Each tool has its own environment, since their botocore pins differ. ministack runs the functions
 # on its own interpreter, which must therefore be Lambda's version.

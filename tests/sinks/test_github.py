@@ -105,7 +105,7 @@ def test_a_slip_is_named(world, github, wrong, named):
     assert named in ran.err
 
 
-def test_the_check_of_0_1_0_passes_a_team_with_github_and_apprise_sinks(
+def test_the_last_releases_check_passes_a_team_with_github_and_apprise_sinks(
     served, github, monkeypatch
 ):
     monkeypatch.setenv("WATCHBILL_HOME", str(served.home))

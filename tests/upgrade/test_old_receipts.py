@@ -1,11 +1,13 @@
-"""A request that 0.1.0 carried out is not carried out again if it is retried after an upgrade."""
+"""A request that a release carried out is not carried out again if retried after an upgrade."""
 
 import json
+from functools import partial
 
 import httpx
+import pytest
 
 from tests.support.serving import serving
-from tests.upgrade.conftest import OLD
+from tests.upgrade.conftest import RELEASES, command_of, run_release
 from watchbill.store.sqlite import SqliteStore
 
 DOCUMENT = "---\ntype: Role\n---\n"
@@ -40,8 +42,9 @@ def receipts(home):
     return found
 
 
-def test_each_retry_finds_the_receipt_of_its_request(tmp_path, old):
-    home = tmp_path / "home"
+@pytest.mark.parametrize("release", RELEASES.values(), ids=lambda release: release.name)
+def test_each_retry_finds_the_receipt_of_its_request(tmp_path, release):
+    home, old = tmp_path / "home", partial(run_release, release)
     printed = old("keys", "create", "acme", "--scope", "admin", WATCHBILL_HOME=home)
     key = next(word for word in printed.split() if word.startswith("wb_"))
     for agent in ("ann", "bob", "cy"):
@@ -61,7 +64,7 @@ def test_each_retry_finds_the_receipt_of_its_request(tmp_path, old):
     ]
     name = json.loads(old(*sent, WATCHBILL_HOME=home).splitlines()[0])["name"]
     requests = [*REQUESTS, ("inbox/archive", {"member": "eve", "name": name})]
-    with serving(home, command=[OLD]) as served:
+    with serving(home, command=[command_of(release)]) as served:
         send_all(served, key, requests)
     before = receipts(home)
     with serving(home) as served:

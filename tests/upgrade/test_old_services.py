@@ -1,33 +1,40 @@
-"""Today's command writes nothing that a running 0.1.0 could not read."""
+"""Today's command writes nothing that a running release of the last format could not read."""
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
 from tests.support.ministack import ROOT
 from tests.support.serving import serving
 from tests.support.world import run_command
-from tests.upgrade.conftest import OLD
+from tests.upgrade.conftest import RELEASES, command_of, run_release
 from watchbill.fold.alerts.heartbeat import Source, SweepHeartbeat
 from watchbill.operations.catalog import BEAT, CLAIM, SWEEP
 from watchbill.repository.layout import heartbeat_key, role_key
 from watchbill.repository.records import encode
 from watchbill.service.deployment import Deployment
 from watchbill.store import dynamodb
-from watchbill.store.protocol import Put
+from watchbill.store.protocol import FORMAT, Put
 from watchbill.store.sqlite import SqliteStore
 
+EARLIER = RELEASES[FORMAT - 1]
 CLAIMING = "roles claim acme job --agent ann"
 WRITES = (CLAIMING, "presence beat acme --agent ann", "escalate --source github")
+
+
+@pytest.fixture
+def old():
+    return partial(run_release, EARLIER)
 
 
 def test_the_command_refuses_beside_an_old_serve_until_that_stops(old, tmp_path, monkeypatch):
     home = tmp_path / "shared"
     monkeypatch.setenv("WATCHBILL_HOME", str(home))
     old("roles", "define", "acme", "job")
-    with serving(home, command=[OLD]):
+    with serving(home, command=[command_of(EARLIER)]):
         ran = run_command(CLAIMING)
         assert ran.code == 1 and "upgrade or stop that `serve`" in ran.err
         assert "VACANT" in old("roles", "status", "acme", "job")
@@ -72,7 +79,7 @@ def test_a_stack_that_has_stopped_is_not_waited_for(table, monkeypatch):
     at = datetime.now(UTC) - timedelta(minutes=4)
     last = SweepHeartbeat(source=Source.SCHEDULE, at=at, every_seconds=60, alert_topic="")
     with monkeypatch.context() as earlier:
-        earlier.setattr(dynamodb, "FORMAT", 1)
+        earlier.setattr(dynamodb, "FORMAT", FORMAT - 1)
         table.commit([Put(heartbeat_key(Source.SCHEDULE), encode(last), None)])
     assert run_command(CLAIMING).code == 0
 

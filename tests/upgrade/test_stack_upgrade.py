@@ -1,4 +1,4 @@
-"""A stack of 0.1.0, with a team at work on it, is upgraded to this release."""
+"""A stack of 0.2.0, with a team at work on it, is upgraded to this release."""
 
 import json
 import shutil
@@ -12,11 +12,12 @@ from tests.support.serving import eventually
 from tests.support.stack import ALERT_EMAIL, NAME, REGION, WATCHBILL, Stack, run, user_env
 from tests.support.url_proxy import function_url_proxy
 from tests.upgrade.conftest import OLD, RELEASE
+from watchbill.store.protocol import FORMAT
 
 
 @pytest.fixture
 def old_stack(tmp_path):
-    """0.1.0 is deployed, and this release is built in `clone`."""
+    """0.2.0 is deployed, and this release is built in `clone`."""
     with (
         running_ministack(enforce_iam=True) as endpoint,
         function_url_proxy(endpoint, REGION, tmp_path) as proxy_env,
@@ -25,8 +26,8 @@ def old_stack(tmp_path):
         stack = Stack(endpoint, proxy_env, tmp_path)
         env = user_env() | stack.aws_env
         building = pool.submit(run, tool("sam"), "build", env=env, cwd=stack.clone, check=True)
-        release = shutil.copytree(RELEASE, tmp_path / "0.1.0", ignore=shutil.ignore_patterns(".*"))
-        run(tool("python3.13"), "infra/build.py", tool("uv"), env=env, cwd=release, check=True)
+        release = shutil.copytree(RELEASE, tmp_path / "0.2.0", ignore=shutil.ignore_patterns(".*"))
+        run(tool("sam"), "build", env=env, cwd=release, check=True)
         deploy(stack, release, f"AlertEmail={ALERT_EMAIL}")
         stack.read_outputs()
         building.result()
@@ -72,7 +73,7 @@ def test_a_hold_carries_on_and_nothing_is_lost(old_stack, receiver, tmp_path):
         try:
             eventually(started.exists)
             token, before, url = holder()["token"], stored(), stack.url
-            assert {item["format"]["N"] for item in before.values()} == {"1"}
+            assert {item["format"]["N"] for item in before.values()} == {"2"}
 
             deploy(stack, stack.clone)
             stack.read_outputs()
@@ -81,7 +82,9 @@ def test_a_hold_carries_on_and_nothing_is_lost(old_stack, receiver, tmp_path):
 
             # The old hold's next renewal is stored by the new code.
             job = ("role#acme", "job")
-            eventually(lambda: stored()[job]["format"]["N"] == "2")
+            deployed = stored()[job]
+            eventually(lambda: stored()[job] != deployed)
+            assert stored()[job]["format"]["N"] == str(FORMAT)
             assert holder()["token"] == token
 
             stack.scheduled_sweep()

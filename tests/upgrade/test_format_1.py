@@ -2,12 +2,13 @@
 
 import subprocess
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
 from tests.support.world import World
 from tests.transfer.folders import page, write
-from tests.upgrade.conftest import RELEASE
+from tests.upgrade.conftest import RELEASES, run_release
 from watchbill.documents.role_document import idle_keys
 from watchbill.operations.catalog import REPAIR
 from watchbill.repository.layout import role_key
@@ -39,6 +40,11 @@ Service(context).call(SWEEP, SWEEP.request())
 
 def opened(home):
     return World(SqliteStore(home / "watchbill.db"), home, datetime.now(UTC))
+
+
+@pytest.fixture
+def old():
+    return partial(run_release, RELEASES[1])
 
 
 @pytest.fixture
@@ -123,7 +129,7 @@ def test_a_contest_that_was_alerted_waits_out_a_park_and_recovers_under_the_same
     old("sinks", "add", "down", "--kind", "slack", "--url", "http://127.0.0.1:9/hook")
     old("roles", "claim", "acme", "job", "--agent", "ann")
     old("roles", "claim", "acme", "job", "--agent", "bob", code=4)
-    subprocess.run([RELEASE / ".venv/bin/python", "-c", SWEEP_LATER, home], check=True)
+    subprocess.run([RELEASES[1] / ".venv/bin/python", "-c", SWEEP_LATER, home], check=True)
     world, sent = opened(home), []
     world.alter(send=lambda sink, alerts: sent.extend(alerts))
     world.wait("20m")
@@ -141,7 +147,7 @@ def test_the_schedule_tells_the_end_of_an_old_contest_on_time(old, home):
     old("sinks", "add", "down", "--kind", "slack", "--url", "http://127.0.0.1:9/hook")
     old("roles", "claim", "acme", "job", "--agent", "ann")
     old("roles", "claim", "acme", "job", "--agent", "bob", "--ttl", "30m", code=4)
-    subprocess.run([RELEASE / ".venv/bin/python", "-c", SWEEP_LATER, home], check=True)
+    subprocess.run([RELEASES[1] / ".venv/bin/python", "-c", SWEEP_LATER, home], check=True)
     world, sent = opened(home), []
     world.alter(send=lambda sink, alerts: sent.extend(alerts))
     world.wait("20m")
