@@ -65,9 +65,9 @@ Globals:
 # Function URLs take `AuthType: NONE` because callers bring a Watchbill key, not AWS credentials.
 # It must stay a literal: for a !Ref, SAM makes no invoke permissions.
 #
-# Policies name the partitions of watchbill/repository/layout.py. None may write `key` or `sink`, so
-# a fault in a function can neither make a key nor redirect alerts. One transaction puts a role and
-# deletes a holding, so both actions are allowed on all the partitions that it names.
+# The table in watchbill/repository/layout.py says which functions may write each partition, and a
+# test compares these policies with it. None may write `key` or `sink`. One transaction puts a role
+# and deletes a holding, so both actions are allowed on all the partitions that it names.
 Resources:
   Table:
     Type: AWS::DynamoDB::Table

@@ -7,10 +7,10 @@ import pytest
 
 from tests.api.test_doors import ALSO_NEEDED, CALLS, SAMPLES
 from tests.support.http import Door
+from tests.support.stores import TEAM_RECORDS
 from watchbill.fold.access import Scope
 from watchbill.fold.alerts.outbox import Refusal
 from watchbill.operations.catalog import HANDOFF, INBOX, SEND
-from watchbill.repository.layout import Partition
 from watchbill.repository.records import scan
 from watchbill.repository.role_filter import RoleFilter
 from watchbill.service.keys import create_key
@@ -38,7 +38,7 @@ def limited(world):
 
 
 def stored(world):
-    items = (item for each in Partition for item in scan(world.store, each.of("acme")))
+    items = (item for each in TEAM_RECORDS for item in scan(world.store, each.of("acme")))
     return [item for item in items if HIDDEN in item.key.sort]
 
 

@@ -13,7 +13,7 @@ import pytest
 from tests.support.http import Door
 from tests.support.world import World
 from watchbill.repository.holdings import load_index_state
-from watchbill.repository.layout import KEYS, SINKS, SWEEPS, Partition, presence_key, role_key
+from watchbill.repository.layout import Partition, presence_key, role_key
 from watchbill.sinks.secret import stored_address
 from watchbill.store.protocol import FORMAT
 from watchbill.store.sqlite import SqliteStore
@@ -98,7 +98,7 @@ def test_the_latest_recording_has_every_kind_of_record():
     lines = Path(__file__).with_name(str(FORMAT)).joinpath("dynamodb/items.jsonl").read_text()
     kinds = {json.loads(line)["pk"]["S"].partition("#")[0] for line in lines.splitlines()}
     # Holdings are worked out from the roles, and tests/service/test_holdings.py has their layout.
-    assert kinds == {KEYS, SINKS, SWEEPS, "audit", *Partition} - {Partition.HOLDING}
+    assert kinds == set(Partition) - {Partition.HOLDING}
 
 
 def test_keys_sessions_and_tokens_carry_on(world):

@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 
 from tests.support.faults import RESENT, Died, on_both_stores
+from tests.support.stores import TEAM_RECORDS
 from tests.support.world import World
 from watchbill.fold.errors import Unreachable
 from watchbill.operations import catalog
@@ -52,7 +53,7 @@ def busy(world):
 
 
 def stored(world, name):
-    partitions = (each.of("acme") for each in Partition if each is not Partition.RECEIPT)
+    partitions = (each.of("acme") for each in TEAM_RECORDS if each is not Partition.RECEIPT)
     records = {item.key: item.body for each in partitions for item in scan(world.store, each)}
     if name in RENEWALS:
         for role in world.call(catalog.ROLES):

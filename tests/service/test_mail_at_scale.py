@@ -4,12 +4,12 @@ import math
 
 import pytest
 
+from tests.support.stores import TEAM_RECORDS
 from tests.support.tally import Tally
 from tests.support.world import World
 from watchbill.fold.errors import Unreachable
 from watchbill.fold.inbox import Message
 from watchbill.operations.catalog import ARCHIVE, BEAT, CLAIM, DOWNLOAD, INBOX, READ, SEND
-from watchbill.repository.layout import Partition
 from watchbill.repository.mailboxes import new_message
 from watchbill.repository.records import scan
 from watchbill.store.protocol import Delete
@@ -23,7 +23,7 @@ def world(request, tmp_path):
 
 
 def stored_bytes(world, team="acme"):
-    return sum(len(item.body) for kind in Partition for item in scan(world.store, kind.of(team)))
+    return sum(len(item.body) for kind in TEAM_RECORDS for item in scan(world.store, kind.of(team)))
 
 
 def broadcast(world, body=LONG, **fields):
@@ -46,7 +46,7 @@ def test_a_long_broadcast_is_stored_once_and_reads_whole_everywhere(world, tmp_p
 
     world.ok(["export", "acme", tmp_path / "out"])
     assert LONG in (tmp_path / "out/team/acme/member/a2/inbox" / name).read_text()
-    for kind in Partition:
+    for kind in TEAM_RECORDS:
         for item in list(scan(world.store, kind.of("acme"))):
             world.store.commit([Delete(item.key, None)])
     for _ in range(2):

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.stores import TEAM_RECORDS
 from tests.support.world import World
 from watchbill.fold.access import Scope
 from watchbill.fold.errors import BadInput, NotGranted, Unreachable
 from watchbill.operations import catalog
 from watchbill.repository import walks
-from watchbill.repository.layout import Partition, role_key
+from watchbill.repository.layout import role_key
 from watchbill.repository.records import scan
 from watchbill.service.keys import create_key
 from watchbill.store.protocol import Put
@@ -27,7 +28,7 @@ def world(request, tmp_path, monkeypatch):
 
 
 def stored(world, team="acme"):
-    found = {kind: list(scan(world.store, kind.of(team))) for kind in Partition}
+    found = {kind: list(scan(world.store, kind.of(team))) for kind in TEAM_RECORDS}
     return {kind: items for kind, items in found.items() if items and kind != "receipt"}
 
 

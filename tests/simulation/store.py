@@ -8,7 +8,6 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from watchbill.store.fields import overlay
 from watchbill.store.protocol import (
     ABSENT,
     COMMIT_WRITES,
@@ -22,6 +21,7 @@ from watchbill.store.protocol import (
     Key,
     Put,
     Store,
+    overlay,
 )
 
 LAST_CHARACTER = chr(sys.maxunicode)

@@ -6,14 +6,7 @@ import pytest
 from botocore.loaders import Loader
 
 from watchbill.fold.errors import Unreachable
-from watchbill.store.aws import _ModelReader, aws_client
-
-
-@pytest.mark.parametrize("name", ["endpoints", "dynamodb/2012-08-10/service-2"])
-def test_a_model_reads_as_botocore_reads_it_and_in_its_order(name):
-    ours, theirs = Loader(file_loader=_ModelReader()).load_data(name), Loader().load_data(name)
-    same = json.dumps(ours) == json.dumps(theirs)
-    assert same
+from watchbill.store.aws import aws_client
 
 
 def test_a_model_on_aws_data_path_comes_before_botocores_own(tmp_path, monkeypatch):

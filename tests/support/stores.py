@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from watchbill.repository.layout import Owner, Partition
 from watchbill.store.dynamodb import (
     DynamoStore,
 )
@@ -69,6 +70,12 @@ class Watched:
 
         return call
 
+    def unfiltered(self):
+        return self
+
+
+# The partitions of one team, apart from its audit log.
+TEAM_RECORDS = [row for row in Partition if row.owner is not Owner.SERVICE and row != "audit"]
 
 TABLE_SCHEMA = {
     "BillingMode": "PAY_PER_REQUEST",

@@ -1,17 +1,13 @@
-"""The audit log. An entry is one more write in the commit of the change that it describes.
-
-The log is no `Partition` of its team, so it is not exported and outlives the team's deletion.
-"""
+"""The audit log. An entry is one more write in the commit of the change that it describes."""
 
 from collections.abc import Mapping
 from datetime import datetime
 
 from watchbill.fold.audit import Actor, AuditEntry, Via, differences
-from watchbill.fold.names import identity
 from watchbill.fold.roles.audited import attribute, audited_values
 from watchbill.fold.roles.role import Role
 from watchbill.repository.context import Context
-from watchbill.repository.layout import SEPARATOR
+from watchbill.repository.layout import SEPARATOR, Partition
 from watchbill.repository.records import encode
 from watchbill.repository.roles import OpenRole
 from watchbill.store.protocol import Key, Put
@@ -21,7 +17,7 @@ Values = Mapping[str, object]
 
 def audit_partition(team: str | None) -> str:
     """Changes that concern every team are under the empty name, which no team has."""
-    return f"audit#{identity(team or '')}"
+    return Partition.AUDIT.of(team or "")
 
 
 def audit_position(at: datetime) -> str:

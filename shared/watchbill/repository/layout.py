@@ -1,54 +1,141 @@
 """Where each record lives. This is part of the stored format.
 
-A partition's prefix is what IAM policies grant, so each kind of record has its own.
+To add a kind of record, add a row to `Partition` and build its keys with the row's `key`. A test
+then names each policy in template.yaml that must let a function write it.
 """
 
+from collections.abc import Iterable
 from datetime import date
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from functools import lru_cache
+from typing import Self
 
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.names import identity
+from watchbill.operations.base import Function
 from watchbill.store.protocol import Key
 
 # No name holds a control character, so no prefix can match a longer name.
 SEPARATOR = "\x1f"
 
-KEYS, SINKS, SWEEPS = "key", "sink", "sweep"
+
+class Owner(Enum):
+    """Whose records a partition holds. A key with role patterns sees only those of its roles."""
+
+    # There is one partition for all teams. With any other owner, each team has its own.
+    SERVICE = auto()
+    TEAM = auto()
+    # The sort key starts with the role. Deleting a team spares a role that has been made again.
+    ROLE = auto()
+    # The sort key starts with a member, which is an agent or the address of a role.
+    MAILBOX = auto()
+    # The sort key starts with an agent and ends with a role.
+    HOLDER = auto()
+
+
+class Use(Enum):
+    """What exporting, listing and deleting a team do with a partition."""
+
+    # It is exported and deleted, and the team exists for as long as it has such a record.
+    CONTENT = auto()
+    # It is exported and deleted.
+    DETAIL = auto()
+    # It is deleted, and is not exported.
+    INTERNAL = auto()
+    # It is not exported, and a deletion leaves it to expire, to be delivered or to stay.
+    KEPT = auto()
+
+
+_ADMIN = (Function.ADMIN,)
+_BEAT = (Function.BEAT, *_ADMIN)
+_SWEEP = (Function.SWEEP, *_ADMIN)
+_REQUESTS = (Function.CLAIM, Function.RELEASE, *_BEAT)
+# Any of these may change a role, and so write all that is committed with it.
+_ROLE_WRITERS = (Function.SWEEP, *_REQUESTS)
+
+
+class Partition(StrEnum):
+    """A row has a key prefix, an owner, a use, the functions that may write it, and how to prune.
+
+    Exporting, deleting and pruning take the rows in this order.
+    """
+
+    ROLE = "role", Owner.ROLE, Use.CONTENT, _ROLE_WRITERS
+    # For each agent, the roles in which it has a lease.
+    HOLDING = "holding", Owner.HOLDER, Use.INTERNAL, _ROLE_WRITERS
+    DOCUMENT = "doc", Owner.ROLE, Use.DETAIL, _ADMIN
+    HISTORY = "history", Owner.ROLE, Use.CONTENT, _ROLE_WRITERS, "service.pruning:history"
+    MARKER = "marker", Owner.ROLE, Use.DETAIL, _SWEEP, "service.pruning:markers"
+    PRESENCE = "presence", Owner.TEAM, Use.CONTENT, _BEAT, "service.pruning:agents"
+    # A message moves from the inbox to the archive, and names its text. So in the order of these
+    # three rows, pruning meets every message before it decides which texts are unused.
+    INBOX = "inbox", Owner.MAILBOX, Use.CONTENT, _ROLE_WRITERS, "service.pruning:inbox"
+    ARCHIVE = "archive", Owner.MAILBOX, Use.CONTENT, _BEAT, "service.pruning:archive"
+    # The long texts that copies of a message share.
+    BODY = "body", Owner.TEAM, Use.INTERNAL, _BEAT, "service.pruning:bodies"
+    TASK = "task", Owner.TEAM, Use.CONTENT, _BEAT
+    # What belongs to the whole team, such as its park.
+    TEAM = "team", Owner.TEAM, Use.INTERNAL, _ADMIN
+    # What imports have brought in, so that a second run brings back nothing removed since.
+    IMPORTED = "imported", Owner.TEAM, Use.INTERNAL, _ADMIN
+    OUTBOX = "outbox", Owner.ROLE, Use.KEPT, _SWEEP
+    # A copy of each role's open incidents, for when its own record cannot be read.
+    INCIDENT = "incident", Owner.ROLE, Use.KEPT, _SWEEP
+    # The replies to requests that had an idempotency key.
+    RECEIPT = "receipt", Owner.TEAM, Use.KEPT, _REQUESTS
+    AUDIT = "audit", Owner.TEAM, Use.KEPT, _ADMIN
+    # No function writes these two, so a fault in one can neither make a key nor redirect alerts.
+    KEY = "key", Owner.SERVICE, Use.KEPT, ()
+    SINK = "sink", Owner.SERVICE, Use.KEPT, ()
+    # The sweeps' heartbeats and counters, and each sink's pace.
+    SWEEP = "sweep", Owner.SERVICE, Use.KEPT, (Function.SWEEP,)
+
+    _value_: str
+    owner: Owner
+    use: Use
+    writers: frozenset[Function]
+    # The function that prunes one page of it, if `prune` has work there.
+    pruner: str | None
+
+    def __new__(
+        cls,
+        prefix: str,
+        owner: Owner,
+        use: Use,
+        writers: Iterable[Function],
+        pruner: str | None = None,
+    ) -> Self:
+        row = str.__new__(cls, prefix)
+        row._value_, row.owner, row.use = prefix, owner, use
+        row.writers, row.pruner = frozenset(writers), pruner
+        return row
+
+    def of(self, team: str) -> str:
+        """The name of the partition that holds the team's records of this kind."""
+        return str(self) if self.owner is Owner.SERVICE else f"{self}#{identity(team)}"
+
+    def key(self, team: str, *sort_parts: str) -> Key:
+        """Pass a role or member as its `identity`, so that every spelling finds one record."""
+        return Key(self.of(team), SEPARATOR.join(sort_parts))
+
+
+_BY_PREFIX = {str(row): row for row in Partition}
+CONTENT = tuple(row for row in Partition if row.use is Use.CONTENT)
+EXPORTED = tuple(row for row in Partition if row.use in (Use.CONTENT, Use.DETAIL))
+DELETED = tuple(row for row in Partition if row.use is not Use.KEPT)
+
+KEYS, SINKS, SWEEPS = str(Partition.KEY), str(Partition.SINK), str(Partition.SWEEP)
 ROLE_QUEUE, OUTBOX_QUEUE = "role", "outbox"
-# No sweep reads this queue. It is how `sinks remove` finds the outboxes that parks hold.
-HELD_QUEUE = "outbox-held"
+# No sweep reads this queue. It is how `sinks remove` finds the outboxes that parks suppress.
+SUPPRESSED_QUEUE = "outbox-held"
 BODY_USES = "use" + SEPARATOR
 CLEAN_SWEEPS = Key(SWEEPS, "clean")
 REINDEXED = Key(SWEEPS, "reindexed")
 
 
-class Partition(StrEnum):
-    """The kinds of record that each team has."""
-
-    ROLE = "role"
-    # For each agent, the roles in which it has a lease.
-    HOLDING = "holding"
-    DOCUMENT = "doc"
-    HISTORY = "history"
-    MARKER = "marker"
-    INBOX = "inbox"
-    ARCHIVE = "archive"
-    # The long texts that copies of a message share.
-    BODY = "body"
-    PRESENCE = "presence"
-    TASK = "task"
-    OUTBOX = "outbox"
-    # What belongs to the whole team, such as its park.
-    TEAM = "team"
-    # A copy of each role's incidents, for when its own record cannot be read.
-    INCIDENT = "incident"
-    RECEIPT = "receipt"
-    # What imports have brought in, so that a second run brings back nothing removed since.
-    IMPORTED = "imported"
-
-    def of(self, team: str) -> str:
-        return f"{self}#{identity(team)}"
+def row_of(partition: str) -> Partition | None:
+    """It is None for a partition that only a later release knows."""
+    return _BY_PREFIX.get(partition.partition("#")[0])
 
 
 def under(name: str) -> str:
@@ -71,67 +158,67 @@ def parts(key: Key) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def role_key(team: str, role: str) -> Key:
-    return Key(Partition.ROLE.of(team), identity(role))
+    return Partition.ROLE.key(team, identity(role))
 
 
 def holding_key(team: str, agent: str, role: str) -> Key:
-    return Key(Partition.HOLDING.of(team), under(agent) + identity(role))
+    return Partition.HOLDING.key(team, identity(agent), identity(role))
 
 
 def index_state_key(team: str) -> Key:
-    return Key(Partition.HOLDING.of(team), SEPARATOR)
+    return Partition.HOLDING.key(team, SEPARATOR)
 
 
 def team_park_key(team: str) -> Key:
-    return Key(Partition.TEAM.of(team), "park")
+    return Partition.TEAM.key(team, "park")
 
 
 def incident_key(team: str, role: str) -> Key:
-    return Key(Partition.INCIDENT.of(team), identity(role))
+    return Partition.INCIDENT.key(team, identity(role))
 
 
 def revision_key(team: str, role: str, number: int) -> Key:
-    return Key(Partition.DOCUMENT.of(team), f"{under(role)}{number:010}")
+    return Partition.DOCUMENT.key(team, identity(role), f"{number:010}")
 
 
 def history_key(team: str, role: str, last_number: int) -> Key:
-    return Key(Partition.HISTORY.of(team), f"{under(role)}{last_number:012}")
+    return Partition.HISTORY.key(team, identity(role), f"{last_number:012}")
 
 
 def marker_key(team: str, role: str, day: date) -> Key:
-    return Key(Partition.MARKER.of(team), under(role) + day.isoformat())
+    return Partition.MARKER.key(team, identity(role), day.isoformat())
 
 
 def message_key(partition: Partition, team: str, member: str, name: str) -> Key:
-    return Key(partition.of(team), under(member) + name)
+    return partition.key(team, identity(member), name)
 
 
 def body_key(team: str, body_id: str) -> Key:
-    return Key(Partition.BODY.of(team), under("text") + body_id)
+    return Partition.BODY.key(team, "text", body_id)
 
 
 def body_use_key(team: str, body_id: str) -> Key:
-    return Key(Partition.BODY.of(team), BODY_USES + body_id)
+    return Partition.BODY.key(team, BODY_USES + body_id)
 
 
 def presence_key(team: str, agent: str) -> Key:
-    return Key(Partition.PRESENCE.of(team), identity(agent))
+    return Partition.PRESENCE.key(team, identity(agent))
 
 
 def task_key(team: str, name: str) -> Key:
-    return Key(Partition.TASK.of(team), name)
+    return Partition.TASK.key(team, name)
 
 
 def imported_key(team: str, fingerprint: str) -> Key:
-    return Key(Partition.IMPORTED.of(team), fingerprint)
+    return Partition.IMPORTED.key(team, fingerprint)
 
 
 def outbox_key(team: str, role: str, sink: str) -> Key:
-    return Key(Partition.OUTBOX.of(team), under(role) + identity(sink))
+    return Partition.OUTBOX.key(team, identity(role), identity(sink))
 
 
 def receipt_key(team: str, fingerprint: str) -> Key:
-    return Key(Partition.RECEIPT.of(team), fingerprint)
+    return Partition.RECEIPT.key(team, fingerprint)
 
 
 def access_key(key_id: str) -> Key:

@@ -52,7 +52,8 @@ def outbox_write(outbox: Outbox, expect: str) -> Write:
     if outbox.empty:
         return Delete(key, expect)
     due = Due(
-        layout.OUTBOX_QUEUE if outbox.due else layout.HELD_QUEUE, epoch_ms(outbox.due or NEVER)
+        layout.OUTBOX_QUEUE if outbox.due else layout.SUPPRESSED_QUEUE,
+        epoch_ms(outbox.due or NEVER),
     )
     return Put(key, encode(outbox), expect, due)
 

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cache
 from itertools import chain
-from types import SimpleNamespace
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -23,6 +22,7 @@ from watchbill.store.protocol import (
     Item,
     Key,
     Store,
+    StoreWrapper,
     newer_format,
 )
 
@@ -54,12 +54,18 @@ def load(store: Store, key: Key, kind: type[Stored]) -> Stored | None:
     return decode(item, kind) if item else None
 
 
+class _CachedReads(StoreWrapper):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._get = cache(store.get)
+
+    def get(self, key: Key) -> Item | None:
+        return self._get(key)
+
+
 def reading_once(ctx: Context) -> Context:
     """For a request that only reads, and whose parts get the same items."""
-    store = SimpleNamespace(
-        get=cache(ctx.store.get), page=ctx.store.page, concurrency=ctx.store.concurrency
-    )
-    return replace(ctx, store=cast(Store, store))
+    return replace(ctx, store=_CachedReads(ctx.store))
 
 
 def version_of(item: Item | None) -> str:

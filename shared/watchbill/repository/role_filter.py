@@ -4,15 +4,11 @@ A list leaves out the records of other roles, and asking for one by name is refu
 since a handler reads a role or its mailbox before it writes there.
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from datetime import datetime
-
 from watchbill.fold import access
 from watchbill.fold.access import AccessKey
 from watchbill.fold.alerts.markers import VACANCY_TOPIC
 from watchbill.fold.inbox import HANDED_YOU, SENDER, Message, addressed_role
-from watchbill.repository.layout import SEPARATOR, Partition, parts
+from watchbill.repository.layout import SEPARATOR, Owner, parts, row_of
 from watchbill.repository.records import if_readable
 from watchbill.store.protocol import (
     PAGE_ITEMS,
@@ -21,31 +17,19 @@ from watchbill.store.protocol import (
     Item,
     Items,
     Key,
-    Listener,
     Store,
-    Write,
+    StoreWrapper,
 )
 
-# In these, a sort key starts with its role.
-_BY_ROLE = (
-    Partition.ROLE,
-    Partition.DOCUMENT,
-    Partition.HISTORY,
-    Partition.MARKER,
-    Partition.INCIDENT,
-    Partition.OUTBOX,
-)
-_MAIL = (Partition.INBOX, Partition.ARCHIVE)
 
-
-class RoleFilter(Store):
+class RoleFilter(StoreWrapper):
     def __init__(self, store: Store, key: AccessKey) -> None:
-        self._store, self._key = store, key
-        self.concurrency, self.local = store.concurrency, store.local
+        super().__init__(store)
+        self._key = key
 
     def get(self, key: Key) -> Item | None:
         access.require_role(self._key, _owner(key))
-        item = self._store.get(key)
+        item = self.inner.get(key)
         access.require_role(self._key, _subject(item) if item else None)
         return item
 
@@ -63,7 +47,7 @@ class RoleFilter(Store):
             access.require_role(self._key, _owner(Key(partition, prefix)))
         size = limit
         while True:
-            items, after = self._store.page(
+            items, after = self.inner.page(
                 partition, prefix, after=after, limit=size, backwards=backwards
             )
             seen = list(filter(self._sees, items))
@@ -75,55 +59,33 @@ class RoleFilter(Store):
 
     def due(self, queue: str, until: int, after: DueEntry | None = None) -> DuePage:
         access.require_every_role(self._key, "reading what is due")
-        return self._store.due(queue, until, after)
-
-    def commit(self, writes: Sequence[Write]) -> None:
-        self._store.commit(writes)
-
-    def merge(self, key: Key, fields: Mapping[str, bytes], first: Mapping[str, bytes]) -> Item:
-        return self._store.merge(key, fields, first)
+        return self.inner.due(queue, until, after)
 
     def partitions(self) -> list[str]:
         access.require_every_role(self._key, "listing the partitions")
-        return self._store.partitions()
-
-    def transaction(self) -> AbstractContextManager[object]:
-        return self._store.transaction()
-
-    def watch(self, listener: Listener) -> AbstractContextManager[object]:
-        return self._store.watch(listener)
-
-    def now(self) -> datetime:
-        return self._store.now()
-
-    def close(self) -> None:
-        self._store.close()
+        return self.inner.partitions()
 
     def _sees(self, item: Item) -> bool:
         return all(map(self._key.covers, filter(None, (_owner(item.key), _subject(item)))))
 
 
-def unfiltered(store: Store) -> Store:
-    """For a read that shows the caller nothing of another role."""
-    return store._store if isinstance(store, RoleFilter) else store
-
-
-def _kind(key: Key) -> str:
-    return key.partition.partition("#")[0]
-
-
 def _owner(key: Key) -> str | None:
     """The role whose record or mailbox this is."""
-    if _kind(key) in _MAIL:
-        return addressed_role(parts(key)[0])
-    if _kind(key) == Partition.HOLDING:
-        return parts(key)[-1] or None
-    return parts(key)[0] if _kind(key) in _BY_ROLE else None
+    row = row_of(key.partition)
+    match row.owner if row else None:
+        case Owner.ROLE:
+            return parts(key)[0]
+        case Owner.MAILBOX:
+            return addressed_role(parts(key)[0])
+        case Owner.HOLDER:
+            return parts(key)[-1] or None
+    return None
 
 
 def _subject(item: Item) -> str | None:
     """The role that a notice, with the topic `role-KIND-ROLE`, or a handoff's note is about."""
-    message = if_readable(item, Message) if _kind(item.key) in _MAIL else None
+    row = row_of(item.key.partition)
+    message = if_readable(item, Message) if row and row.owner is Owner.MAILBOX else None
     if message is None:
         return None
     # An agent that escalates by hand writes a vacancy's notice itself.

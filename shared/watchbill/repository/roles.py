@@ -32,7 +32,6 @@ from watchbill.repository.records import (
     retrying,
     version_of,
 )
-from watchbill.repository.role_filter import unfiltered
 from watchbill.store.protocol import FORMAT, PAGE_ITEMS, Due, Item, Put, Write
 
 SMALL_TEAM_ROLES = 32
@@ -214,7 +213,7 @@ def near_matches(ctx: Context, role: Role, *, quick: bool = False) -> Note | Non
 
 def _new_role(ctx: Context, team: str, name: str, now: datetime) -> OpenRole:
     """A team has no record of its own, so a new role takes the spelling from an older one."""
-    items, more = unfiltered(ctx.store).page(Partition.ROLE.of(team), limit=1)
+    items, more = ctx.store.unfiltered().page(Partition.ROLE.of(team), limit=1)
     sibling = if_readable(items[0], Role) if items else None
     role = unused(sibling.team if sibling else team, name, now)
     return OpenRole(None, RoleChange(role, now), first_of_team=not (items or more))

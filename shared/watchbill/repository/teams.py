@@ -5,18 +5,9 @@ from datetime import datetime
 
 from watchbill.fold.record import Record
 from watchbill.repository.context import Context
-from watchbill.repository.layout import Partition, team_park_key
+from watchbill.repository.layout import CONTENT, Partition, team_park_key
 from watchbill.repository.records import encode, load, newest
 from watchbill.store.protocol import Put
-
-# A team that has no role still exists while it has a record of one of these kinds.
-CONTENT = (
-    Partition.HISTORY,
-    Partition.PRESENCE,
-    Partition.INBOX,
-    Partition.ARCHIVE,
-    Partition.TASK,
-)
 
 
 class TeamPark(Record, frozen=True, kw_only=True):
@@ -25,9 +16,7 @@ class TeamPark(Record, frozen=True, kw_only=True):
     imported: bool = False
 
 
-def has_records(
-    ctx: Context, team: str, kinds: Iterable[Partition] = (Partition.ROLE, *CONTENT)
-) -> bool:
+def has_records(ctx: Context, team: str, kinds: Iterable[Partition] = CONTENT) -> bool:
     return any(newest(ctx.store, kind.of(team), "") for kind in kinds)
 
 

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from functools import partial
 from itertools import groupby
 
+from watchbill import lazy
 from watchbill.fold import retention
 from watchbill.fold.errors import NewerFormat, NotFound, Unreadable
 from watchbill.fold.presence import Presence
@@ -34,23 +35,21 @@ EVENTS_PER_ITEM = 100
 
 def prune(ctx: Context, request: PruneRequest) -> PruneReply:
     walk = Walk(ctx, request.team, position_at(request.cursor, epoch_ms(ctx.clock())))
-    job = _Pruning(walk, request)
+    job = Pruning(walk, request)
     if request.cursor is None:
         if not has_records(ctx, request.team):
             raise NotFound(f"team/{request.team} has no records; check the name")
         if not request.dry_run:
             before = {"before": stamp(job.before)}
             ctx.store.commit([audit_write(ctx, request.team, "prune", request.team, new=before)])
-    # A message moves from the inbox to the archive, so in this order none is missed.
-    mail = [job.inbox, job.archive, job.bodies]
-    cursor = walk.run([job.history, job.markers, *mail, job.agents])
+    cursor = walk.run([partial(lazy.load(each.pruner), job) for each in Partition if each.pruner])
     return PruneReply(
         team=request.team, before=job.before, dry_run=request.dry_run, cursor=cursor, **job.counts
     )
 
 
-class _Pruning:
-    """Each public method is a stage, and deals with one page."""
+class Pruning:
+    """One request's work. Each partition's `pruner` gets this, and deals with one page."""
 
     def __init__(self, walk: Walk, request: PruneRequest) -> None:
         self.walk, self.ctx, self.team, self.dry_run = walk, walk.ctx, walk.team, request.dry_run
@@ -59,105 +58,7 @@ class _Pruning:
         self.before = self.started - timedelta(seconds=min(request.older_than_seconds, seconds))
         self.counts: Counter[str] = Counter()
 
-    def history(self) -> None:
-        """Each role's oldest events go first, so what is left never has a gap."""
-        position = self.walk.position
-        partition = Partition.HISTORY.of(self.team)
-        items, after = self.ctx.store.page(
-            partition, after=position.after, limit=COMMIT_WRITES // 2
-        )
-        self.walk.spent += 1
-        if not items:
-            position.after = after
-        by_role = groupby(items, lambda item: parts(item.key)[0])
-        commits = [self._old_history(name, list(own)) for name, own in by_role]
-        self.walk.commit_each(list(filter(None, commits)))
-
-    def _old_history(self, name: str, own: list[Item]) -> list[Write]:
-        """The writes that remove it. The walk moves past it."""
-        position = self.walk.position
-        if position.keep_from is None or not (position.after or "").startswith(layout.under(name)):
-            position.keep_from = self._first_kept(name, own[0])
-        old = [item for item in own if int(parts(item.key)[-1]) < position.keep_from]
-        events = [event for _, each in self._readable(old, Events) for event in each.events]
-        self.counts["events"] += len(events)
-        self.walk.spent += len(old)
-        position.after = old[-1].key.sort if len(old) == len(own) else layout.past(name)
-        if self.dry_run:
-            return []
-        return [*self._origin(name, events), *(Delete(item.key, None) for item in old)]
-
-    def _first_kept(self, name: str, oldest: Item) -> int:
-        def counted(events: Iterator[Event]) -> Iterator[Event]:
-            for number, event in enumerate(events, 1):
-                self.walk.spent += number % EVENTS_PER_ITEM == 0
-                yield event
-
-        with suppress(Unreadable):
-            if decode(oldest, Events).events[-1].at >= self.before:
-                return 0
-        self.walk.spent += 1
-        item = self.ctx.store.get(layout.role_key(self.team, name))
-        for _, role in self._readable([item] if item else [], Role):
-            return retention.first_kept_event(
-                counted(newest_first(self.ctx, role, [])), self.before
-            )
-        return 0
-
-    def _origin(self, name: str, events: list[Event]) -> list[Write]:
-        """A later import may replace a document only if it can tell that an import made it."""
-        if not any(event.kind is EventKind.IMPORTED for event in events):
-            return []
-        role = load(self.ctx.store, layout.role_key(self.team, name), Role)
-        number = role.revision if role else 0
-        with suppress(Unreadable):
-            revision = load(self.ctx.store, layout.revision_key(self.team, name, number), Revision)
-            if made := tuple(each for each in events if revision and each.at == revision.at):
-                origin = encode(Events(role=name, events=made))
-                return [Put(origin_key(self.team, name, number), origin, None)]
-        return []
-
-    def markers(self) -> None:
-        days = ((date.fromisoformat(parts(i.key)[-1]), i) for i in self.walk.page(Partition.MARKER))
-        old = [item for day, item in days if retention.marker_is_old(day, self.before)]
-        self._remove("markers", old)
-
-    def inbox(self) -> None:
-        self._keep(
-            [each for _, each in self._readable(self.walk.page(Partition.INBOX), StoredMessage)]
-        )
-
-    def archive(self) -> None:
-        found = self._readable(self.walk.page(Partition.ARCHIVE), StoredMessage)
-        self._keep([message for _, message in found if message.at >= self.before])
-        old = [item for item, message in found if message.at < self.before]
-        self._remove("messages", old, partial(self._stay_dealt_with, {}))
-
-    def _stay_dealt_with(self, texts: dict[str, str], item: Item) -> list[Write]:
-        """An older export may have the message in the inbox, and must not deliver it again."""
-        with suppress(Unreadable):
-            message = message_of(self.ctx, item, texts)
-            return [put_import_receipt(message_receipt_key(self.team, Partition.INBOX, message))]
-        return []
-
-    def _keep(self, messages: list[StoredMessage]) -> None:
-        if (ids := list({each.body_id for each in messages if each.body_id})) and not self.dry_run:
-            write_each(self.ctx, partial(renew_body, self.ctx, self.team), ids)
-
-    def bodies(self) -> None:
-        uses = self._readable(self.walk.page(Partition.BODY, layout.BODY_USES), BodyUse)
-        unused = [item for item, use in uses if use.at < self.started - UNUSED_AFTER]
-        self._remove(
-            None, unused, lambda use: [Delete(layout.body_key(self.team, parts(use.key)[-1]), None)]
-        )
-
-    def agents(self) -> None:
-        roster = self._readable(self.walk.page(Partition.PRESENCE), Presence)
-        now = self.started
-        gone = [item for item, each in roster if retention.is_long_gone(each, self.before, now)]
-        self._remove("agents", gone)
-
-    def _readable(self, items: list[Item], kind: type[Stored]) -> list[tuple[Item, Stored]]:
+    def readable(self, items: list[Item], kind: type[Stored]) -> list[tuple[Item, Stored]]:
         found = []
         for item in items:
             try:
@@ -168,13 +69,13 @@ class _Pruning:
                 self.counts["unreadable"] += 1
         return found
 
-    def _remove(
+    def remove(
         self,
         counted_as: str | None,
         items: list[Item],
         along_with: Callable[[Item], list[Write]] = lambda _: [],
     ) -> None:
-        def remove(item: Item) -> bool:
+        def remove_one(item: Item) -> bool:
             try:
                 self.ctx.store.commit([Delete(item.key, item.version), *along_with(item)])
             except Conflict:
@@ -183,7 +84,114 @@ class _Pruning:
             return True
 
         removed = (
-            len(items) if self.dry_run or not items else sum(write_each(self.ctx, remove, items))
+            len(items)
+            if self.dry_run or not items
+            else sum(write_each(self.ctx, remove_one, items))
         )
         if counted_as:
             self.counts[counted_as] += removed
+
+
+def history(job: Pruning) -> None:
+    """Each role's oldest events go first, so what is left never has a gap."""
+    position = job.walk.position
+    partition = Partition.HISTORY.of(job.team)
+    items, after = job.ctx.store.page(partition, after=position.after, limit=COMMIT_WRITES // 2)
+    job.walk.spent += 1
+    if not items:
+        position.after = after
+    by_role = groupby(items, lambda item: parts(item.key)[0])
+    commits = [_old_history(job, name, list(own)) for name, own in by_role]
+    job.walk.commit_each(list(filter(None, commits)))
+
+
+def _old_history(job: Pruning, name: str, own: list[Item]) -> list[Write]:
+    """Move the walk past the role's old events, and return the writes that remove them."""
+    position = job.walk.position
+    if position.keep_from is None or not (position.after or "").startswith(layout.under(name)):
+        position.keep_from = _first_kept(job, name, own[0])
+    old = [item for item in own if int(parts(item.key)[-1]) < position.keep_from]
+    events = [event for _, each in job.readable(old, Events) for event in each.events]
+    job.counts["events"] += len(events)
+    job.walk.spent += len(old)
+    position.after = old[-1].key.sort if len(old) == len(own) else layout.past(name)
+    if job.dry_run:
+        return []
+    return [*_keep_origin(job, name, events), *(Delete(item.key, None) for item in old)]
+
+
+def _first_kept(job: Pruning, name: str, oldest: Item) -> int:
+    def counted(events: Iterator[Event]) -> Iterator[Event]:
+        for number, event in enumerate(events, 1):
+            job.walk.spent += number % EVENTS_PER_ITEM == 0
+            yield event
+
+    with suppress(Unreadable):
+        if decode(oldest, Events).events[-1].at >= job.before:
+            return 0
+    job.walk.spent += 1
+    item = job.ctx.store.get(layout.role_key(job.team, name))
+    for _, role in job.readable([item] if item else [], Role):
+        return retention.first_kept_event(counted(newest_first(job.ctx, role, [])), job.before)
+    return 0
+
+
+def _keep_origin(job: Pruning, name: str, events: list[Event]) -> list[Write]:
+    """A later import may replace a document only if it can tell that an import made it."""
+    if not any(event.kind is EventKind.IMPORTED for event in events):
+        return []
+    role = load(job.ctx.store, layout.role_key(job.team, name), Role)
+    number = role.revision if role else 0
+    with suppress(Unreadable):
+        revision = load(job.ctx.store, layout.revision_key(job.team, name, number), Revision)
+        if made := tuple(each for each in events if revision and each.at == revision.at):
+            origin = encode(Events(role=name, events=made))
+            return [Put(origin_key(job.team, name, number), origin, None)]
+    return []
+
+
+def markers(job: Pruning) -> None:
+    days = ((date.fromisoformat(parts(i.key)[-1]), i) for i in job.walk.page(Partition.MARKER))
+    old = [item for day, item in days if retention.marker_is_old(day, job.before)]
+    job.remove("markers", old)
+
+
+def inbox(job: Pruning) -> None:
+    _renew_bodies(
+        job, [each for _, each in job.readable(job.walk.page(Partition.INBOX), StoredMessage)]
+    )
+
+
+def archive(job: Pruning) -> None:
+    found = job.readable(job.walk.page(Partition.ARCHIVE), StoredMessage)
+    _renew_bodies(job, [message for _, message in found if message.at >= job.before])
+    old = [item for item, message in found if message.at < job.before]
+    job.remove("messages", old, partial(_import_receipt, job, {}))
+
+
+def _import_receipt(job: Pruning, texts: dict[str, str], item: Item) -> list[Write]:
+    """An older export may have the message in the inbox, and must not deliver it again."""
+    with suppress(Unreadable):
+        message = message_of(job.ctx, item, texts)
+        return [put_import_receipt(message_receipt_key(job.team, Partition.INBOX, message))]
+    return []
+
+
+def _renew_bodies(job: Pruning, messages: list[StoredMessage]) -> None:
+    if (ids := list({each.body_id for each in messages if each.body_id})) and not job.dry_run:
+        write_each(job.ctx, partial(renew_body, job.ctx, job.team), ids)
+
+
+def bodies(job: Pruning) -> None:
+    uses = job.readable(job.walk.page(Partition.BODY, layout.BODY_USES), BodyUse)
+    unused = [item for item, use in uses if use.at < job.started - UNUSED_AFTER]
+    job.remove(
+        None, unused, lambda use: [Delete(layout.body_key(job.team, parts(use.key)[-1]), None)]
+    )
+
+
+def agents(job: Pruning) -> None:
+    roster = job.readable(job.walk.page(Partition.PRESENCE), Presence)
+    now = job.started
+    gone = [item for item, each in roster if retention.is_long_gone(each, job.before, now)]
+    job.remove("agents", gone)

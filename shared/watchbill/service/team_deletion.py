@@ -22,7 +22,7 @@ from watchbill.repository import layout
 from watchbill.repository.audit import audit_write
 from watchbill.repository.bulk import write_each
 from watchbill.repository.context import Context
-from watchbill.repository.layout import Partition, parts
+from watchbill.repository.layout import DELETED, Owner, Partition, parts
 from watchbill.repository.receipts import receipt
 from watchbill.repository.records import encode, if_readable, newest, retrying, version_of
 from watchbill.repository.roles import OpenRole, Repair, change_role, open_role
@@ -33,24 +33,13 @@ from watchbill.service.alerts.sweep import judge
 from watchbill.service.keys import list_keys, revoke_key
 from watchbill.store.protocol import Conflict, Delete, Item, Put
 
-OF_A_ROLE = (Partition.DOCUMENT, Partition.HISTORY, Partition.MARKER)
-OF_THE_TEAM = (
-    Partition.PRESENCE,
-    Partition.INBOX,
-    Partition.ARCHIVE,
-    Partition.BODY,
-    Partition.TASK,
-    Partition.TEAM,
-    Partition.IMPORTED,
-)
-EVERY_KIND = (Partition.ROLE, Partition.HOLDING, *OF_A_ROLE, *OF_THE_TEAM)
-
 
 def delete(ctx: Context, request: TeamDeleteRequest) -> TeamDeleteReply:
     walk = Walk(ctx, request.team, position_at(request.cursor, epoch_ms(ctx.clock())))
     reply = TeamDeleteReply(team=request.team) if request.cursor else _begin(ctx, request)
     job = _Deletion(walk)
-    purges = [partial(job.purge, each) for each in (*OF_A_ROLE, *OF_THE_TEAM)]
+    last = (Partition.ROLE, Partition.HOLDING)
+    purges = [partial(job.purge, each) for each in DELETED if each not in last]
     cursor = walk.run([job.end_roles, *purges, job.forget_roles, job.forget_holdings])
     left = tuple(sorted(job.roles_left))
     return replace(reply, roles=job.roles, records=job.records, roles_left=left, cursor=cursor)
@@ -64,7 +53,7 @@ def _begin(ctx: Context, request: TeamDeleteRequest) -> TeamDeleteReply:
             return earlier
         keys = (key for key in list_keys(ctx, team) if isinstance(key, AccessKey))
         ids = tuple(key.id for key in keys if not key.revoked_at)
-        if not (ids or has_records(ctx, team, EVERY_KIND)):
+        if not (ids or has_records(ctx, team, DELETED)):
             raise NotFound(f"team/{team} has no records; check the name")
         sinks = load_sinks(ctx).named.values()
         own = tuple(sink.name for sink in sinks if sink.team and same(sink.team, team))
@@ -111,7 +100,7 @@ class _Deletion:
 
     def purge(self, partition: Partition) -> None:
         items = self.walk.page(partition)
-        if partition in OF_A_ROLE:
+        if partition.owner is Owner.ROLE:
             # The roles are read second, so nothing is taken from one that has been made again.
             names = list({parts(item.key)[0] for item in items})
             found = zip(names, self.ctx.each(self._is_gone, names), strict=True)

@@ -10,11 +10,11 @@ from watchbill.operations.tidying import ForgetReply, ForgetRequest, Team, Teams
 from watchbill.repository.audit import audit_write
 from watchbill.repository.bulk import page_of
 from watchbill.repository.context import Context
-from watchbill.repository.layout import Partition, presence_key
+from watchbill.repository.layout import CONTENT, Partition, presence_key
 from watchbill.repository.mailboxes import waiting_in
 from watchbill.repository.receipts import receipt
 from watchbill.repository.records import from_cursor, if_readable, retrying, scan, version_of
-from watchbill.repository.teams import CONTENT, has_records
+from watchbill.repository.teams import has_records
 from watchbill.store.protocol import Delete
 
 
@@ -24,10 +24,11 @@ def teams(ctx: Context, request: TeamsRequest) -> Page[Team]:
         return Page([_team(ctx, own)])
     after = from_cursor(request.cursor) or ""
     kinds = (each.partition("#") for each in ctx.store.partitions())
-    names = sorted({name for kind, _, name in kinds if kind in (Partition.ROLE, *CONTENT)})
+    names = sorted({name for kind, _, name in kinds if kind in CONTENT})
     rows = (_team(ctx, name) for name in names if name > after)
     # A deleted team may have left the counters of its roles, and nothing else.
-    living = (row for row in rows if row.roles or has_records(ctx, row.team, CONTENT))
+    others = [kind for kind in CONTENT if kind is not Partition.ROLE]
+    living = (row for row in rows if row.roles or has_records(ctx, row.team, others))
     return page_of((identity(row.team), row) for row in living)
 
 

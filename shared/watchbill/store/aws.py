@@ -1,17 +1,13 @@
 """AWS clients that fail fast, and retries that keep to a deadline."""
 
-import gzip
 import os
 import threading
 import time
 from collections.abc import Callable
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import boto3
-import botocore.session
-import msgspec
 from botocore.config import Config
 from botocore.exceptions import (
     BotoCoreError,
@@ -21,7 +17,6 @@ from botocore.exceptions import (
     ReadTimeoutError,
 )
 from botocore.exceptions import ConnectionError as CannotConnect
-from botocore.loaders import JSONFileLoader, Loader
 
 from watchbill.fold.errors import Unreachable
 from watchbill.store.backoff import Backoff
@@ -59,7 +54,7 @@ def aws_client(service: str, *, region: str | None = None) -> Any:
     try:
         with _MAKING:
             return _session(_settings()).client(service, region_name=region, config=config)
-    except (BotoCoreError, ValueError, msgspec.DecodeError) as error:
+    except (BotoCoreError, ValueError) as error:
         raise Unreachable(f"cannot reach AWS: {error}") from error
 
 
@@ -74,25 +69,10 @@ def _settings() -> frozenset[tuple[str, str]]:
     return frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
 
 
-class _ModelReader(JSONFileLoader):
-    """A first client reads 2 MB of JSON, which msgspec decodes in a third of botocore's time."""
-
-    def load_file(self, file_path: str) -> Any:
-        if (plain := Path(f"{file_path}.json")).is_file():
-            return msgspec.json.decode(plain.read_bytes())
-        if (packed := Path(f"{file_path}.json.gz")).is_file():
-            return msgspec.json.decode(gzip.decompress(packed.read_bytes()))
-        return None
-
-
 @lru_cache(maxsize=1)
 def _session(_key: object) -> Any:
-    core = botocore.session.get_session()
-    paths = core.get_component("data_loader").search_paths
-    loader = Loader(paths, _ModelReader(), include_default_search_paths=False)
-    core.register_component("data_loader", loader)
     # The AWS CLI and SAM read AWS_REGION, and boto3 does not.
-    return boto3.Session(botocore_session=core, region_name=os.environ.get("AWS_REGION") or None)
+    return boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
 
 
 @lru_cache(maxsize=32)

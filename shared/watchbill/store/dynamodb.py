@@ -12,7 +12,6 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from watchbill.fold.errors import ClockSkew, Unreachable
 from watchbill.store.aws import CONDITION_FAILED, CONNECTIONS, aws_client, error_codes, with_retries
-from watchbill.store.fields import overlay
 from watchbill.store.protocol import (
     ABSENT,
     FORMAT,
@@ -29,6 +28,7 @@ from watchbill.store.protocol import (
     Store,
     Write,
     newer_format,
+    overlay,
 )
 
 RETRY_SECONDS = 5

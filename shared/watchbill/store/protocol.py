@@ -184,8 +184,71 @@ class Store(Protocol):
         """Close the connection, if the store keeps one. A later call opens it again."""
         return
 
+    def unfiltered(self) -> "Store":
+        """The whole store, if this one hides part of it. Show the caller nothing that is hidden."""
+        return self
+
+
+class StoreWrapper(Store):
+    """Passes every call to another store. A subclass changes the calls that it cares about."""
+
+    def __init__(self, inner: Store) -> None:
+        self.inner, self.concurrency, self.local = inner, inner.concurrency, inner.local
+
+    def get(self, key: Key) -> Item | None:
+        return self.inner.get(key)
+
+    def page(
+        self,
+        partition: str,
+        prefix: str = "",
+        *,
+        after: str | None = None,
+        limit: int = PAGE_ITEMS,
+        backwards: bool = False,
+    ) -> Items:
+        return self.inner.page(partition, prefix, after=after, limit=limit, backwards=backwards)
+
+    def due(self, queue: str, until: int, after: DueEntry | None = None) -> DuePage:
+        return self.inner.due(queue, until, after)
+
+    def partitions(self) -> list[str]:
+        return self.inner.partitions()
+
+    def commit(self, writes: Sequence[Write]) -> None:
+        self.inner.commit(writes)
+
+    def merge(self, key: Key, fields: Mapping[str, bytes], first: Mapping[str, bytes]) -> Item:
+        return self.inner.merge(key, fields, first)
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self.inner.transaction()
+
+    def watch(self, listener: Listener) -> AbstractContextManager[object]:
+        return self.inner.watch(listener)
+
+    def now(self) -> datetime:
+        return self.inner.now()
+
+    def close(self) -> None:
+        self.inner.close()
+
+    def unfiltered(self) -> Store:
+        return self.inner.unfiltered()
+
 
 def newer_format(what: str, found: int) -> NewerFormat:
     return NewerFormat(
         f"{what} has format {found} and this Watchbill reads up to {FORMAT}; upgrade Watchbill"
     )
+
+
+def overlay(body: bytes, fields: Mapping[str, bytes], first: Mapping[str, bytes]) -> bytes:
+    """The body that `Store.merge` leaves. A damaged body counts as empty."""
+    try:
+        stored = msgspec.msgpack.decode(body, type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        stored = {}
+    below = {name: msgspec.Raw(value) for name, value in first.items()}
+    above = {name: msgspec.Raw(value) for name, value in fields.items()}
+    return msgspec.msgpack.encode(below | stored | above)

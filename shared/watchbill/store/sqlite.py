@@ -11,7 +11,6 @@ from pathlib import Path
 
 from watchbill.fold.errors import Unreachable
 from watchbill.fold.roles.change import FUTURE_WRITE
-from watchbill.store.fields import overlay
 from watchbill.store.protocol import (
     ABSENT,
     FORMAT,
@@ -31,6 +30,7 @@ from watchbill.store.protocol import (
     Store,
     Write,
     newer_format,
+    overlay,
 )
 from watchbill.store.sqlite_database import Database, outside_mark
 from watchbill.store.sqlite_file import SqliteFile

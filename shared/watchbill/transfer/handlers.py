@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import dropwhile
+from typing import get_args, get_type_hints
 
 from msgspec.structs import replace
 
 from watchbill.documents.paths import Kind, past_name, record_name
-from watchbill.fold.alerts.markers import Marker
 from watchbill.fold.errors import BadInput, Unreadable
 from watchbill.fold.inbox import Message
 from watchbill.fold.names import identity
-from watchbill.fold.presence import Presence
 from watchbill.fold.record import Record
 from watchbill.fold.roles.events import Events, Revision
 from watchbill.fold.roles.role import Role
-from watchbill.fold.tasks import Task
 from watchbill.operations.base import Page, TeamPageRequest
 from watchbill.operations.transfer import (
     ExportedRole,
@@ -29,7 +27,7 @@ from watchbill.operations.transfer import (
 )
 from watchbill.repository.bulk import page_of, write_each
 from watchbill.repository.context import Context
-from watchbill.repository.layout import SEPARATOR, Partition, incident_key, parts
+from watchbill.repository.layout import EXPORTED, SEPARATOR, Partition, incident_key, parts
 from watchbill.repository.mailboxes import message_of
 from watchbill.repository.records import decode, from_cursor, load, retrying, scan
 from watchbill.repository.roles import revision_of
@@ -37,16 +35,16 @@ from watchbill.store.protocol import Item, Key
 from watchbill.transfer.checks import checked_record
 from watchbill.transfer.importer import Importer
 
-# In the order of an export, with each partition's type. Outboxes are the operator's, and left out.
-_EXPORTED: dict[Partition, type[Record]] = {
+_STORED_AS: dict[Partition, type[Record]] = {
     Partition.ROLE: Role,
     Partition.DOCUMENT: Revision,
     Partition.HISTORY: Events,
-    Partition.MARKER: Marker,
-    Partition.PRESENCE: Presence,
-    Partition.INBOX: Message,
-    Partition.ARCHIVE: Message,
-    Partition.TASK: Task,
+}
+# Every other record is exported as it is, in the field that is named after its partition.
+_STORED_AS |= {
+    partition: get_args(get_type_hints(TransferRecord)[partition])[0]
+    for partition in EXPORTED
+    if partition not in _STORED_AS
 }
 
 
@@ -71,12 +69,12 @@ def import_(ctx: Context, request: ImportRequest) -> ImportReply:
 
 
 def export(ctx: Context, request: TeamPageRequest) -> Page[ExportRow]:
-    start = from_cursor(request.cursor, *(partition + SEPARATOR for partition in _EXPORTED))
+    start = from_cursor(request.cursor, *(partition + SEPARATOR for partition in EXPORTED))
     first, _, after = (start or Partition.ROLE).partition(SEPARATOR)
     texts: dict[str, str] = {}
 
     def rows() -> Iterator[tuple[str, ExportRow]]:
-        for partition in dropwhile(lambda each: each != first, _EXPORTED):
+        for partition in dropwhile(lambda each: each != first, EXPORTED):
             resume = after if after and partition == first else None
             for item in scan(ctx.store, partition.of(request.team), after=resume):
                 try:
@@ -91,7 +89,7 @@ def export(ctx: Context, request: TeamPageRequest) -> Page[ExportRow]:
 def _exported(
     ctx: Context, partition: Partition, item: Item, texts: dict[str, str]
 ) -> TransferRecord:
-    match decode(item, _EXPORTED[partition]):
+    match decode(item, _STORED_AS[partition]):
         case Role() as role:
             key = incident_key(role.team, role.name)
             stand_in = load(ctx.store, key, Role) if role.doubt else None
@@ -103,7 +101,6 @@ def _exported(
             return TransferRecord(past=RolePast(role=parts(item.key)[0], events=events))
         case other:
             other = message_of(ctx, item, texts) if isinstance(other, Message) else other
-            # The remaining fields are named after their partitions.
             return replace(TransferRecord(), **{partition.value: other})
 
 

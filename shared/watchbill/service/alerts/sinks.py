@@ -252,7 +252,7 @@ def _outboxes(ctx: Context, team: str | None) -> list[Key]:
             item.key
             for item in scan(ctx.store, layout.Partition.OUTBOX.of(team_name("team", team)))
         ]
-    pages = [*due_pages(ctx, layout.OUTBOX_QUEUE), *due_pages(ctx, layout.HELD_QUEUE)]
+    pages = [*due_pages(ctx, layout.OUTBOX_QUEUE), *due_pages(ctx, layout.SUPPRESSED_QUEUE)]
     return sorted({entry.key for page in pages for entry in page})
 
 
