@@ -20,6 +20,7 @@ from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import FAILURES, Cause
 from watchbill.fold.roles.hours import parse_hours
 from watchbill.fold.times import epoch_ms
+from watchbill.operations.flat_role import FlatRole
 from watchbill.repository import holdings, reindex, roles
 from watchbill.repository.layout import sink_key
 from watchbill.repository.receipts import Receipt
@@ -31,7 +32,7 @@ commit, next_check = OpenRole.commit, roles.next_check
 queue_alerts, refused = sweep.queue_alerts, outbox.refused
 claim, due_roles, spend_claims = claims.claim, sweep._due_roles, RoleChange.spend_claims
 next_page, steps_left, write_to = trouble.next_page, chain.steps_left, escalation.write_to
-admitted, upgraded, sendable = queue.admitted, change.upgraded, outbox.sendable
+admitted, to_role, sendable = queue.admitted, FlatRole.to_role, outbox.sendable
 news_at, linked_incident = schedule._news_at, links.linked_incident
 
 
@@ -150,18 +151,18 @@ def one_more_seat(role):
 
 
 def all_stopped(role):
-    return replace(role, stopping=())
+    return replace(role, tenures=(*role.leases, *role.waiting))
 
 
 def upgraded_without(**fields):
-    return lambda role: upgraded(replace(role, **fields))
+    return lambda role: to_role(replace(role, **fields))
 
 
 def upgraded_with(**fields):
     def upgrade(role):
-        new = upgraded(role)
+        new = to_role(role)
         changed = tuple(replace(each, **fields) for each in new.incidents)
-        return role if new is role else replace(new, incidents=changed)
+        return replace(new, incidents=changed)
 
     return upgrade
 
@@ -316,20 +317,20 @@ BUGS = {
 # Only a seed that begins from a store of 0.1.0's can catch these.
 UPGRADE_BUGS = {
     "vacancy forgotten": (
-        change,
-        "upgraded",
-        upgraded_without(format_1_vacancy=None),
+        FlatRole,
+        "to_role",
+        upgraded_without(vacancy=None),
         Promise.UPGRADE,
     ),
     "contest forgotten": (
-        change,
-        "upgraded",
-        upgraded_without(format_1_contest=None),
+        FlatRole,
+        "to_role",
+        upgraded_without(contest_alerted=None),
         Promise.UPGRADE,
     ),
     "old recipients lost": (
-        change,
-        "upgraded",
+        FlatRole,
+        "to_role",
         upgraded_with(recipients=("bo",)),
         Promise.RECOVERY,
     ),

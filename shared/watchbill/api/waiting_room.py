@@ -310,7 +310,7 @@ class WaitingRoom:
         if self._store.first_versions([_mailbox(team, role_address(role))]) == [None]:
             return
         with suppress(Unreadable):
-            for lease in open_role(self._ctx, team, role).change.role.acting:
+            for lease in open_role(self._ctx, team, role).change.role.mail_recipients:
                 if subject := self._subjects.get(_mailbox(team, lease.agent)):
                     for call in subject.asking(subject.calls):
                         self.ask(call)

@@ -3,7 +3,7 @@
 import math
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Self
+from typing import Self, TypeVar
 
 import msgspec
 
@@ -25,6 +25,15 @@ class OpenEnum(StrEnum):
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Defaults are left out of storage, so a field's name and default are part of the format."""
+
+
+Shape = TypeVar("Shape", bound=Record)
+
+
+def recast(record: Record, shape: type[Shape], **own: object) -> Shape:
+    """A record of another shape. A field that `own` leaves out is taken from `record` by name."""
+    names = (name for name in shape.__struct_fields__ if hasattr(record, name))
+    return shape(**{name: getattr(record, name) for name in names} | own)
 
 
 def require_in_range(value: object, field: str) -> None:

@@ -54,7 +54,7 @@ def workloads(
     held: defaultdict[str, list[str]] = defaultdict(list)
     incidents: set[str] = set()
     for change in roles:
-        for lease in change.role.acting:
+        for lease in change.role.mail_recipients:
             held[identity(lease.agent)].append(change.role.name)
         incidents |= {each.id for each in change.role.incidents if not each.ended_at}
     for message in inboxes if incidents else ():

@@ -10,19 +10,20 @@ from watchbill.fold.inbox import Message
 from watchbill.fold.presence import Presence
 from watchbill.fold.record import Record
 from watchbill.fold.roles.events import Events, Revision
-from watchbill.fold.roles.role import LeaseRecord, Role, UnreadFile
+from watchbill.fold.roles.role import UnreadFile
 from watchbill.fold.tasks import Task
 from watchbill.operations.base import Reply, Request
 from watchbill.operations.batches import require_batch
+from watchbill.operations.flat_role import FlatLease, FlatRole
 
 
 class ExportedRole(Record, frozen=True, kw_only=True):
     """What an export knows of a role beyond its documents."""
 
-    role: Role
+    role: FlatRole
     revision: Revision | None = None
     # While a role reads UNKNOWN, its incidents are kept in this record beside its own.
-    stand_in: Role | None = None
+    stand_in: FlatRole | None = None
 
 
 class RoleImport(Record, frozen=True, kw_only=True):
@@ -31,7 +32,7 @@ class RoleImport(Record, frozen=True, kw_only=True):
     role: str
     # Left out if it is the text of the exported revision.
     document: str | None = None
-    leases: tuple[LeaseRecord, ...] = ()
+    leases: tuple[FlatLease, ...] = ()
     # Its newest marker that is not in the future.
     marker: Marker | None = None
     unread_file: UnreadFile | None = msgspec.field(default=None, name="doubt")

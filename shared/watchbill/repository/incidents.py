@@ -26,7 +26,7 @@ from watchbill.store.protocol import Delete, Due, Item, Put, Reschedule, Write
 
 
 class AlertedRole(msgspec.Struct):
-    """`opened.change.role.doubt` is set if this is a stand-in, and says why."""
+    """`opened.change.role.unread_import` is set if this is a stand-in, and says why."""
 
     item: Item
     opened: OpenRole
@@ -35,7 +35,7 @@ class AlertedRole(msgspec.Struct):
     def commit(self, ctx: Context, *, swept: bool = False) -> None:
         change = self.opened.change
         role, copying = change.role, self._copying()
-        if role.doubt is None:
+        if role.unread_import is None:
             self.opened.writes += copying
             self.opened.commit(ctx, swept=swept)
             return
@@ -65,8 +65,8 @@ def open_alerted(ctx: Context, item: Item, fault: str | None = None) -> AlertedR
             raise Unreadable(fault)
         role = decode(item, Role)
         change = RoleChange(role, now)
-        if role.doubt:
-            raise Unreadable(role.doubt.cause)
+        if role.unread_import:
+            raise Unreadable(role.unread_import.cause)
     except Unreadable as error:
         return _stand_in(ctx, item, role, str(error), now)
     indexed = item.due is not None and item.due.at <= epoch_ms(now)
@@ -96,7 +96,7 @@ def _stand_in(
         exists=True,
         defined=known.defined,
         incidents=set_back(stored, now).incidents if stored else (),
-        doubt=UnreadFile(cause=cause),
+        unread_import=UnreadFile(cause=cause),
     )
     return AlertedRole(item, OpenRole(item, RoleChange(stand_in, now)), copy)
 

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cache
 from itertools import chain
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.errors import BadInput, Unreachable, Unreadable
+from watchbill.fold.roles.role import Role
 from watchbill.fold.times import NEVER, epoch_ms
+from watchbill.operations.flat_role import FlatRole
 from watchbill.repository.context import Context
 from watchbill.repository.layout import parts
 from watchbill.store.protocol import (
@@ -27,6 +29,8 @@ from watchbill.store.protocol import (
 )
 
 SORT_KEY_BYTES = 1024
+# Earlier formats stored a role in its flat shape.
+TENURES_FORMAT = 3
 
 Stored = TypeVar("Stored")
 Result = TypeVar("Result")
@@ -37,6 +41,8 @@ encode = msgspec.msgpack.encode
 def decode(item: Item, kind: type[Stored]) -> Stored:
     _require_known_format(item)
     try:
+        if kind is Role and item.format < TENURES_FORMAT:
+            return cast(Stored, msgspec.msgpack.decode(item.body, type=FlatRole).to_role())
         return msgspec.msgpack.decode(item.body, type=kind)
     except (ValueError, msgspec.DecodeError) as error:
         raise Unreadable(f"{_label(item.key)} is damaged ({error})") from None

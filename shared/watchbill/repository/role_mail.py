@@ -49,7 +49,7 @@ def _with_mail(ctx: Context, partition: str, prefixes: list[str]) -> Iterator[st
 def _acts_in(ctx: Context, team: str, name: str, member: str) -> bool:
     try:
         role = load(ctx.store, role_key(team, name), Role)
-        acting = RoleChange(role, ctx.clock()).role.acting if role else []
+        acting = RoleChange(role, ctx.clock()).role.mail_recipients if role else []
     except Unreadable:
         # Better one reader too many than a holder who misses its mail.
         return True

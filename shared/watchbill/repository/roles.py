@@ -159,7 +159,7 @@ def event_writes(
     key = layout.history_key(team, role, events[-1].number)
     stored = Events(role=role, events=tuple(events))
     if after:
-        stored = replace(stored, holds=running_holds(after), stopping=after.stopping)
+        stored = replace(stored, holds=running_holds(after), stopping=tuple(after.stopping))
     return [Put(key, encode(stored), None)]
 
 
@@ -233,5 +233,5 @@ def _salvage(ctx: Context, role: Role) -> Role:
         revision=int(last(Partition.DOCUMENT)[1] or 0),
         events=int(events or 0),
         marker=date.fromisoformat(day) if day else None,
-        stopping=still_working(latest, role.written_at) if latest else (),
+        tenures=still_working(latest, role.written_at) if latest else (),
     )

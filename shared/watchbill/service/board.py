@@ -119,7 +119,7 @@ def _row(ctx: Context, status: RoleStatus, change: RoleChange | None) -> RoleRow
     if change is None:
         return RoleRow(**asdict(status), trouble=trouble, paging=paging)
     role = change.role
-    acting = [lease for lease in role.acting if lease.token is not None]
+    acting = [lease for lease in role.mail_recipients if lease.token is not None]
     claimants = (
         Claimant(agent=lease.agent, identity=identity(lease.agent), holds=lease in acting)
         for lease in role.fresh_leases
@@ -195,7 +195,7 @@ def _word(status: RoleStatus) -> str:
 
 def _seats(role: Role) -> str | None:
     most, least = role.config.max_holders, role.config.min_holders
-    words = [f"{len(role.holders)} of {most} seats"] if most and not role.exclusive else []
+    words = [f"{len(role.granted)} of {most} seats"] if most and not role.exclusive else []
     return ", ".join(words + ([f"needs {least}"] if least > 1 else [])) or None
 
 

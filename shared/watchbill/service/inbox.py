@@ -148,8 +148,8 @@ def _routed(ctx: Context, team: str, reply: SendReply) -> SendReply:
         role = open_role(ctx, team, name).change.role
     except Unreadable as error:
         return with_notes(replace(reply, reached=0), Remark.HOLDER_UNKNOWN(role=name, cause=error))
-    reply = replace(reply, to=role_address(role.name), reached=len(role.acting))
-    if role.acting:
+    reply = replace(reply, to=role_address(role.name), reached=len(role.mail_recipients))
+    if role.mail_recipients:
         return reply
     near = None if role.exists else near_matches(ctx, role)
     return with_notes(reply, Remark.WAITS_FOR_HOLDER(role=role.name), near)

@@ -78,7 +78,7 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
             role_status=change.status,
             expires_at=expiry,
             warnings=tuple(note.text() for note in notes_on(role)),
-            holder=role.acting[0].agent,
+            holder=role.mail_recipients[0].agent,
         )
     reply = ClaimReply(
         team=role.team,
@@ -150,7 +150,7 @@ def finish(ctx: Context, request: FinishRequest) -> FinishReply:
 
     def decide(opened: OpenRole) -> FinishReply:
         change = opened.change
-        held = {(lease.token, lease.session) for lease in change.role.holders}
+        held = {(lease.token, lease.session) for lease in change.role.granted}
         ending = leaving.finish(change, request.agent, report)
         return FinishReply(
             team=change.role.team,

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from watchbill.fold.errors import NotGranted
 from watchbill.fold.names import identity
 from watchbill.fold.roles import queue
-from watchbill.fold.roles.role import Role, Waiter
+from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.tenure import Granted, Waiting
 from watchbill.operations.base import Operation
 from watchbill.operations.leases import ClaimRequest
 from watchbill.operations.waiting import WaitReply, WaitRequest
@@ -101,16 +102,16 @@ class Review:
         role = self._role
         turns = set(map(id, queue.admitted(role, role.waiting)))
         # An offer is adopted, and a session's own lease refreshed, with no regard to the queue.
-        leases = {identity(e.agent): e for e in role.holders if not role.awaited(e.agent)}
+        leases = {identity(e.agent): e for e in role.granted if not role.awaited(e.agent)}
         for each, place in self._places.items():
             own = leases.get(each.agent)
-            if id(place) in turns or role.doubt or (own and own.open_to(each.session)):
+            if id(place) in turns or role.unread_import or (own and own.open_to(each.session)):
                 yield each
         for each in self._others:
             if each.until == "granted":
                 if not self.has_left(each):
                     yield each
-            elif role.doubt or not role.exists or is_met(role, each.until, each.token):
+            elif role.unread_import or not role.exists or is_met(role, each.until, each.token):
                 yield each
 
     def left(self) -> list[Question]:
@@ -121,10 +122,10 @@ class Review:
         if question.until != "granted" or question in self._places:
             return False
         own = self._role.lease_of(question.agent)
-        return not (own and own.valid and own.open_to(question.session))
+        return not (isinstance(own, Granted) and own.open_to(question.session))
 
     @property
-    def places(self) -> Collection[Waiter]:
+    def places(self) -> Collection[Waiting]:
         return self._places.values()
 
     @property

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from watchbill.fold.errors import BadInput, Unreadable
 from watchbill.fold.roles import coverage, timeline
-from watchbill.fold.roles.change import RoleChange, counts_as
+from watchbill.fold.roles.change import RoleChange, status_without_contenders
 from watchbill.fold.roles.coverage import Coverage
 from watchbill.fold.roles.events import Event
 from watchbill.fold.roles.role import Role, Status
@@ -94,7 +94,7 @@ def _timeline(ctx: Context, window: RoleWindow) -> Timeline:
     change = RoleChange(role, now)
     changes = [(span.start, span.status) for span in timeline.timeline(role, stored, since, now)]
     # A status that begins just now has no span yet, so a reader would extend the one before it.
-    status = counts_as(change.role, now) or change.status
+    status = status_without_contenders(change.role, now) or change.status
     if not changes or changes[-1][1] is not status:
         changes.append((now, status))
     return make(
@@ -125,7 +125,10 @@ def _coverage(ctx: Context, team: str, window: RoleWindow) -> Coverage:
     found = measure(window)
     if window.kept_from:
         found = measure(RoleWindow(window.name, window.kept_from, window.now, role))
-    warnings = [*window.warnings, *([window.role.doubt.cause] if window.role.doubt else [])]
+    warnings = [
+        *window.warnings,
+        *([window.role.unread_import.cause] if window.role.unread_import else []),
+    ]
     if found.unknown_seconds:
         warnings.append(
             f"the status of role {window.name} is unknown for "

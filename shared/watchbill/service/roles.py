@@ -46,10 +46,10 @@ def put_document(
     """Make `text` the role's whole document, and say what else that changed."""
     role = opened.change.role
     config = read_config(text, f"{role.name}.md", format_)
-    stored = role.defined and not role.doubt and text == _text_if_readable(ctx, role)
+    stored = role.defined and not role.unread_import and text == _text_if_readable(ctx, role)
     if stored and not idle_keys(text, role.config.format):
         return ()
-    if role.defined or role.doubt or opened.repaired:
+    if role.defined or role.unread_import or opened.repaired:
         access.require_admin(ctx.key, AdminAction.EDIT_ROLE)
     access.require_harmless(ctx.key, opened.change.role, config)
     lifecycle.define(opened.change, config)
@@ -122,8 +122,8 @@ def repair(ctx: Context, request: RoleRequest) -> RoleStatus:
         role = opened.change.role
         if not role.exists:
             raise NotFound(f"no role {role.name} in team/{role.team}")
-        if role.doubt:
-            raise Unreadable(role.doubt.cause)
+        if role.unread_import:
+            raise Unreadable(role.unread_import.cause)
         notes = put_document(ctx, opened, *_last_document(ctx, opened)) if opened.repaired else ()
         audit_role(ctx, opened, "roles repair")
         return with_notes(describe(opened.change), *notes)

@@ -74,8 +74,8 @@ def _spread(ctx: Context, request: TeamUnparkRequest) -> TeamParkReply:
     items, after = ctx.store.page(Partition.ROLE.of(team), after=start, limit=ROLES_PER_REQUEST)
 
     def decide(opened: OpenRole) -> bool:
-        if opened.change.role.doubt:
-            raise Unreadable(opened.change.role.doubt.cause)
+        if opened.change.role.unread_import:
+            raise Unreadable(opened.change.role.unread_import.cause)
         if opened.change.role.defined:
             before = opened.change.role
             lifecycle.park_with_team(opened.change, until)

@@ -26,8 +26,8 @@ def wait(ctx: Context, request: WaitRequest) -> WaitReply:
         return WaitReply(met=bool(messages), messages=messages, retry_after_seconds=retry)
     change = open_role(ctx, request.team, request.role or "").change
     role = change.role
-    if role.doubt:
-        raise Unreadable(role.doubt.cause)
+    if role.unread_import:
+        raise Unreadable(role.unread_import.cause)
     changes_at = queue.next_change(role)
     if request.token is not None:
         # Where asking costs money, the holder's renewals tell it soon enough.
@@ -48,5 +48,5 @@ def wait(ctx: Context, request: WaitRequest) -> WaitReply:
 
 def is_met(role: Role, until: str, token: int | None = None) -> bool:
     if until == "lost":
-        return all(lease.token != token for lease in role.holders)
-    return queue.is_at_work(role) if until == "held" else queue.is_free(role)
+        return all(lease.token != token for lease in role.granted)
+    return bool(role.holders) if until == "held" else queue.is_free(role)

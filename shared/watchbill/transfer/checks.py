@@ -12,9 +12,10 @@ from watchbill.fold.limits import DOCUMENT_BYTES, bounded
 from watchbill.fold.names import agent_name, identity, role_name, same
 from watchbill.fold.presence import Presence
 from watchbill.fold.record import Record, require_in_range
-from watchbill.fold.roles.role import LeaseRecord, Role
+from watchbill.fold.roles.role import Role
 from watchbill.fold.tasks import checked_task
 from watchbill.fold.times import after
+from watchbill.operations.flat_role import FlatLease
 from watchbill.operations.transfer import RoleImport, RolePast, TransferRecord
 from watchbill.transfer.merging import LEASES_PER_IMPORT
 
@@ -22,7 +23,7 @@ from watchbill.transfer.merging import LEASES_PER_IMPORT
 RECORD_BYTES = 350 * 1024
 
 
-def checked_lease(lease: LeaseRecord) -> LeaseRecord:
+def checked_lease(lease: FlatLease) -> FlatLease:
     bounded("summary", lease.summary, limits.LEASE_SUMMARY_BYTES)
     bounded("nonce", lease.session, limits.SESSION_BYTES)
     return replace(lease, agent=agent_name("agent", lease.agent))
@@ -86,10 +87,12 @@ def _checked_role(incoming: RoleImport) -> RoleImport:
         _require_storable(exported.stand_in)
         agents = {identity(checked_lease(lease).agent) for lease in leases}
         number = exported.revision.number if exported.revision else None
+        role = exported.role.to_role()
+        stand_in = exported.stand_in.to_role() if exported.stand_in else None
         if (
             len(agents) < len(leases)
-            or len(exported.role.stopping) + len(exported.role.fresh_leases) > limits.FRESH_LEASES
-            or not all(map(_incidents_fit, filter(None, (exported.role, exported.stand_in))))
+            or len(role.stopping) + len(role.fresh_leases) > limits.FRESH_LEASES
+            or not all(map(_incidents_fit, filter(None, (role, stand_in))))
             or not same(exported.role.name, incoming.role)
             or (exported.role.defined and number != exported.role.revision)
         ):
@@ -103,7 +106,7 @@ def _checked_role(incoming: RoleImport) -> RoleImport:
 
 def _incidents_fit(role: Role) -> bool:
     """Whether a sweep could have stored them. Others could stop sweeps, or mute the role."""
-    incidents = (*role.incidents, *filter(None, [role.format_1_vacancy]))
+    incidents = role.incidents
     for each in incidents:
         for name in (*each.recipients, *each.inboxes):
             address("a name in an incident", name)

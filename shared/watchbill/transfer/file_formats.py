@@ -10,8 +10,10 @@ from watchbill.fold.alerts.markers import Marker
 from watchbill.fold.errors import BadInput
 from watchbill.fold.inbox import Message
 from watchbill.fold.presence import Engagement, Mode, Presence
-from watchbill.fold.roles.role import LeaseRecord, Role
+from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.tenure import Lease
 from watchbill.fold.times import EPOCH, NEVER, parse_time
+from watchbill.operations.flat_role import FlatLease
 from watchbill.transfer.strict_yaml import is_okf
 
 UNKNOWN_SENDER = "unknown"
@@ -19,12 +21,12 @@ UNKNOWN_SENDER = "unknown"
 _MESSAGE_NAME = re.compile(r"(?:([0-9]{8}-[0-9]{6})_)?(?:([^_]+)_(?=.))?(.*?)(?:\.md)?", re.DOTALL)
 
 
-def lease_files(role: Role) -> dict[str, LeaseRecord]:
+def lease_files(role: Role) -> dict[str, Lease]:
     leases = {lease.agent: lease for lease in role.leases}
     return {name: leases[agent] for name, agent in agent_files(leases).items()}
 
 
-def write_lease(role: str, lease: LeaseRecord) -> str:
+def write_lease(role: str, lease: Lease) -> str:
     """The file omits the session, which would let any reader act as the holder."""
     fields = {
         "type": "Lease",
@@ -36,10 +38,10 @@ def write_lease(role: str, lease: LeaseRecord) -> str:
     return render(fields, lease.refreshed_at, f"Holding {as_text(role)}.\n")
 
 
-def read_lease(text: str, source: str) -> LeaseRecord:
+def read_lease(text: str, source: str) -> FlatLease:
     fields = Fields(text, source)
     at = fields.required_time()
-    return LeaseRecord(
+    return FlatLease(
         agent=fields.required("agent"),
         since=at,
         refreshed_at=at,

@@ -96,8 +96,8 @@ def read(ctx: Context, request: FileRequest) -> FileText:
         return FileText(path=path, text=text, parked_until=standing_park(change))
     if place.kind is Kind.LEASE and (lease := lease_files(role).get(place.name)):
         return FileText(path=path, text=file_formats.write_lease(role.name, lease))
-    if role.doubt and role.doubt.document == (place.kind is Kind.ROLE):
-        raise Unreadable(role.doubt.cause)
+    if role.unread_import and role.unread_import.document == (place.kind is Kind.ROLE):
+        raise Unreadable(role.unread_import.cause)
     raise missing(request)
 
 
@@ -130,8 +130,8 @@ def listing(ctx: Context, request: FolderRequest) -> Page[FolderEntry]:
         return _members(ctx, request)
     if place and place.kind is Kind.LEASE:
         role = open_role(ctx, team, place.owner).change.role
-        if role.doubt:
-            raise Unreadable(role.doubt.cause)
+        if role.unread_import:
+            raise Unreadable(role.unread_import.cause)
         names: Iterable[str] = lease_files(role)
     elif place:
         names = presence_files(ctx, team)

@@ -14,6 +14,7 @@ from watchbill.fold.record import Record
 from watchbill.fold.roles.events import Events, Revision
 from watchbill.fold.roles.role import Role
 from watchbill.operations.base import Page, TeamPageRequest
+from watchbill.operations.flat_role import FlatRole
 from watchbill.operations.transfer import (
     ExportedRole,
     ExportRow,
@@ -92,8 +93,12 @@ def _exported(
     match decode(item, _STORED_AS[partition]):
         case Role() as role:
             key = incident_key(role.team, role.name)
-            stand_in = load(ctx.store, key, Role) if role.doubt else None
-            exported = ExportedRole(role=role, revision=revision_of(ctx, role), stand_in=stand_in)
+            stand_in = load(ctx.store, key, Role) if role.unread_import else None
+            exported = ExportedRole(
+                role=FlatRole.of(role),
+                revision=revision_of(ctx, role),
+                stand_in=FlatRole.of(stand_in) if stand_in else None,
+            )
             return TransferRecord(role=RoleImport(role=role.name, saved=exported))
         case Revision() as revision:
             return TransferRecord(past=RolePast(role=parts(item.key)[0], revision=revision))

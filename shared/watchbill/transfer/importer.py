@@ -16,7 +16,7 @@ from watchbill.fold.limits import DOCUMENT_BYTES, bounded
 from watchbill.fold.names import identity
 from watchbill.fold.presence import Presence
 from watchbill.fold.record import Record
-from watchbill.fold.roles import lifecycle
+from watchbill.fold.roles import lifecycle, restoring
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import RoleConfig
 from watchbill.fold.roles.events import Event, Events, Revision
@@ -142,18 +142,21 @@ class Importer:
         exported_config = _config(
             incoming.role, exported.revision.text if exported.revision else None, exported
         )
-        role = replace(exported.role, team=unused.team, name=unused.name, defined=exported_config)
+        role = exported.role.to_role()
         role = replace(
             role,
+            team=unused.team,
+            name=unused.name,
+            defined=exported_config,
             last_token=max(role.last_token, unused.last_token),
-            stopping=(*role.stopping, *(s for s in unused.stopping if s not in role.stopping)),
+            tenures=tuple(dict.fromkeys((*role.tenures, *unused.stopping))),
         )
         if unused.stopping:
             # A restored holder could act beside the hold that the team's deletion cut off.
             incoming = replace(incoming, leases=())
         then = merging.restore(incoming, role, now)
         later = RoleChange(then.finished(), now)
-        merging.retire_token(later)
+        restoring.retire_tokens(later)
         merged = merging.merge(
             later, incoming, config, exported.revision, tuple, future, restored=True
         )
@@ -166,7 +169,7 @@ class Importer:
         if exported.revision:
             opened.writes.append(self._revision(role.name, exported.revision))
         if exported.stand_in:
-            incidents = lifecycle.set_back(exported.stand_in, now).incidents
+            incidents = lifecycle.set_back(exported.stand_in.to_role(), now).incidents
             stand_in = replace(unused, defined=exported_config, incidents=incidents)
             key = layout.incident_key(self.team, role.name)
             opened.writes.append(Put(key, encode(stand_in), None))

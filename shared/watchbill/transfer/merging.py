@@ -7,17 +7,17 @@ from itertools import chain, takewhile
 import msgspec
 from msgspec.structs import replace
 
-from watchbill.fold.limits import FRESH_LEASES
 from watchbill.fold.names import identity
 from watchbill.fold.presence import Presence
-from watchbill.fold.roles import lifecycle, queue
+from watchbill.fold.roles import lifecycle, restoring
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import RoleConfig
-from watchbill.fold.roles.ending import Ending
 from watchbill.fold.roles.events import Event, EventKind, Revision
-from watchbill.fold.roles.role import LeaseRecord, Reason, Role
+from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.tenure import Lease, LeaseTerms
 from watchbill.fold.tasks import Task
 from watchbill.fold.times import EPOCH, stamp
+from watchbill.operations.flat_role import FlatLease
 from watchbill.operations.transfer import ExportedRole, RoleImport
 from watchbill.store.protocol import FORMAT
 
@@ -65,30 +65,22 @@ def restore(incoming: RoleImport, exported: Role, now: datetime) -> RoleChange:
     files = {_file_fields(lease) for lease in incoming.leases}
     leases = [lease for lease in exported.leases if _file_fields(lease) in files]
     role = replace(
-        lifecycle.set_back(replace(exported, leases=tuple(leases), waiting=()), now),
+        lifecycle.set_back(replace(exported, tenures=(*leases, *exported.stopping)), now),
         unattended_since=min(exported.unattended_since, now),
         marker=incoming.marker.day if incoming.marker else None,
         last_token=max([exported.last_token, *(lease.token or 0 for lease in leases)]),
     )
-    role = replace(role, leases=tuple(_clamped(lease, now) for lease in role.leases))
+    role = replace(role, tenures=(*(_clamped(each, now) for each in role.leases), *role.stopping))
     change = RoleChange(role, role.written_at)
     change.update()
     if len(leases) < len(exported.leases):
         newest = max((lease.refreshed_at for lease in incoming.leases), default=now)
         change.update(unattended_since=min(role.unattended_since, newest))
         change.record(EventKind.IMPORTED, detail="lease files were changed after the export")
-    if role.exclusive and sum(lease.valid for lease in change.role.leases) > 1:
+    if role.exclusive and len(change.role.granted) > 1:
         lifecycle.end_tokens(change)
         lifecycle.grant_newest(change)
     return change
-
-
-def retire_token(change: RoleChange) -> None:
-    """A restored holder gets a new token: its old one may have ended after the export."""
-    for lease in change.role.leases if change.role.config.seats else ():
-        if lease.valid:
-            change.put(renewed := replace(lease, token=change.issue_token()))
-            change.record(EventKind.IMPORTED, renewed, detail="restored with a new token")
 
 
 def merge(
@@ -108,7 +100,9 @@ def merge(
     """
     before, merged = change.role, Merged()
     # Nobody can claim a role whose document was unreadable, so that role counts as new too.
-    new = not restored and (before.events == 0 or bool(before.doubt and before.doubt.document))
+    new = not restored and (
+        before.events == 0 or bool(before.unread_import and before.unread_import.document)
+    )
 
     if config and (current is None or before.defined is None or current.text != incoming.document):
         if new or restored or _document_is_newer(before, incoming, current, history, future):
@@ -131,14 +125,15 @@ def merge(
         change.update(marker=incoming.marker.day)
     if new and (since := _vacancy_clock(change, incoming)) != change.role.unattended_since:
         change.update(unattended_since=since)
-    if new or before.doubt or (restored and incoming.unread_file):
+    if new or before.unread_import or (restored and incoming.unread_file):
         _track_unread_file(change, incoming)
 
     for lease in incoming.leases:
         if lease.refreshed_at > change.now:
             merged.warnings.append(future_warning(f"{lease.agent}'s lease", lease.refreshed_at))
     for lease in _newer_leases(change, incoming, history, future):
-        _admit(change, _clamped(lease, change.now), merged)
+        if refusal := restoring.admit(change, _clamped(lease.to_tenure(), change.now)):
+            merged.kept.append(refusal)
     if change.changed:
         change.forget_old_leases()
     return merged
@@ -149,7 +144,7 @@ def _parked_by_command(incoming: RoleImport, config: RoleConfig) -> bool:
     return bool(
         exported
         and exported.parked_by_command
-        and exported.config.dormant_until == config.dormant_until
+        and exported.to_role().config.dormant_until == config.dormant_until
     )
 
 
@@ -183,7 +178,7 @@ def _document_is_newer(
 
 def _vacancy_clock(change: RoleChange, incoming: RoleImport) -> datetime:
     """When the role became unattended, going by its files. An import does not reset that."""
-    leases = (*incoming.leases, *change.role.leases)
+    leases: list[LeaseTerms] = [*incoming.leases, *change.role.leases]
     if leases:
         return min(max(lease.refreshed_at for lease in leases), change.now)
     if incoming.marker is None:
@@ -196,10 +191,12 @@ def _vacancy_clock(change: RoleChange, incoming: RoleImport) -> datetime:
 
 def _track_unread_file(change: RoleChange, incoming: RoleImport) -> None:
     """Mark the role as having an unreadable file, or clear the mark once the file is mended."""
-    was = change.role.doubt
-    unread = incoming.unread_file or (incoming.saved.role.doubt if incoming.saved and was else None)
+    was = change.role.unread_import
+    unread = incoming.unread_file or (
+        incoming.saved.role.unread_import if incoming.saved and was else None
+    )
     if unread != was and (unread or change.role.defined or not (was and was.document)):
-        change.update(doubt=unread)
+        change.update(unread_import=unread)
         change.record(EventKind.IMPORTED, detail=unread.cause if unread else "every file was read")
 
 
@@ -208,7 +205,7 @@ def _newer_leases(
     incoming: RoleImport,
     history: Callable[[], Iterable[Event]],
     future: Collection[datetime],
-) -> list[LeaseRecord]:
+) -> list[FlatLease]:
     """The leases that are later than all that is known here of their agents, newest first."""
     # An export knows more of a lease than its file says, such as a short TTL.
     whole = {
@@ -216,10 +213,10 @@ def _newer_leases(
     }
     known = {identity(lease.agent): lease.refreshed_at for lease in change.role.leases}
 
-    def is_after(lease: LeaseRecord, instant: datetime) -> bool:
+    def is_after(lease: FlatLease, instant: datetime) -> bool:
         return instant < lease.refreshed_at and lease.refreshed_at not in future
 
-    def is_newer(lease: LeaseRecord) -> bool:
+    def is_newer(lease: FlatLease) -> bool:
         last = known.get(identity(lease.agent))
         return last is None or is_after(lease, last)
 
@@ -251,47 +248,9 @@ def _newer_leases(
     return newer
 
 
-def _admit(change: RoleChange, lease: LeaseRecord, merged: Merged) -> None:
-    role = change.role
-    own = role.lease_of(lease.agent)
-    end = role.own_expiry(lease)
-    fresh = lease.fresh and end >= change.now
-    kind: EventKind | None = None
-    if own and own.fresh:
-        # The tenure that runs here goes on, under its own session and token.
-        lease = replace(own, refreshed_at=lease.refreshed_at, summary=lease.summary)
-    elif fresh and len(role.fresh_leases) >= FRESH_LEASES:
-        merged.kept.append(f"{lease.agent}'s lease is past the limit of {FRESH_LEASES} fresh ones")
-        return
-    elif fresh and (role.awaited(lease.agent) or (role.exclusive and role.holders)):
-        lease, kind = replace(lease, token=None, promised_until=None), EventKind.CONTESTED
-    elif fresh and not queue.has_turn(change, lease.agent, ""):
-        merged.kept.append(f"{lease.agent}'s lease was not imported: no seat is free for it")
-        return
-    elif fresh:
-        lease, kind = replace(lease, token=change.issue_token(), ends_by=None), EventKind.CLAIMED
-    elif role.doubt and role.doubt.document:
-        # The unreadable document may set a longer SLA, and a lapse cannot be undone.
-        return
-    else:
-        lease, kind = (
-            replace(lease, token=None, promised_until=None, lapsed_at=end),
-            EventKind.LAPSED,
-        )
-        if role.last_holder is None or role.last_holder.until < end:
-            last = Ending(agent=lease.agent, until=end, summary=lease.summary, lapsed=True)
-            change.update(reason=Reason.LAPSED, last_holder=last)
-    change.put(lease)
-    change.update(exists=True)
-    if lease.valid or not lease.fresh:
-        change.update(unattended_since=max(role.unattended_since, lease.refreshed_at))
-    if kind:
-        change.record(kind, lease, detail="imported")
-
-
-def _file_fields(lease: LeaseRecord) -> tuple[str, datetime, str]:
+def _file_fields(lease: LeaseTerms) -> tuple[str, datetime, str]:
     return lease.agent, lease.refreshed_at, lease.summary
 
 
-def _clamped(lease: LeaseRecord, now: datetime) -> LeaseRecord:
+def _clamped(lease: Lease, now: datetime) -> Lease:
     return replace(lease, since=min(lease.since, now), refreshed_at=min(lease.refreshed_at, now))

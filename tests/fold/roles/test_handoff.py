@@ -77,7 +77,9 @@ def test_a_renewal_never_begins_or_takes_over_a_tenure(role):
 
 
 def test_no_renewal_or_handoff_clears_doubt_about_the_policy(role):
-    role.role = replace(role.role, doubt=UnreadFile(cause="its document has a typo", document=True))
+    role.role = replace(
+        role.role, unread_import=UnreadFile(cause="its document has a typo", document=True)
+    )
     for rule, *arguments in ((renew, "ann", "a"), (hand_off, "ann", "bob")):
         with pytest.raises(Unreadable, match="typo"):
             role.apply(rule, *arguments)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from watchbill.fold.inbox import addressed_role, role_address
 from watchbill.fold.names import distinct, identity, same
 from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.tenure import Ended
 
 DEFAULT_FALLBACK = "human"
 # An alert names few agents, so that its messages and outboxes fit in one write.
@@ -25,7 +26,7 @@ def first_told(role: Role, fallback: str) -> tuple[str, ...]:
     went_dark = (
         same(maintainer, role.name)
         or addressed_role(maintainer)
-        or (own_lease and not own_lease.fresh)
+        or isinstance(own_lease, Ended)
         # Evicting its dead lease does not bring it back.
         or (last and last.lapsed and same(last.agent, maintainer))
     )

@@ -115,7 +115,7 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
     """The end of a park, an acknowledgement or a recovery."""
     role, kind, now = change.role, incident.kind, change.now
     # While a role cannot be read, its other incidents are not known to have changed.
-    if incident.parked and not role.doubt and (incident.ended_at or wanted(role, now).now):
+    if incident.parked and not role.unread_import and (incident.ended_at or wanted(role, now).now):
         found.resumed.append(incident.id)
         change.put_incident(incident := replace(incident, parked=False, passed=None))
 
@@ -137,7 +137,7 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
         found.alerts.append(alert)
         write_to(change, incident.inboxes, alert)
 
-    if incident.ended_at and not role.doubt and trouble.recovery_due(role, incident) <= now:
+    if incident.ended_at and not role.unread_import and trouble.recovery_due(role, incident) <= now:
         holders = (incident.ended_by,) if incident.ended_by and role.exists else ()
         ended_at = max(incident.ended_at, incident.ack.at) if incident.ack else incident.ended_at
         tell(AlertKind.RECOVERED, ended_at, agents=holders)
@@ -205,7 +205,7 @@ def _grace_until(role: Role, since: datetime, outage: Outage | None) -> datetime
     """After an outage, holders get their SLA to return, up to five minutes."""
     if (
         outage is None
-        or role.doubt
+        or role.unread_import
         or since <= outage.since
         or role.unattended_since >= outage.until
     ):

@@ -25,7 +25,7 @@ def next_check(change: RoleChange, grace_until: datetime | None = None) -> datet
     A page or notice that is due already waits for `grace_until`.
     """
     role, now = change.role, change.now
-    if role.doubt or role.hand_notices is not None:
+    if role.unread_import or role.hand_notices is not None:
         return grace_until or now
     times = [_news_at(role, incident, now) for incident in role.incidents]
     if role.defined is None:

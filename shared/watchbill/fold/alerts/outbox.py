@@ -15,7 +15,6 @@ from watchbill.fold.alerts.overflow import by_incident, collapsed, counted_out, 
 from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.change import FUTURE_WRITE
 from watchbill.fold.roles.role import Role
-from watchbill.fold.roles.upgrade import upgraded
 from watchbill.fold.times import DAY, HOUR, NEVER, after
 
 FIRST_RETRY_SECONDS = 5
@@ -157,7 +156,7 @@ def enqueue(
 
 def sendable(outbox: Outbox, role: Role | None) -> tuple[Alert, ...]:
     """The pending alerts, less a parked incident's pages and the news that is behind them."""
-    incidents = upgraded(role).incidents if role else ()
+    incidents = role.incidents if role else ()
     parked = {each.kind: each.id for each in incidents if each.parked}
     held, alerts = set(), []
     for alert in outbox.pending:

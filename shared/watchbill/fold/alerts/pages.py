@@ -43,17 +43,17 @@ def page(
         next_at=coming.next_at,
         ack_token=ack_token(role, incident, told[0]),
     )
-    if role.doubt:
-        return replace(alert, detail=role.doubt.cause[:SUMMARY_CHARACTERS])
+    if role.unread_import:
+        return replace(alert, detail=role.unread_import.cause[:SUMMARY_CHARACTERS])
     if kind is AlertKind.UNDERSTAFFED:
         detail = (
-            f"it has {len(role.holders)} of the {role.config.min_holders} holders that it needs"
+            f"it has {len(role.granted)} of the {role.config.min_holders} holders that it needs"
         )
         return replace(
-            alert, detail=detail, agents=tuple(each.agent for each in role.holders[:AGENTS_NAMED])
+            alert, detail=detail, agents=tuple(each.agent for each in role.granted[:AGENTS_NAMED])
         )
     if kind is AlertKind.CONTESTED:
-        holder_first = sorted(role.fresh_leases, key=lambda lease: not lease.valid)
+        holder_first = sorted(role.fresh_leases, key=lambda lease: lease.token is None)
         return replace(alert, agents=tuple(each.agent for each in holder_first[:AGENTS_NAMED]))
     last, detail = role.last_holder, f"its SLA is {spell_duration(role.sla_seconds)}"
     if kind is AlertKind.FAILING and role.failures:

@@ -41,8 +41,8 @@ def troubled_since(role: Role, kind: AlertKind, now: datetime) -> datetime | Non
 
 def began(role: Role, kind: AlertKind, now: datetime) -> datetime | None:
     """As `troubled_since`, even if worse trouble is paged in its place."""
-    if role.doubt or role.defined is None:
-        return now if role.doubt and kind is AlertKind.UNKNOWN else None
+    if role.unread_import or role.defined is None:
+        return now if role.unread_import and kind is AlertKind.UNKNOWN else None
     match kind:
         case AlertKind.VACANT if not role.fresh_leases and now > overdue_at(role):
             return max(
@@ -85,7 +85,7 @@ def _first_lapse(role: Role, now: datetime) -> datetime:
 
 def _lapses_could_fail(role: Role) -> bool:
     """Whether the role would be failing if every hold on it vanished."""
-    limit, holds = role.config.alert_after_failures, sum(each.supervised for each in role.holders)
+    limit, holds = role.config.alert_after_failures, sum(each.supervised for each in role.granted)
     count = role.failures.count if role.failures else 0
     return limit != "never" and holds > 0 and count + holds >= limit
 
@@ -94,7 +94,7 @@ def mended(role: Role, kind: AlertKind) -> bool:
     """A longer SLA or a park stops a vacancy's pages, but only a holder ends it."""
     match kind:
         case AlertKind.VACANT:
-            return not role.exists or bool(role.holders)
+            return not role.exists or bool(role.granted)
         case AlertKind.UNDERSTAFFED:
             return role.short_since is None
         case AlertKind.CONTESTED:
@@ -102,7 +102,7 @@ def mended(role: Role, kind: AlertKind) -> bool:
         case AlertKind.FAILING:
             return not role.failing
         case _:
-            return role.doubt is None
+            return role.unread_import is None
 
 
 def muted(role: Role, kind: AlertKind, at: datetime) -> bool:

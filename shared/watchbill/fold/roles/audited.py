@@ -24,7 +24,7 @@ def audited_values(role: Role) -> dict[str, object]:
     return values | {
         "team_parked_until": role.team_parked_until,
         "leases": tuple(sorted(lease.agent for lease in role.fresh_leases)),
-        "not_waited_for": tuple(each.ending.agent for each in role.stopping if each.forced),
+        "not_waited_for": tuple(each.agent for each in role.stopping if each.forced),
     }
 
 

@@ -1,21 +1,35 @@
 """A role in the middle of a decision: brought up to now, then changed one event at a time."""
 
-from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from datetime import date, datetime, timedelta
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from msgspec.structs import replace
 
 from watchbill.fold.alerts import trouble
 from watchbill.fold.alerts.alert import AlertKind
-from watchbill.fold.alerts.incident import Incident
+from watchbill.fold.alerts.incident import Incident, Recovery
 from watchbill.fold.errors import Unreadable
 from watchbill.fold.inbox import Message
+from watchbill.fold.names import same
 from watchbill.fold.notes import Remark
-from watchbill.fold.roles.ending import FAILURES, Cause, Ending, Stopping
+from watchbill.fold.record import recast
+from watchbill.fold.roles.config import RoleConfig
+from watchbill.fold.roles.ending import FAILURES, Cause, Ending, Failures
 from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.failures import one_more, recovers_at, steady_at
-from watchbill.fold.roles.role import LeaseRecord, Reason, Role, Status, Waiter, named
-from watchbill.fold.roles.upgrade import upgraded
+from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, named
+from watchbill.fold.roles.tenure import (
+    Contending,
+    Ended,
+    Fresh,
+    Granted,
+    Holding,
+    Lease,
+    Offered,
+    Stopping,
+    Tenure,
+    Waiting,
+)
 from watchbill.fold.roles.wanted import changes, wanted
 from watchbill.fold.times import after, epoch_ms, stamp
 
@@ -23,19 +37,41 @@ FUTURE_WRITE = timedelta(minutes=5)
 STALE_LEASES_KEPT = 8
 CONTENDER_ALONE = timedelta(minutes=15)
 _UNHELD = (Status.VACANT, Status.DORMANT)
+_OUSTED = (Cause.EVICTED, Cause.TAKEN_OVER, Cause.DELETED, Cause.REDEFINED)
 
-Timed = TypeVar("Timed", Waiter, Stopping)
+Phase = TypeVar("Phase", bound=Tenure)
+
+
+class Facts(TypedDict, total=False):
+    """What a rule may set directly. Tenures change only by `grant`, `renew` and `end`."""
+
+    exists: bool
+    defined: RoleConfig
+    revision: int
+    parked_by_command: bool
+    team_parked_until: datetime | None
+    unattended_since: datetime
+    contested_since: datetime | None
+    short_since: datetime | None
+    last_token: int
+    last_holder: Ending
+    reason: Reason
+    failures: Failures | None
+    marker: date | None
+    hand_notices: tuple[str, ...] | None
+    incidents: tuple[Incident, ...]
+    recoveries: tuple[Recovery, ...]
+    unread_import: UnreadFile | None
+    events: int
 
 
 def status_at(role: Role, at: datetime) -> Status | None:
     """The status of a role that is settled up to `at`, or None if it does not exist."""
     if not role.exists:
         return None
-    if role.doubt:
+    if role.unread_import:
         return Status.UNKNOWN
-    fresh = 0
-    for lease in role.leases:
-        fresh += lease.fresh
+    fresh = len(role.fresh_leases)
     if fresh >= 2 and role.exclusive:
         return Status.CONTESTED
     if fresh:
@@ -43,15 +79,20 @@ def status_at(role: Role, at: datetime) -> Status | None:
     return Status.VACANT if wanted(role, at).now else Status.DORMANT
 
 
-def counts_as(role: Role, at: datetime) -> Status | None:
+def status_without_contenders(role: Role, at: datetime) -> Status | None:
     """If only contenders have leases, the status without them. Otherwise None."""
-    if role.doubt or role.taken_up or not role.fresh_leases:
+    if role.unread_import or role.granted or not role.fresh_leases:
         return None
-    return status_at(replace(role, leases=()), at)
+    return status_at(replace(role, tenures=()), at)
 
 
-def _lasting(timed: tuple[Timed, ...], at: datetime) -> tuple[Timed, ...]:
-    return tuple(each for each in timed if each.until >= at)
+def _continues(new: Tenure, old: Tenure) -> bool:
+    """Whether the two are one tenure at different times."""
+    if isinstance(new, Lease):
+        return isinstance(old, Lease) and same(new.agent, old.agent)
+    if isinstance(new, Stopping):
+        return isinstance(old, Stopping) and (new.session, new.ending) == (old.session, old.ending)
+    return isinstance(old, Waiting) and new.session == old.session and same(new.agent, old.agent)
 
 
 class RoleChange:
@@ -66,10 +107,10 @@ class RoleChange:
         if role.written_at - now > FUTURE_WRITE:
             written = stamp(role.written_at)
             raise Unreadable(Remark.FUTURE_WRITE(**named(role), written=written))
-        self.role = upgraded(role)
+        self.role = role
         self.now = now if now >= role.written_at else role.written_at
         self.events: list[Event] = []
-        # These two are stored with the change: mail, and the claims that may not come again.
+        # Committed with the role: messages to send, and idempotency keys to retire.
         self.messages: list[Message] = []
         self.spent_claims: list[str] = []
         self.status = status_at(role, role.written_at)
@@ -85,12 +126,8 @@ class RoleChange:
     def settle(self, since: datetime) -> None:
         """End the leases and the park that ran out, dating none of them before `since`."""
         role = self.role
-        ending = []
-        for lease in role.leases:
-            if lease.fresh and (expiry := role.expiry(lease)) < self.now:
-                ending.append((expiry, lease))
-        if len(ending) > 1:
-            ending.sort(key=lambda each: (each[0], each[1].valid))
+        ending = [(at, each) for each in role.fresh_leases if (at := role.expiry(each)) < self.now]
+        ending.sort(key=lambda each: (each[0], isinstance(each[1], Granted)))
         for expiry, lease in ending:
             # A lapse may be a failure, so it must keep its place in time beside a recovery.
             self.forgive_failures(at := max(expiry, since))
@@ -98,10 +135,9 @@ class RoleChange:
         self.forgive_failures(self.now)
         if ending:
             self.forget_old_leases()
-        if role.waiting:
-            self.update(waiting=_lasting(role.waiting, self.now))
-        if self.role.stopping:
-            self.update(stopping=_lasting(self.role.stopping, self.now))
+        for each in self.role.tenures:
+            if isinstance(each, (Waiting, Stopping)) and each.until < self.now:
+                self.end(each)
         if self.status in _UNHELD:
             since = self.events[-1].at if self.events else since
             for turn, cause in changes(self.role, since, self.now):
@@ -121,82 +157,95 @@ class RoleChange:
                         replace(incident, ended_at=None, ended_by=None, returned_at=since)
                     )
 
-    def _lapse(self, lease: LeaseRecord, at: datetime) -> None:
+    def _lapse(self, lease: Fresh, at: datetime) -> None:
         cause = Cause.LAPSED
-        if lease.promised_until:
+        if isinstance(lease, Holding) and lease.promised_until:
             # The hold is not to blame if a shorter SLA cut its lease.
             cause = Cause.REDEFINED if lease.promised_until > at else Cause.VANISHED
-        self.put(replace(lease, lapsed_at=at))
-        ending = self.end(lease, cause, at, reason=Reason.LAPSED)
-        self.record(EventKind.LAPSED, lease, at=at, ending=ending)
+        self.record(EventKind.LAPSED, lease, at=at, ending=self.end(lease, cause, lapsed_at=at))
 
     def forget_old_leases(self) -> None:
-        """Stale leases would make every refresh dearer, and the history has them."""
-        stale = [lease for lease in self.role.leases if not lease.fresh]
-        stale.sort(key=lambda lease: lease.refreshed_at)
-        for lease in stale[:-STALE_LEASES_KEPT]:
-            self.remove(lease)
+        """Ended leases would make every refresh dearer, and the history has them."""
+        ended = [each for each in self.role.tenures if isinstance(each, Ended)]
+        for lease in sorted(ended, key=lambda each: each.refreshed_at)[:-STALE_LEASES_KEPT]:
+            self.end(lease)
 
-    def update(self, **fields: Any) -> None:
-        self.role = replace(self.role, **fields)
-        self.changed, self.only_prolonged = True, False
+    def update(self, **facts: Unpack[Facts]) -> None:
+        self._become(replace(self.role, **facts))
 
-    def put(self, lease: LeaseRecord) -> None:
-        """Make this the agent's one lease."""
-        self.update(leases=self.role.leases_with(lease))
+    def _become(self, role: Role) -> None:
+        self.role, self.changed, self.only_prolonged = role, True, False
 
-    def remove(self, lease: LeaseRecord) -> None:
-        self.update(leases=tuple(each for each in self.role.leases if each.agent != lease.agent))
+    def grant(self, terms: Waiting | Lease, phase: type[Phase]) -> Phase:
+        """Put a tenure with these terms in that phase, in place of any lease that its agent has.
 
-    def spend_claims(self, lease: LeaseRecord, but: str | None = None) -> None:
-        """Keep late copies of the requests that made this lease from beginning another."""
-        ids = (lease.claim_id, *lease.refresh_ids)
-        self.spent_claims += [each for each in ids if each and each != but]
+        A seat comes with a new fencing token, unless it is an offer that is being adopted.
+        """
+        adopted = isinstance(terms, Offered) and phase is Holding
+        token = {"token": self.issue_token()} if issubclass(phase, Granted) and not adopted else {}
+        return self.renew(recast(terms, phase, **token))
+
+    def renew(self, tenure: Phase) -> Phase:
+        """Store a tenure that goes on in its phase, with new times or terms."""
+        before, after = self._around(tenure)
+        last = isinstance(tenure, Lease)
+        tenures = (*before, *after, tenure) if last else (*before, tenure, *after)
+        self._become(replace(self.role, tenures=tenures))
+        return tenure
 
     def end(
         self,
-        lease: LeaseRecord,
-        cause: Cause,
-        at: datetime,
+        tenure: Tenure,
+        cause: Cause = Cause.RELEASED,
         *,
-        reason: Reason,
+        lapsed_at: datetime | None = None,
         own: bool = False,
         stopped: bool = False,
         **facts: Any,
     ) -> Ending | None:
-        """Remember how a lease ended. Returns None unless that ended a tenure.
+        """Remove a tenure, or keep it as Ended if it lapsed. If it had a seat, say how it ended.
 
-        `own` says that the work under a hold gave the role up, and `stopped` that the hold did.
+        Supervised work becomes Stopping, unless its hold says that it has `stopped`. `own` says
+        that the work itself gave the role up.
         """
-        if lease.fresh:
-            self.update(reason=reason)
-        if not lease.valid:
+        before, after = self._around(tenure)
+        self._become(replace(self.role, tenures=before + after))
+        if not isinstance(tenure, Fresh):
             return None
-        ending = Ending(
-            agent=lease.agent,
-            until=at,
-            summary=lease.summary,
-            lapsed=reason is Reason.LAPSED,
-            cause=cause,
-            token=lease.token,
-            **facts,
-        )
+        if lapsed_at:
+            self.renew(recast(tenure, Ended, lapsed_at=lapsed_at))
+        given_up = Reason.EVICTED if cause in _OUSTED else Reason.RELEASED
+        self.update(reason=Reason.LAPSED if lapsed_at else given_up)
+        if isinstance(tenure, Contending):
+            return None
+        at = lapsed_at or self.now
+        ending = recast(tenure, Ending, until=at, lapsed=bool(lapsed_at), cause=cause, **facts)
         self.update(last_holder=ending)
-        if lease.promised_until and lease.promised_until > at and not stopped:
-            stopping = Stopping(
-                ending=ending,
-                session=lease.session,
-                until=lease.promised_until,
-                exclusive=self.role.exclusive,
-                own=own,
+        promised = tenure.promised_until if isinstance(tenure, Holding) else None
+        if promised and promised > at and not stopped:
+            exclusive = self.role.exclusive
+            self.renew(
+                recast(
+                    tenure, Stopping, ending=ending, until=promised, exclusive=exclusive, own=own
+                )
             )
-            self.update(stopping=(*self.role.stopping, stopping))
-        seen_alive = lease.refreshed_at if lease.supervised else at
+        seen_alive = tenure.refreshed_at if promised else at
         if cause in FAILURES:
             self.count_failure(ending)
-        elif self.role.failures and steady_at(self.role, lease) <= seen_alive:
+        elif self.role.failures and steady_at(self.role, tenure) <= seen_alive:
             self.update(failures=None)
         return ending
+
+    def _around(self, tenure: Tenure) -> tuple[tuple[Tenure, ...], tuple[Tenure, ...]]:
+        """The role's other tenures: those that stand before this one, and those after it."""
+        tenures = self.role.tenures
+        place = next((i for i, old in enumerate(tenures) if _continues(tenure, old)), len(tenures))
+        return tenures[:place], tenures[place + 1 :]
+
+    def spend_claims(self, lease: Lease, but: str | None = None) -> None:
+        """Keep late copies of the requests that made this lease from beginning another."""
+        ids = (lease.claim_id, *lease.refresh_ids)
+        self.spent_claims += [each for each in ids if each and each != but]
 
     def count_failure(self, ending: Ending) -> None:
         self.update(failures=one_more(self.role.failures, ending))
@@ -208,17 +257,15 @@ class RoleChange:
             followed_to = self.events[-1].at if self.events else self.role.written_at
             self.follow_incidents(max(at, followed_to))
 
-    def limit_contenders(self, at: datetime) -> list[LeaseRecord]:
+    def limit_contenders(self, at: datetime) -> list[Fresh]:
         """With no holder they make the role read HELD, so they last only briefly. Returns them."""
         role = self.role
-        if role.taken_up or not role.leases:
+        if role.granted or not role.tenures:
             return []
         # Nor may one delay an alert.
         ends_by = min(at + CONTENDER_ALONE, max(at, after(role.unattended_since, role.sla_seconds)))
-        left = [replace(each, ends_by=ends_by) for each in role.fresh_leases if not each.ends_by]
-        for lease in left:
-            self.put(lease)
-        return left
+        unlimited = [each for each in role.fresh_leases if not each.ends_by]
+        return [self.renew(replace(each, ends_by=ends_by)) for each in unlimited]
 
     def issue_token(self) -> int:
         """The clock keeps tokens growing when the counter is lost, as in a restore."""
@@ -228,7 +275,7 @@ class RoleChange:
     def record(
         self,
         kind: EventKind,
-        lease: LeaseRecord | None = None,
+        lease: Lease | None = None,
         *,
         detail: str = "",
         at: datetime | None = None,
@@ -246,7 +293,7 @@ class RoleChange:
             was=was,
             status=self.status,
             detail=detail,
-            counts_as=counts_as(self.role, at),
+            counts_as=status_without_contenders(self.role, at),
             **facts,
         )
         if lease:
@@ -267,21 +314,21 @@ class RoleChange:
         contested = self.status is Status.CONTESTED
         self.update(contested_since=(self.role.contested_since or at) if contested else None)
         minimum = self.role.config.min_holders
-        short = minimum > 1 and len(self.role.holders) < minimum
+        short = minimum > 1 and len(self.role.granted) < minimum
         self.update(short_since=(self.role.short_since or at) if short else None)
         self.follow_incidents(at)
 
     def follow_incidents(self, at: datetime) -> None:
         """End or park each open incident as the role now stands, whichever rule changed it."""
         role = self.role
-        if role.doubt or not role.incidents:
+        if role.unread_import or not role.incidents:
             return
         self._reopen_flapping(at)
         for incident in self.role.incidents:
             if incident.ended_at:
                 continue
             if trouble.mended(role, incident.kind):
-                holder = next((lease.agent for lease in role.holders), None)
+                holder = next((lease.agent for lease in role.granted), None)
                 # Receivers order alerts by their times, so an end never predates its alert.
                 ended_at = max(at, incident.paged_at or at)
                 self.put_incident(replace(incident, ended_at=ended_at, ended_by=holder))

@@ -1,6 +1,7 @@
 """Taking a role and keeping it: the claim table."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -14,13 +15,16 @@ from watchbill.fold.roles import queue, refusals
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import Cause, Ending
 from watchbill.fold.roles.events import EventKind
-from watchbill.fold.roles.role import LeaseRecord, Reason, Role, named
+from watchbill.fold.roles.role import Role, named
+from watchbill.fold.roles.tenure import Contending, Ended, Fresh, Granted, Holding, Offered
 from watchbill.fold.times import spell_hours
 
 DISPLACED_KEPT = 4
 REFRESH_IDS_KEPT = 2
 # An offer lasts at least this long after the old holder's lease would have run out.
 ADOPTION_SECONDS = 15
+
+Renewed = TypeVar("Renewed", bound=Fresh)
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -60,7 +64,7 @@ class Outcome(OpenEnum):
 
 class Claimed(msgspec.Struct, frozen=True):
     outcome: Outcome
-    lease: LeaseRecord
+    lease: Fresh
     note: Note | None = None
 
 
@@ -79,12 +83,12 @@ def claim(change: RoleChange, asked: Claim) -> Claimed:
     if own and asked.session in own.displaced and not asked.takeover:
         raise refusals.displaced(change, own)
 
-    if own and own.valid and own.open_to(asked.session):
+    if isinstance(own, Granted) and own.open_to(asked.session):
         return _refresh(change, own, asked)
-    if own and own.valid and (asked.takeover or not asked.mutex):
+    if isinstance(own, Granted) and (asked.takeover or not asked.mutex):
         return _take_over(change, own, asked)
 
-    holder = _rival(role, asked.agent)
+    holder = rival(role, asked.agent)
     if holder and not asked.mutex:
         return _contend(change, own, holder, asked)
     if not queue.has_turn(change, asked.agent, asked.session):
@@ -101,9 +105,9 @@ def claim_or_wait(change: RoleChange, asked: Claim) -> Claimed | NotGranted:
             raise
         own = fresh_lease(change.role, asked.agent)
         # An offer is kept for this caller already, so it needs no place.
-        if asked.token is None and not (own and own.valid and own.open_to(asked.session)):
+        if asked.token is None and not (isinstance(own, Granted) and own.open_to(asked.session)):
             queue.wait(change, asked.agent, asked.session, asked.request_id)
-            if own and not own.valid and own.session == asked.session:
+            if isinstance(own, Contending) and own.session == asked.session:
                 _stop_contending(change, own, asked)
         return refusals.told_when(change, asked.agent, asked.session, refusal)
     if claimed.outcome is Outcome.WAITING and (
@@ -113,14 +117,13 @@ def claim_or_wait(change: RoleChange, asked: Claim) -> Claimed | NotGranted:
     return claimed
 
 
-def _stop_contending(change: RoleChange, lease: LeaseRecord, asked: Claim) -> None:
-    change.remove(lease)
+def _stop_contending(change: RoleChange, lease: Contending, asked: Claim) -> None:
+    change.end(lease)
     change.spend_claims(lease, but=asked.request_id)
-    change.end(lease, Cause.RELEASED, change.now, reason=Reason.RELEASED)
     change.record(EventKind.RELEASED, lease, detail="joined the queue")
 
 
-def renew(change: RoleChange, agent: str, session: str) -> LeaseRecord:
+def renew(change: RoleChange, agent: str, session: str) -> Fresh:
     """Refresh the session's tenure, and never begin one: its holder must learn of a loss."""
     lease = own_tenure(change, agent, session)
     if not lease.open_to(session):
@@ -128,10 +131,10 @@ def renew(change: RoleChange, agent: str, session: str) -> LeaseRecord:
     return _refresh(change, lease, Claim(agent, session)).lease
 
 
-def tenure(change: RoleChange, token: int, agent: str | None = None) -> LeaseRecord:
+def tenure(change: RoleChange, token: int, agent: str | None = None) -> Granted:
     """The fresh lease that a token proves."""
     _require_known_policy(change.role)
-    for lease in change.role.fresh_leases:
+    for lease in change.role.granted:
         if lease.token == token and (agent is None or same(lease.agent, agent)):
             return lease
     whose = f" for {agent}" if agent else ""
@@ -150,7 +153,7 @@ def ending_of(role: Role, token: int) -> Ending | None:
         if ending and ending.token == token:
             return ending
     for lease in role.leases:
-        if lease.token == token and lease.lapsed_at:
+        if lease.token == token and isinstance(lease, Ended):
             return Ending(agent=lease.agent, until=lease.lapsed_at, cause=Cause.LAPSED, token=token)
     return None
 
@@ -162,131 +165,132 @@ def ttl_note(role: Role, asked: Claim) -> Note | None:
     return None
 
 
-def _refresh(change: RoleChange, lease: LeaseRecord, asked: Claim) -> Claimed:
-    renewed, note = _renewed(change, lease, asked), None
+def _refresh(change: RoleChange, lease: Granted, asked: Claim) -> Claimed:
     calm = not (change.changed or change.role.incidents or change.role.failures)
-    if lease.offered:
-        refusals.require_stopped(change, lease.agent)
-        renewed = replace(
-            renewed,
-            offered=False,
-            since=change.now,
-            session=asked.session,
-            ttl_seconds=asked.ttl_seconds,
-            claim_id=asked.request_id,
-        )
-    elif asked.session != lease.session and _length(change, renewed) < _length(change, lease):
+    if isinstance(lease, Offered):
+        return Claimed(Outcome.ADOPTED, _adopt(change, lease, asked))
+    renewed, note = _renewed(change, lease, asked), None
+    if asked.session != lease.session and _length(change, renewed) < _length(change, lease):
         # The holder is counting on the length that it was told.
         renewed = replace(renewed, ttl_seconds=lease.ttl_seconds)
         note = Remark.TTL_OF_ANOTHER_SESSION()
-    if asked.supervised and asked.session == renewed.session and not renewed.supervised:
-        renewed = replace(renewed, promised_until=change.now)
+    if lease.ends_by:
+        # A second copy of a waiter's claim may have been kept too, and is no sign of life.
+        renewed = replace(renewed, ends_by=_ends_by(change, asked))
     # A repair learns from the history that a hold is running, so its arrival is an event.
-    adopted = lease.offered or renewed.supervised != lease.supervised
-    # A second copy of a waiter's claim may have been kept too, and is no sign of life.
-    if lease.offered or lease.ends_by:
-        renewed = _provisional(change, renewed, asked)
-    renewed = _attend(change, renewed, EventKind.ADOPTED if adopted else None)
+    arrived = asked.supervised and asked.session == lease.session and not lease.supervised
+    renewed = _attend(change, renewed, arrived, EventKind.ADOPTED if arrived else None)
     no_shorter = renewed.ttl_seconds == lease.ttl_seconds and not renewed.ends_by
     change.only_prolonged = calm and no_shorter and not change.events
-    return Claimed(Outcome.ADOPTED if lease.offered else Outcome.REFRESHED, renewed, note)
+    return Claimed(Outcome.REFRESHED, renewed, note)
 
 
-def _contend(
-    change: RoleChange, own: LeaseRecord | None, holder: LeaseRecord, asked: Claim
-) -> Claimed:
-    lease = _renewed(change, own, asked) if own else new_lease(change, asked)
-    change.put(lease := replace(lease, claim_id=lease.claim_id or asked.request_id))
-    if own is None:
+def _adopt(change: RoleChange, offer: Offered, asked: Claim) -> Holding:
+    refusals.require_stopped(change, offer.agent)
+    terms = replace(
+        _renewed(change, offer, asked),
+        since=change.now,
+        session=asked.session,
+        ttl_seconds=asked.ttl_seconds,
+        claim_id=asked.request_id,
+        ends_by=_ends_by(change, asked),
+    )
+    return _attend(change, change.grant(terms, Holding), asked.supervised, EventKind.ADOPTED)
+
+
+def _contend(change: RoleChange, own: Fresh | None, holder: Granted, asked: Claim) -> Claimed:
+    lease: Fresh
+    if own:
+        renewed = _renewed(change, own, asked)
+        lease = change.renew(replace(renewed, claim_id=own.claim_id or asked.request_id))
+    else:
+        lease = change.grant(_terms(change, asked), Contending)
         change.record(EventKind.CONTESTED, lease, detail=f"held by {holder.agent}")
     note = Remark.CONTENDING(holder=holder.agent, role=change.role.name, agent=lease.agent)
     return Claimed(Outcome.CONTENDING, lease, note)
 
 
-def _take_over(change: RoleChange, own: LeaseRecord, asked: Claim) -> Claimed:
+def _take_over(change: RoleChange, own: Granted, asked: Claim) -> Claimed:
     sessions = (*(each for each in own.displaced if each != asked.session), own.session)
     sessions, note = sessions[-DISPLACED_KEPT:], refusals.about(Remark.TAKEOVER, change, own)
-    change.end(own, Cause.TAKEN_OVER, change.now, reason=Reason.EVICTED)
-    change.remove(own)
+    change.end(own, Cause.TAKEN_OVER)
     change.spend_claims(own, but=asked.request_id)
     asked = replace(asked, agent=own.agent)
     if not change.role.awaited(asked.agent):
         lease = _grant(change, asked, EventKind.TAKEN_OVER, sessions)
         return Claimed(Outcome.TAKEN_OVER, lease, note)
     # The caller gets an offer, so that nobody else takes the role while it waits.
-    offer = replace(new_offer(change, asked), displaced=sessions)
-    change.put(offer)
-    change.record(EventKind.TAKEN_OVER, offer)
-    return Claimed(Outcome.WAITING, offer, note)
+    offered = offer(change, asked, displaced=sessions)
+    change.record(EventKind.TAKEN_OVER, offered)
+    return Claimed(Outcome.WAITING, offered, note)
 
 
 def _grant(
     change: RoleChange, asked: Claim, kind: EventKind, displaced: tuple[str, ...] = ()
-) -> LeaseRecord:
-    lease = replace(
-        new_lease(change, asked),
-        token=change.issue_token(),
-        displaced=displaced,
-        claim_id=asked.request_id,
-        promised_until=change.now if asked.supervised else None,
-    )
-    return _attend(change, _provisional(change, lease, asked), kind)
+) -> Holding:
+    terms = replace(_terms(change, asked), displaced=displaced, ends_by=_ends_by(change, asked))
+    return _attend(change, change.grant(terms, Holding), asked.supervised, kind)
 
 
-def _provisional(change: RoleChange, lease: LeaseRecord, asked: Claim) -> LeaseRecord:
+def offer(
+    change: RoleChange, asked: Claim, seconds: float = 0, displaced: tuple[str, ...] = ()
+) -> Offered:
+    """Keep a seat for an agent to adopt. The offer outlasts any wait for earlier work to stop."""
+    until = max((each.until for each in change.role.awaited(asked.agent)), default=change.now)
+    seconds = max(seconds, (until - change.now).total_seconds() + ADOPTION_SECONDS)
+    terms = replace(_terms(change, asked), ttl_seconds=seconds, displaced=displaced)
+    return change.grant(terms, Offered)
+
+
+def _ends_by(change: RoleChange, asked: Claim) -> datetime | None:
     """A waiter that may have died gets no longer than its place would have lasted."""
-    return replace(lease, ends_by=change.now + queue.PLACE) if asked.delayed else lease
+    return change.now + queue.PLACE if asked.delayed else None
 
 
-def _attend(change: RoleChange, lease: LeaseRecord, kind: EventKind | None) -> LeaseRecord:
-    """Store a granted lease, which restarts the vacancy clock."""
-    if change.role.doubt:
+def _attend(
+    change: RoleChange, lease: Holding, supervised: bool, kind: EventKind | None
+) -> Holding:
+    """Store a holder's claim, which restarts the vacancy clock."""
+    if change.role.unread_import:
         kind = kind or EventKind.CLAIMED
-    if lease.promised_until:
+    if supervised or lease.supervised:
         # The hold may never hear of a shorter lease, so an earlier promise still stands.
-        promised = max(lease.promised_until, change.role.own_expiry(lease))
+        promised = max(lease.promised_until or change.now, change.role.own_expiry(lease))
         lease = replace(lease, promised_until=promised)
-    leases = change.role.leases_with(lease)
-    change.update(leases=leases, exists=True, unattended_since=change.now, doubt=None)
-    if change.role.waiting:
-        queue.leave(change, lease.agent, lease.session)
+    change.renew(lease)
+    change.update(exists=True, unattended_since=change.now, unread_import=None)
+    queue.leave(change, lease.agent, lease.session)
     if kind:
         change.record(kind, lease)
     change.forgive_failures(change.now)
     return lease
 
 
-def new_lease(change: RoleChange, asked: Claim) -> LeaseRecord:
+def _terms(change: RoleChange, asked: Claim) -> Contending:
+    """The terms of a new lease, which has no token until it is granted."""
     earlier = change.role.lease_of(asked.agent)
-    taken = len(change.role.fresh_leases) + len(change.role.stopping)
-    if not (earlier and earlier.fresh) and taken >= FRESH_LEASES:
+    if not isinstance(earlier, Fresh) and not has_room(change.role):
         raise PastLimit(
             f"role {change.role.name} has {FRESH_LEASES} fresh leases, which is the limit; "
             "release or evict one, or split the role"
         )
-    return LeaseRecord(
+    return Contending(
         agent=earlier.agent if earlier else asked.agent,
         since=change.now,
         refreshed_at=change.now,
         session=asked.session,
         ttl_seconds=asked.ttl_seconds,
         summary=asked.summary or "",
-    )
-
-
-def new_offer(change: RoleChange, asked: Claim, seconds: float = 0) -> LeaseRecord:
-    """A lease for its agent to adopt, which outlasts any wait for earlier work to stop."""
-    until = max((each.until for each in change.role.awaited(asked.agent)), default=change.now)
-    return replace(
-        new_lease(change, asked),
-        token=change.issue_token(),
-        offered=True,
-        ttl_seconds=max(seconds, (until - change.now).total_seconds() + ADOPTION_SECONDS),
         claim_id=asked.request_id,
     )
 
 
-def _renewed(change: RoleChange, lease: LeaseRecord, asked: Claim) -> LeaseRecord:
+def has_room(role: Role) -> bool:
+    """Whether the record has room for one more lease."""
+    return len(role.fresh_leases) + len(role.stopping) < FRESH_LEASES
+
+
+def _renewed(change: RoleChange, lease: Renewed, asked: Claim) -> Renewed:
     ids = lease.refresh_ids
     if asked.token is None and asked.request_id not in (None, lease.claim_id, *ids):
         ids = (*ids, str(asked.request_id))[-REFRESH_IDS_KEPT:]
@@ -301,35 +305,35 @@ def _renewed(change: RoleChange, lease: LeaseRecord, asked: Claim) -> LeaseRecor
     )
 
 
-def _length(change: RoleChange, lease: LeaseRecord) -> timedelta:
+def _length(change: RoleChange, lease: Holding) -> timedelta:
     return change.role.own_expiry(lease) - lease.refreshed_at
 
 
-def fresh_lease(role: Role, agent: str) -> LeaseRecord | None:
+def fresh_lease(role: Role, agent: str) -> Fresh | None:
     lease = role.lease_of(agent)
-    return lease if lease and lease.fresh else None
+    return None if isinstance(lease, Ended) else lease
 
 
-def own_tenure(change: RoleChange, agent: str, session: str) -> LeaseRecord:
+def own_tenure(change: RoleChange, agent: str, session: str) -> Granted:
     _require_known_policy(change.role)
-    lease = fresh_lease(change.role, agent)
-    if lease is None or not lease.valid:
+    lease = change.role.lease_of(agent)
+    if not isinstance(lease, Granted):
         raise LeaseLost(f"{agent} does not hold {change.role.name}; claim it first")
     if session in lease.displaced:
         raise refusals.displaced(change, lease)
     return lease
 
 
-def _rival(role: Role, agent: str) -> LeaseRecord | None:
+def rival(role: Role, agent: str) -> Granted | None:
     """Another agent's valid token on an exclusive role."""
     if not role.exclusive:
         return None
-    return next((each for each in role.leases if each.valid and not same(each.agent, agent)), None)
+    return next((each for each in role.granted if not same(each.agent, agent)), None)
 
 
 def _require_known_policy(role: Role) -> None:
-    if role.doubt and role.doubt.document:
-        raise Unreadable(role.doubt.cause)
+    if role.unread_import and role.unread_import.document:
+        raise Unreadable(role.unread_import.cause)
 
 
 def require_own_id(role: Role, agent: str) -> None:

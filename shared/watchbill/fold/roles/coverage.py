@@ -176,7 +176,7 @@ class _Holders:
     def names(self, role: Role) -> tuple[str, ...]:
         found = {key: name for key, name in self._settled.items() if name}
         found |= {identity(name): name for name in reversed(self._removed.values())}
-        found |= {identity(lease.agent): lease.agent for lease in role.leases if lease.valid}
+        found |= {identity(lease.agent): lease.agent for lease in role.granted}
         return tuple(found[key] for key in sorted(found))
 
 

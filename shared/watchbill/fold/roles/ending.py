@@ -50,28 +50,6 @@ class Ending(Record, frozen=True, kw_only=True):
         )
 
 
-class Stopping(Record, frozen=True, kw_only=True):
-    """A tenure under a hold has ended, and the hold has yet to say that its work has stopped.
-
-    The role keeps it until then, so the hold can always learn how its tenure ended.
-    """
-
-    ending: Ending
-    session: str
-    # When the hold's own clock will have stopped the work anyway.
-    until: datetime
-    # The role may have been deleted or made shared since.
-    exclusive: bool = False
-    # The work gave the role up by itself, so its exit code still counts.
-    own: bool = False
-    # An operator has said not to wait for it.
-    forced: bool = False
-
-    @property
-    def awaited(self) -> bool:
-        return not (self.own or self.forced)
-
-
 class Running(Record, frozen=True, kw_only=True):
     """A tenure under a hold. Each renewal lets its work run for `seconds` more."""
 

@@ -7,8 +7,9 @@ import msgspec
 from watchbill.fold.alerts.alert import AlertKind
 from watchbill.fold.audit import Actor, FieldChange
 from watchbill.fold.record import OpenEnum, Record
-from watchbill.fold.roles.ending import Cause, Running, Stopping
+from watchbill.fold.roles.ending import Cause, Running
 from watchbill.fold.roles.role import Status
+from watchbill.fold.roles.tenure import Stopping
 
 
 class EventKind(OpenEnum):

@@ -3,7 +3,8 @@
 from datetime import datetime, timedelta
 
 from watchbill.fold.roles.ending import Ending, Failures
-from watchbill.fold.roles.role import LeaseRecord, Role
+from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.tenure import Granted
 from watchbill.fold.times import NEVER
 
 STEADY = timedelta(minutes=10)
@@ -14,7 +15,7 @@ def one_more(before: Failures | None, ending: Ending) -> Failures:
     return Failures(count=count, since=since, last=ending)
 
 
-def steady_at(role: Role, lease: LeaseRecord) -> datetime:
+def steady_at(role: Role, lease: Granted) -> datetime:
     """When this tenure shows that the role works again, if it lasts until then."""
     if lease.offered or (role.failures and lease.since < role.failures.last.until):
         return NEVER

@@ -14,7 +14,8 @@ from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.claims import Claim
 from watchbill.fold.roles.ending import FAILURES, Cause, Ending
 from watchbill.fold.roles.events import EventKind
-from watchbill.fold.roles.role import LeaseRecord, Reason, Role
+from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.tenure import Ended, Fresh, Granted, Holding, Lease
 from watchbill.fold.times import MINUTE, stamp
 
 OFFER_SECONDS = 15 * MINUTE
@@ -38,21 +39,22 @@ def release(
     session: str = "",
     token: int | None = None,
     failed: bool = False,
-) -> LeaseRecord | None:
+) -> Lease | None:
     """Returns the lease that ended, or None if the caller had only a place in the queue."""
     if token is None and queue.withdraw(change, agent, session):
         own = claims.fresh_lease(change.role, agent)
         # The lease of another session with its id is what it was waiting for.
         if not (own and own.session == session):
             return None
+    lease: Lease
     if token is not None:
         lease = claims.tenure(change, token, agent)
     else:
         lease = _any_lease(change.role, agent)
-        if lease.fresh and session in lease.displaced:
+        if isinstance(lease, Fresh) and session in lease.displaced:
             raise refusals.displaced(change, lease)
     ending = _give_up(change, lease, Cause.FAILED if failed else Cause.RELEASED, session, token)
-    if failed and lease.token and not (lease.fresh or lease.supervised):
+    if failed and isinstance(lease, Ended) and lease.token and not lease.supervised:
         # Work that outlasted its lease and then failed has failed all the same.
         ending = Ending(agent=lease.agent, until=change.now, cause=Cause.FAILED, token=lease.token)
         change.count_failure(ending)
@@ -66,9 +68,9 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
     role = change.role
     lease = claims.fresh_lease(role, agent)
     lease = lease if lease and lease.session == report.session else None
-    current = lease is not None and lease.valid and lease.token == report.token
-    if role.doubt and not lease:
-        raise Unreadable(role.doubt.cause)
+    current = isinstance(lease, Granted) and lease.token == report.token
+    if role.unread_import and not lease:
+        raise Unreadable(role.unread_import.cause)
     earlier = None if report.token is None or current else claims.ending_of(role, report.token)
     # A deleted role may come back, but a name that was never used gets no record.
     if report.claim_id and (role.exists or role.events):
@@ -77,12 +79,10 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
         change.spent_claims.append(report.claim_id)
     queue.withdraw(change, agent, report.session)
     stopped = [
-        each
-        for each in role.stopping
-        if each.session == report.session and same(each.ending.agent, agent)
+        each for each in role.stopping if each.session == report.session and same(each.agent, agent)
     ]
     for each in stopped:
-        change.update(stopping=tuple(other for other in change.role.stopping if other is not each))
+        change.end(each)
         _confirm(change, each.ending, report, own=each.own)
     if earlier and not stopped and _outran_lease(role, earlier, agent):
         _confirm(change, earlier, report, own=True)
@@ -105,27 +105,22 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
 
 def evict(change: RoleChange, agent: str, force: bool = False) -> None:
     role = change.role
-    if role.lease_of(agent) or not any(same(each.ending.agent, agent) for each in role.stopping):
+    if role.lease_of(agent) or not any(same(each.agent, agent) for each in role.stopping):
         put_out(change, lease := _any_lease(role, agent), Cause.EVICTED)
         change.spend_claims(lease)
         tell_contenders(change)
-    if force:
-        stopping = (
-            replace(each, forced=True) if same(each.ending.agent, agent) else each
-            for each in change.role.stopping
-        )
-        change.update(stopping=tuple(stopping))
+    for each in change.role.stopping if force else ():
+        if same(each.agent, agent):
+            change.renew(replace(each, forced=True))
 
 
-def put_out(change: RoleChange, lease: LeaseRecord, cause: Cause, detail: str = "") -> None:
-    change.remove(lease)
-    ending = change.end(lease, cause, change.now, reason=Reason.EVICTED)
-    change.record(EventKind.EVICTED, lease, ending=ending, detail=detail)
+def put_out(change: RoleChange, lease: Lease, cause: Cause, detail: str = "") -> None:
+    change.record(EventKind.EVICTED, lease, ending=change.end(lease, cause), detail=detail)
 
 
 def hand_off(
     change: RoleChange, agent: str, to: str, session: str = "", token: int | None = None
-) -> LeaseRecord:
+) -> Granted:
     """End the holder's tenure and begin the successor's, whose lease is returned."""
     if same(agent, to):
         raise BadInput(f"to names the holder, {agent}; name the successor")
@@ -137,20 +132,19 @@ def hand_off(
     successor = claims.fresh_lease(change.role, to)
     to = successor.agent if successor else to
     ending = _give_up(change, lease, Cause.HANDED_OFF, session, token, to=to)
-    if successor and successor.valid:
+    if isinstance(successor, Granted):
         change.record(EventKind.HANDED_OFF, lease, detail=f"to {to}", ending=ending)
         return successor
     refusals.require_seat_to_pass_on(change)
-    offer = claims.new_offer(change, Claim(to), OFFER_SECONDS)
+    offer = claims.offer(change, Claim(to), OFFER_SECONDS)
     # Both events come after both changes, so the history shows no vacancy between them.
-    change.put(offer)
     change.record(EventKind.HANDED_OFF, lease, detail=f"to {offer.agent}", ending=ending)
     change.record(EventKind.CLAIMED, offer, detail=f"handed over by {lease.agent}")
     return offer
 
 
 def handoff_note(
-    role: Role, by: str, successor: LeaseRecord, note: str, checkpoint_ref: str | None
+    role: Role, by: str, successor: Lease, note: str, checkpoint_ref: str | None
 ) -> str:
     """What the successor's inbox gets."""
     paragraphs = [
@@ -181,7 +175,7 @@ def tell_contenders(change: RoleChange) -> None:
 
 def _give_up(
     change: RoleChange,
-    lease: LeaseRecord,
+    lease: Lease,
     cause: Cause,
     session: str,
     token: int | None = None,
@@ -189,16 +183,13 @@ def _give_up(
 ) -> Ending | None:
     # Anyone can read a token, so only the session shows that the work itself is the caller.
     own = bool(session) and session == lease.session
-    change.remove(lease)
     change.spend_claims(lease)
     proven = own or token is not None
-    ending = change.end(
-        lease, cause, change.now, reason=Reason.RELEASED, own=own, proven=proven, **facts
-    )
-    if lease.valid:
+    ending = change.end(lease, cause, own=own, proven=proven, **facts)
+    if ending:
         change.update(unattended_since=change.now)
     # Under a hold, the end is clean only once the hold has said so.
-    if lease.valid and cause not in FAILURES and not (lease.supervised or lease.offered):
+    if isinstance(lease, Holding) and cause not in FAILURES and not lease.supervised:
         change.update(failures=None)
     return ending
 
@@ -221,9 +212,9 @@ def _confirm(change: RoleChange, known: Ending, report: Report, *, own: bool) ->
     change.record(EventKind.STOPPED, ending=ending, detail=f"the work of {ending.agent}")
 
 
-def _any_lease(role: Role, agent: str) -> LeaseRecord:
+def _any_lease(role: Role, agent: str) -> Lease:
     if lease := role.lease_of(agent):
         return lease
-    if role.doubt:
-        raise Unreadable(role.doubt.cause)
+    if role.unread_import:
+        raise Unreadable(role.unread_import.cause)
     raise NotFound(f"no lease for {agent} on {role.name}")

@@ -13,10 +13,10 @@ from watchbill.fold.notes import Note, Remark
 from watchbill.fold.roles import leaving
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import RoleConfig
-from watchbill.fold.roles.ending import Cause, Ending, Running, Stopping
+from watchbill.fold.roles.ending import Cause, Ending, Running
 from watchbill.fold.roles.events import Event, EventKind, Events
-from watchbill.fold.roles.role import Reason, Role, unused
-from watchbill.fold.roles.upgrade import upgraded
+from watchbill.fold.roles.role import Role, unused
+from watchbill.fold.roles.tenure import Contending, Granted, Stopping, granted_phase
 from watchbill.fold.times import after, parse_time, stamp
 
 # A deletion retires the claims of this many leases, as it is one write, which has a limit.
@@ -35,7 +35,7 @@ def define(
     if identity(config.maintainer or "") != identity(role.config.maintainer or ""):
         # The new maintainer has yet to hear of the open incidents.
         change.update(incidents=tuple(replace(each, passed=None) for each in role.incidents))
-    change.update(exists=True, defined=config, revision=role.revision + 1, doubt=None)
+    change.update(exists=True, defined=config, revision=role.revision + 1, unread_import=None)
     change.record(kind, detail=detail or f"revision {change.role.revision}")
     turned_exclusive = change.role.exclusive and not role.exclusive
     if turned_exclusive:
@@ -49,8 +49,8 @@ def define(
 def side_effects(before: Role, change: RoleChange) -> Iterator[Note]:
     """What a new document did that its writer may not have meant."""
     role = change.role
-    if role.exclusive and not before.exclusive and role.holders:
-        yield Remark.TOKENS_ENDED(holder=role.holders[0].agent, status=change.status)
+    if role.exclusive and not before.exclusive and role.granted:
+        yield Remark.TOKENS_ENDED(holder=role.granted[0].agent, status=change.status)
     if lapsed := [event.agent for event in change.events if _lapsed_now(event, change)]:
         yield Remark.SLA_ENDED_LEASES(agents=", ".join(map(str, lapsed)))
     parked_until = before.config.dormant_until
@@ -68,10 +68,10 @@ def end_tokens(change: RoleChange) -> None:
     A hold ends with its token, so its lease goes. So does that of a waiter that may have died.
     """
     for lease in change.role.fresh_leases:
-        if lease.supervised or (lease.valid and lease.ends_by):
+        if lease.supervised or (isinstance(lease, Granted) and lease.ends_by):
             leaving.put_out(change, lease, Cause.REDEFINED, "the role turned exclusive")
         else:
-            change.put(replace(lease, token=None))
+            change.grant(lease, Contending)
 
 
 def grant_newest(change: RoleChange) -> None:
@@ -84,8 +84,7 @@ def grant_newest(change: RoleChange) -> None:
             change.record(EventKind.CONTESTED, contender, detail="an earlier holder is stopping")
         leaving.tell_contenders(change)
         return
-    holder = replace(fresh[-1], ends_by=None, token=change.issue_token())
-    change.put(holder)
+    holder = change.grant(replace(fresh[-1], ends_by=None), granted_phase(fresh[-1]))
     change.update(unattended_since=max(change.role.unattended_since, holder.refreshed_at))
     change.record(EventKind.CLAIMED, holder, detail="the newest lease of a role turned exclusive")
     for contender in fresh[:-1]:
@@ -131,8 +130,8 @@ def _set_park(
     change: RoleChange, until: datetime | None, kind: EventKind, detail: str = ""
 ) -> None:
     role = change.role
-    if role.doubt:
-        raise Unreadable(role.doubt.cause)
+    if role.unread_import:
+        raise Unreadable(role.unread_import.cause)
     if role.defined is None:
         raise NotFound(Remark.NOTHING_TO_PARK(role=role.name, team=role.team))
     if until != role.defined.dormant_until:
@@ -150,22 +149,22 @@ def delete(change: RoleChange) -> None:
     role = change.role
     if not role.exists:
         raise NotFound(f"no role {role.name} in team/{role.team}")
-    for lease in role.holders:
-        change.end(lease, Cause.DELETED, change.now, reason=Reason.EVICTED)
+    for holder in role.granted:
+        change.end(holder, Cause.DELETED)
     for lease in role.fresh_leases[-LEASES_SPENT:]:
         change.spend_claims(lease)
-    change.role = tombstone(change.role)
+    change.role = _tombstone(change.role)
     change.record(EventKind.DELETED)
 
 
-def tombstone(role: Role) -> Role:
+def _tombstone(role: Role) -> Role:
     return replace(
         unused(role.team, role.name, role.written_at),
         revision=role.revision,
         last_token=role.last_token,
         marker=role.marker,
         incidents=role.incidents,
-        stopping=role.stopping,
+        tenures=tuple(role.stopping),
         events=role.events,
     )
 
@@ -220,7 +219,7 @@ def set_back(role: Role, now: datetime) -> Role:
     # A marker for a day to come would mute that day's notice.
     marker = role.marker if role.marker and role.marker <= now.date() else None
     return (
-        replace(moved(upgraded(role)), marker=marker, team_parked_until=role.team_parked_until)
+        replace(moved(role), marker=marker, team_parked_until=role.team_parked_until)
         if role.written_at > now
         else role
     )

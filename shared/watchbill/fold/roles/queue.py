@@ -13,7 +13,8 @@ from watchbill.fold.errors import PastLimit
 from watchbill.fold.limits import WAITERS
 from watchbill.fold.names import identity, same
 from watchbill.fold.roles.change import RoleChange
-from watchbill.fold.roles.role import Role, Waiter
+from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.tenure import Waiting
 
 # With the next waiter's second between asks, one that dies costs at most 15 seconds.
 PLACE = timedelta(seconds=14)
@@ -26,12 +27,12 @@ LATE_ASK = timedelta(seconds=3)
 FIRST_ASK_SECONDS, LATER_ASK_SECONDS, LONGEST_ASK_SECONDS = 1.0, 0.1, 5.0
 
 
-def admitted(role: Role, line: Sequence[Waiter]) -> Iterator[Waiter]:
+def admitted(role: Role, line: Sequence[Waiting]) -> Iterator[Waiting]:
     """Those in line for whom there is a seat now. One that waits for its own id holds up nobody."""
     stopping = [each for each in role.stopping if each.awaited]
     if any(each.exclusive for each in stopping):
         return
-    seated = [*(each.agent for each in role.holders), *(each.ending.agent for each in stopping)]
+    seated = [each.agent for each in role.granted] + [each.agent for each in stopping]
     free = role.config.seats - len(seated) if role.config.seats else len(line)
     busy = set(map(identity, seated))
     for waiter in line:
@@ -47,11 +48,11 @@ def has_turn(change: RoleChange, agent: str, session: str) -> bool:
     """A caller that is not waiting counts as the last in line."""
     role = change.role
     own = place_of(role, agent, session)
-    line = role.waiting if own else (*role.waiting, own := _new_waiter(change, agent, session))
+    line = role.waiting if own else [*role.waiting, own := _new_waiter(change, agent, session)]
     return any(each is own for each in admitted(role, line))
 
 
-def place_of(role: Role, agent: str, session: str) -> Waiter | None:
+def place_of(role: Role, agent: str, session: str) -> Waiting | None:
     return next((w for w in role.waiting if w.session == session and same(w.agent, agent)), None)
 
 
@@ -64,25 +65,23 @@ def wait(change: RoleChange, agent: str, session: str, claim_id: str | None = No
     elif len(role.waiting) >= WAITERS:
         raise PastLimit(f"role {role.name} has {WAITERS} waiters, which is the limit; try later")
     else:
-        waiter = replace(_new_waiter(change, agent, session), claim_id=claim_id)
-        change.update(waiting=(*role.waiting, waiter))
+        change.grant(replace(_new_waiter(change, agent, session), claim_id=claim_id), Waiting)
 
 
 def keep_places(
-    change: RoleChange, alive: Collection[Waiter], within: timedelta = RENEW_WITH
+    change: RoleChange, alive: Collection[Waiting], within: timedelta = RENEW_WITH
 ) -> None:
     """One write renews them all, as soon as any needs it."""
     if any(each.until - change.now <= within for each in alive):
-        until, kept = change.now + PLACE, set(alive)
-        line = (
-            replace(each, until=until) if each in kept else each for each in change.role.waiting
-        )
-        change.update(waiting=tuple(line))
+        kept = set(alive)
+        for each in change.role.waiting:
+            if each in kept:
+                change.renew(replace(each, until=change.now + PLACE))
 
 
-def leave(change: RoleChange, agent: str, session: str) -> Waiter | None:
+def leave(change: RoleChange, agent: str, session: str) -> Waiting | None:
     if own := place_of(change.role, agent, session):
-        change.update(waiting=tuple(each for each in change.role.waiting if each is not own))
+        change.end(own)
     return own
 
 
@@ -117,11 +116,6 @@ def next_change(role: Role) -> datetime | None:
     )
 
 
-def is_at_work(role: Role) -> bool:
-    """Neither a contender nor an offer that nobody has adopted is at work in it."""
-    return any(not lease.offered for lease in role.holders)
-
-
 def is_free(role: Role) -> bool:
     """Nobody has a lease, and no earlier holder's work may still be running."""
     return not role.fresh_leases and not any(each.awaited for each in role.stopping)
@@ -132,5 +126,5 @@ def _usual_ask(place: int | None) -> float:
     return min(seconds, LONGEST_ASK_SECONDS)
 
 
-def _new_waiter(change: RoleChange, agent: str, session: str) -> Waiter:
-    return Waiter(agent=agent, session=session, since=change.now, until=change.now + PLACE)
+def _new_waiter(change: RoleChange, agent: str, session: str) -> Waiting:
+    return Waiting(agent=agent, session=session, since=change.now, until=change.now + PLACE)

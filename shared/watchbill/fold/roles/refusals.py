@@ -7,19 +7,20 @@ from watchbill.fold.names import same
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.roles import queue
 from watchbill.fold.roles.change import RoleChange
-from watchbill.fold.roles.role import LeaseRecord, Status, named
+from watchbill.fold.roles.role import Status, named
+from watchbill.fold.roles.tenure import Lease
 from watchbill.fold.times import age, stamp
 
 
 def no_seat(change: RoleChange, agent: str) -> NotGranted:
     role, seats = change.role, change.role.config.seats
-    own = [each for each in role.holders if same(each.agent, agent)]
-    full = seats is not None and len(role.holders) >= seats
-    if own or (full and len(role.holders) == 1):
-        holder = (own or role.holders)[0]
+    own = [each for each in role.granted if same(each.agent, agent)]
+    full = seats is not None and len(role.granted) >= seats
+    if own or (full and len(role.granted) == 1):
+        holder = (own or role.granted)[0]
         return _refusal(change, about(Remark.TAKEN, change, holder), holder.agent)
     if full:
-        return _refusal(change, Remark.FULL(role=role.name, seats=seats), role.holders[0].agent)
+        return _refusal(change, Remark.FULL(role=role.name, seats=seats), role.granted[0].agent)
     if stopping := still_stopping(change, agent):
         return stopping
     first = role.waiting[0].agent
@@ -29,8 +30,8 @@ def no_seat(change: RoleChange, agent: str) -> NotGranted:
 def require_seat_to_pass_on(change: RoleChange) -> None:
     """A pool whose maximum was lowered must drain, so a seat above it goes to nobody."""
     role, seats = change.role, change.role.config.seats
-    if seats and len(role.holders) >= seats:
-        raise _refusal(change, Remark.FULL(role=role.name, seats=seats), role.holders[0].agent)
+    if seats and len(role.granted) >= seats:
+        raise _refusal(change, Remark.FULL(role=role.name, seats=seats), role.granted[0].agent)
 
 
 def require_stopped(change: RoleChange, agent: str) -> None:
@@ -43,7 +44,7 @@ def still_stopping(change: RoleChange, agent: str) -> NotGranted | None:
     last = max(change.role.awaited(agent), key=lambda each: each.until, default=None)
     if last is None:
         return None
-    role, holder = change.role, last.ending.agent
+    role, holder = change.role, last.agent
     note = Remark.STILL_STOPPING(**named(role), agent=holder, until=stamp(last.until))
     return _refusal(change, note, holder, stopping_until=last.until)
 
@@ -57,11 +58,11 @@ def told_when(change: RoleChange, agent: str, session: str, refusal: NotGranted)
     return refusal
 
 
-def displaced(change: RoleChange, lease: LeaseRecord) -> LeaseLost:
+def displaced(change: RoleChange, lease: Lease) -> LeaseLost:
     return LeaseLost(about(Remark.DISPLACED, change, lease), granted=False, token=None)
 
 
-def about(remark: Remark, change: RoleChange, lease: LeaseRecord) -> Note:
+def about(remark: Remark, change: RoleChange, lease: Lease) -> Note:
     idle = age(lease.refreshed_at, change.now)
     return remark(role=change.role.name, agent=lease.agent, idle=idle)
 

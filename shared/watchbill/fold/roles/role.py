@@ -1,5 +1,6 @@
 """The role record, which holds all that a decision needs."""
 
+from collections.abc import Sequence
 from datetime import date, datetime
 from enum import StrEnum
 
@@ -10,7 +11,19 @@ from watchbill.fold.alerts.incident import Incident, Recovery
 from watchbill.fold.names import arguments, same
 from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.config import DEFAULT_CONFIG, Policy, RoleConfig
-from watchbill.fold.roles.ending import Ending, Failures, Stopping
+from watchbill.fold.roles.ending import Ending, Failures
+from watchbill.fold.roles.tenure import (
+    Contending,
+    Ended,
+    Fresh,
+    Granted,
+    Holding,
+    Lease,
+    LeaseTerms,
+    Stopping,
+    Tenure,
+    Waiting,
+)
 from watchbill.fold.times import HOUR, after
 
 
@@ -31,61 +44,6 @@ class Reason(OpenEnum):
     EVICTED = "evicted"
 
 
-class LeaseRecord(Record, frozen=True, kw_only=True):
-    """One agent's tenure, or its contention if there is no token."""
-
-    agent: str
-    since: datetime
-    refreshed_at: datetime
-    session: str = ""
-    token: int | None = None
-    refreshes: int = 0
-    ttl_seconds: float | None = None
-    summary: str = ""
-    displaced: tuple[str, ...] = ()
-    # Handed to this agent, whose first claim will adopt it.
-    offered: bool = False
-    # The request that began the tenure, so that its retry is briefed too.
-    claim_id: str | None = None
-    # Stored, not derived: an ended tenure stays ended if the SLA is raised.
-    lapsed_at: datetime | None = None
-    # The latest requests that refreshed it without its token. A late copy could begin a tenure.
-    refresh_ids: tuple[str, ...] = ()
-    # Set if a hold supervises the work: the latest expiry that the hold was told.
-    promised_until: datetime | None = None
-    # Set on a contender that the holder has left behind, and on a grant to a waiter that may have
-    # died. Its next claim lifts this.
-    ends_by: datetime | None = None
-
-    @property
-    def supervised(self) -> bool:
-        return self.promised_until is not None
-
-    def open_to(self, session: str) -> bool:
-        """Whether that session may refresh it without its token. A handoff names no session."""
-        return self.session == session or (self.offered and not self.session)
-
-    @property
-    def fresh(self) -> bool:
-        """This is up to date only once `RoleChange` has settled the role."""
-        return self.lapsed_at is None
-
-    @property
-    def valid(self) -> bool:
-        return self.lapsed_at is None and self.token is not None
-
-
-class Waiter(Record, frozen=True, kw_only=True):
-    """A place in the role's queue. It is no lease, and lasts while its session keeps asking."""
-
-    agent: str
-    session: str
-    since: datetime
-    until: datetime
-    # The request that took the place. A late copy must not bring back a waiter that has left.
-    claim_id: str | None = None
-
-
 class UnreadFile(Record, frozen=True, kw_only=True):
     """An imported file of the role could not be read, so its status is unknown."""
 
@@ -94,7 +52,9 @@ class UnreadFile(Record, frozen=True, kw_only=True):
     document: bool = False
 
 
-class Role(Record, frozen=True, kw_only=True):
+class RoleFacts(Record, frozen=True, kw_only=True):
+    """The fields that a role has both in the store and in an export."""
+
     team: str
     name: str
     written_at: datetime
@@ -105,30 +65,28 @@ class Role(Record, frozen=True, kw_only=True):
     defined: RoleConfig | None = msgspec.field(default=None, name="charter")
     revision: int = 0
     parked_by_command: bool = False
-    leases: tuple[LeaseRecord, ...] = ()
     last_token: int = 0
     last_holder: Ending | None = None
     reason: Reason = Reason.NEVER_CLAIMED
     marker: date | None = None
     # Set while today's marker is one that was uploaded: who has had their notice by hand.
     hand_notices: tuple[str, ...] | None = None
-    # At most one of each kind.
-    incidents: tuple[Incident, ...] = ()
     recoveries: tuple[Recovery, ...] = ()
     # The end of a park of its whole team.
     team_parked_until: datetime | None = None
     contested_since: datetime | None = None
-    stopping: tuple[Stopping, ...] = ()
     failures: Failures | None = None
-    # The first to come is first.
-    waiting: tuple[Waiter, ...] = ()
     # Since when it has had fewer holders than `min_holders`.
     short_since: datetime | None = None
-    doubt: UnreadFile | None = None
+    unread_import: UnreadFile | None = msgspec.field(default=None, name="doubt")
     events: int = 0
-    # Only format 1 stored these two. `upgraded` turns them into incidents.
-    format_1_vacancy: Incident | None = msgspec.field(default=None, name="incident")
-    format_1_contest: date | None = msgspec.field(default=None, name="contest_alerted")
+
+
+class Role(RoleFacts, frozen=True, kw_only=True):
+    # Leases stand in the order of their last change, and waiters in the order that they came.
+    tenures: tuple[Tenure, ...] = ()
+    # At most one of each kind.
+    incidents: tuple[Incident, ...] = ()
 
     @property
     def config(self) -> RoleConfig:
@@ -143,26 +101,35 @@ class Role(Record, frozen=True, kw_only=True):
         return self.config.sla_hours * HOUR
 
     @property
-    def fresh_leases(self) -> list[LeaseRecord]:
-        return [lease for lease in self.leases if lease.fresh]
+    def leases(self) -> list[Lease]:
+        return [each for each in self.tenures if isinstance(each, Lease)]
 
     @property
-    def holders(self) -> list[LeaseRecord]:
-        """The leases with a valid token."""
-        return [lease for lease in self.leases if lease.valid]
+    def fresh_leases(self) -> list[Fresh]:
+        """This is up to date only once `RoleChange` has settled the role, as are the next two."""
+        return [each for each in self.tenures if isinstance(each, Fresh)]
 
     @property
-    def taken_up(self) -> bool:
-        """Whether it has any holders."""
-        for lease in self.leases:  # noqa: SIM110 - every request asks, and a generator is slower
-            if lease.valid:
-                return True
-        return False
+    def granted(self) -> list[Granted]:
+        """The holders and the offers, each of which has a seat and a valid token."""
+        return [each for each in self.tenures if isinstance(each, Granted)]
 
     @property
-    def acting(self) -> list[LeaseRecord]:
-        """Who gets the role's mail. A contender does only once the holder has left."""
-        return self.holders or self.fresh_leases
+    def holders(self) -> list[Holding]:
+        return [each for each in self.tenures if isinstance(each, Holding)]
+
+    @property
+    def waiting(self) -> list[Waiting]:
+        return [each for each in self.tenures if isinstance(each, Waiting)]
+
+    @property
+    def stopping(self) -> list[Stopping]:
+        return [each for each in self.tenures if isinstance(each, Stopping)]
+
+    @property
+    def mail_recipients(self) -> Sequence[Fresh]:
+        """A contender gets the role's mail only once the holder has left."""
+        return self.granted or self.fresh_leases
 
     @property
     def failing(self) -> bool:
@@ -178,37 +145,25 @@ class Role(Record, frozen=True, kw_only=True):
         """The earlier tenures whose work must stop before this agent may act. Each has a seat."""
         stopping = [each for each in self.stopping if each.awaited]
         if stopping and (seats := self.config.seats):
-            others = sum(not same(each.agent, agent) for each in self.holders)
+            others = sum(not same(each.agent, agent) for each in self.granted)
             if others + len(stopping) >= seats:
                 return stopping
-        return [each for each in stopping if each.exclusive or same(each.ending.agent, agent)]
+        return [each for each in stopping if each.exclusive or same(each.agent, agent)]
 
-    def lease_of(self, agent: str) -> LeaseRecord | None:
-        for lease in self.leases:
-            if same(lease.agent, agent):
-                return lease
-        return None
+    def lease_of(self, agent: str) -> Lease | None:
+        return next((each for each in self.leases if same(each.agent, agent)), None)
 
-    def leases_with(self, lease: LeaseRecord) -> tuple[LeaseRecord, ...]:
-        """With this one last, in place of any that its agent has."""
-        # Every claim comes here, and a comprehension is slower in Python 3.11.
-        others = []
-        for each in self.leases:
-            if not same(each.agent, lease.agent):
-                others.append(each)
-        return (*others, lease)
-
-    def expiry(self, lease: LeaseRecord) -> datetime:
+    def expiry(self, lease: Lease) -> datetime:
         """The last instant at which the lease is fresh, if nobody acts."""
+        if isinstance(lease, Ended):
+            return lease.lapsed_at
         own = self.own_expiry(lease)
-        if lease.token is None and lease.fresh and self.holders:
+        if isinstance(lease, Contending) and (granted := self.granted):
             # A contender never delays an alert: it ends when the last holder lapses.
-            return min(own, max(map(self.own_expiry, self.holders)))
+            return min(own, max(map(self.own_expiry, granted)))
         return own
 
-    def own_expiry(self, lease: LeaseRecord) -> datetime:
-        if lease.lapsed_at:
-            return lease.lapsed_at
+    def own_expiry(self, lease: LeaseTerms) -> datetime:
         sla, ttl = self.sla_seconds, lease.ttl_seconds
         expiry = after(lease.refreshed_at, ttl if ttl and ttl < sla else sla)
         return min(expiry, lease.ends_by) if lease.ends_by else expiry

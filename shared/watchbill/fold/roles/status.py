@@ -13,7 +13,8 @@ from watchbill.fold.notes import Note, Noted, Remark, with_notes
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import KEYS, Policy
 from watchbill.fold.roles.ending import Cause, Ending
-from watchbill.fold.roles.role import LeaseRecord, Reason, Role, Status
+from watchbill.fold.roles.role import Reason, Role, Status
+from watchbill.fold.roles.tenure import Fresh, Lease
 from watchbill.fold.roles.wanted import overdue_at, wanted
 
 
@@ -109,8 +110,8 @@ def escalation_due(change: RoleChange) -> bool:
 
 
 def notes_on(role: Role) -> tuple[Note, ...]:
-    if role.doubt:
-        return (Remark.UNREADABLE(cause=role.doubt.cause),)
+    if role.unread_import:
+        return (Remark.UNREADABLE(cause=role.unread_import.cause),)
     if role.defined is None:
         return (Remark.NO_DOCUMENT(role=role.name),)
     flaws = role.defined.warnings
@@ -122,7 +123,7 @@ def describe(change: RoleChange) -> RoleStatus:
     status = change.status or Status.VACANT
     leases = sorted(role.leases, key=lambda lease: (agent_key(lease.agent), lease.agent))
     stopping = tuple(
-        StoppingStatus(agent=each.ending.agent, cause=each.ending.cause, until=each.until)
+        StoppingStatus(agent=each.agent, cause=each.ending.cause, until=each.until)
         for each in role.stopping
         if each.awaited
     )
@@ -136,7 +137,7 @@ def describe(change: RoleChange) -> RoleStatus:
         registered=role.defined is not None,
         **{name: getattr(role.config, name) for name in KEYS},
         holders=tuple(lease.agent for lease in leases),
-        fresh_holders=tuple(lease.agent for lease in leases if lease.fresh),
+        fresh_holders=tuple(lease.agent for lease in leases if isinstance(lease, Fresh)),
         leases=tuple(_describe_lease(role, lease) for lease in leases),
         unattended_since=role.unattended_since if role.exists else None,
         overdue_at=overdue_at(role) if role.defined else None,
@@ -148,7 +149,7 @@ def describe(change: RoleChange) -> RoleStatus:
         incidents=tuple(describe_incident(role, each, change.now) for each in role.incidents),
         understaffed=bool(short) and quiet_until == change.now,
         waiting=tuple(WaiterStatus(agent=each.agent, since=each.since) for each in role.waiting),
-        taken_up=role.taken_up,
+        taken_up=bool(role.granted),
         stopping=stopping,
         last_ending=role.last_holder,
         failures=role.failures.count if role.failures else 0,
@@ -156,7 +157,9 @@ def describe(change: RoleChange) -> RoleStatus:
         failing=role.failing and quiet_until == change.now,
         at=change.now,
     )
-    refused = ", ".join(lease.agent for lease in leases if lease.fresh and not role.taken_up)
+    refused = ", ".join(
+        lease.agent for lease in leases if isinstance(lease, Fresh) and not role.granted
+    )
     return with_notes(
         described, *notes_on(role), Remark.NOT_TAKEN_UP(agents=refused) if refused else None
     )
@@ -167,14 +170,14 @@ def unknown(team: str, role: str, cause: str, now: datetime) -> RoleStatus:
     return with_notes(status, Remark.UNREADABLE(cause=cause))
 
 
-def _describe_lease(role: Role, lease: LeaseRecord) -> LeaseStatus:
+def _describe_lease(role: Role, lease: Lease) -> LeaseStatus:
     return LeaseStatus(
         agent=lease.agent,
         key=agent_key(lease.agent),
-        fresh=lease.fresh,
+        fresh=isinstance(lease, Fresh),
         granted=lease.token is not None,
         offered=lease.offered,
-        token=lease.token if lease.fresh else None,
+        token=lease.token if isinstance(lease, Fresh) else None,
         since=lease.since,
         refreshed_at=lease.refreshed_at,
         refreshes=lease.refreshes,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from watchbill.fold.roles.change import RoleChange, counts_as, status_at
+from watchbill.fold.roles.change import RoleChange, status_at, status_without_contenders
 from watchbill.fold.roles.events import Event
 from watchbill.fold.roles.role import Role, Status
 from watchbill.fold.times import EPOCH
@@ -70,7 +70,7 @@ def _changes(
     for event in reversed(RoleChange(role, now).events):
         yield event.at, event.counts_as or event.status
     written = status_at(role, role.written_at)
-    yield role.written_at, counts_as(role, role.written_at) or written
+    yield role.written_at, status_without_contenders(role, role.written_at) or written
     later: Event | None = None
     for event in newest_first:
         last = event.number == role.events and event.status is written

@@ -31,7 +31,7 @@ def alerts(ctx: Context, request: TeamPageRequest) -> Page[IncidentStatus]:
         return incidents_of(ctx, status)
 
     def may_have_some(role: Role) -> bool:
-        return bool(role.incidents or role.doubt)
+        return bool(role.incidents or role.unread_import)
 
     page = role_page(ctx, request.team, request.cursor, ctx.clock(), of_role, may_have_some)
     return Page([incident for row in page.rows for incident in row], page.cursor)

@@ -201,7 +201,7 @@ class _Run:
             holders = RoleChange(role, self.ctx.clock()).role.holders if role else []
         except Unreadable:
             return ()
-        return tuple(lease.agent for lease in holders if not lease.offered)
+        return tuple(lease.agent for lease in holders)
 
     def _judge(self, item: Item) -> None:
         ctx = self.ctx
@@ -219,9 +219,9 @@ class _Run:
             alerted = open_alerted(ctx, item, fault)
             found = review(alerted.opened.change, sweeper)
         role, writes = alerted.opened.change.role, alerted.opened.writes
-        if role.doubt:
+        if role.unread_import:
             self.unknown[item.key] = Unjudged(
-                team=role.team, role=role.name, error=role.doubt.cause
+                team=role.team, role=role.name, error=role.unread_import.cause
             )
         if not self.dry_run:
             outboxes = []

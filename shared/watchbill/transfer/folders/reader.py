@@ -20,8 +20,9 @@ from watchbill.fold.alerts.markers import Marker
 from watchbill.fold.errors import BadInput
 from watchbill.fold.limits import REQUEST_BYTES
 from watchbill.fold.names import identity, role_name, team_name
-from watchbill.fold.roles.role import LeaseRecord, UnreadFile
+from watchbill.fold.roles.role import UnreadFile
 from watchbill.fold.times import EPOCH
+from watchbill.operations.flat_role import FlatLease
 from watchbill.operations.transfer import ExportedRole, RoleImport, RolePast, TransferRecord
 from watchbill.transfer import file_formats
 from watchbill.transfer.checks import checked_lease
@@ -210,7 +211,7 @@ class TeamFolder:
                 return text
         return None
 
-    def _leases(self, files: _RoleFiles) -> list[LeaseRecord]:
+    def _leases(self, files: _RoleFiles) -> list[FlatLease]:
         leases = []
         for file in files.leases:
             self.files_read += 1

@@ -154,7 +154,7 @@ class _Writer:
             self.unread.add(record_name(*place))
 
     def _add_role(self, exported: ExportedRole) -> None:
-        role, record = exported.role, record_name(Kind.ROLE, exported.role.name)
+        role, record = exported.role.to_role(), record_name(Kind.ROLE, exported.role.name)
         self.roles[identity(role.name)] = role
         self._record(role.name, RecordLine(exported=exported))
         if role.defined and exported.revision:

@@ -1,0 +1,87 @@
+"""A role with its tenures as three lists of flags. Exports have this shape, as formats 1 and 2 do.
+
+The fold never sees it: a record is converted as it is read or imported.
+"""
+
+from datetime import UTC, date, datetime, time
+from typing import Self
+
+import msgspec
+from msgspec.structs import replace
+
+from watchbill.fold.alerts.alert import AlertKind, alert_id
+from watchbill.fold.alerts.incident import Incident
+from watchbill.fold.record import recast
+from watchbill.fold.roles.role import Role, RoleFacts
+from watchbill.fold.roles.tenure import (
+    Contending,
+    Ended,
+    Holding,
+    Lease,
+    LeaseTerms,
+    Offered,
+    Stopping,
+    Waiting,
+)
+
+
+class FlatLease(LeaseTerms, frozen=True, kw_only=True):
+    token: int | None = None
+    offered: bool = False
+    lapsed_at: datetime | None = None
+    promised_until: datetime | None = None
+
+    @classmethod
+    def of(cls, lease: Lease) -> Self:
+        if isinstance(lease, Ended) and lease.supervised:
+            return recast(lease, cls, promised_until=lease.lapsed_at)
+        return recast(lease, cls)
+
+    def to_tenure(self) -> Lease:
+        if self.lapsed_at:
+            return recast(self, Ended, supervised=self.promised_until is not None)
+        if self.token is None:
+            return recast(self, Contending)
+        return recast(self, Offered) if self.offered else recast(self, Holding)
+
+
+class FlatRole(RoleFacts, frozen=True, kw_only=True):
+    leases: tuple[FlatLease, ...] = ()
+    stopping: tuple[Stopping, ...] = ()
+    waiting: tuple[Waiting, ...] = ()
+    incidents: tuple[Incident, ...] = ()
+    # Only format 1 stored these two, in place of incidents.
+    vacancy: Incident | None = msgspec.field(default=None, name="incident")
+    contest_alerted: date | None = None
+
+    @classmethod
+    def of(cls, role: Role) -> Self:
+        leases = tuple(map(FlatLease.of, role.leases))
+        stopping, waiting = tuple(role.stopping), tuple(role.waiting)
+        return recast(role, cls, leases=leases, stopping=stopping, waiting=waiting)
+
+    def to_role(self) -> Role:
+        tenures = (*(each.to_tenure() for each in self.leases), *self.stopping, *self.waiting)
+        incidents = (*self.incidents, *self._format_1_incidents())
+        return recast(self, Role, tenures=tenures, incidents=incidents)
+
+    def _format_1_incidents(self) -> list[Incident]:
+        incidents = []
+        if self.vacancy:
+            # Format 1 alerted with each day's marker, and kept no time for that.
+            paged_at = datetime.combine(self.marker or self.vacancy.since.date(), time(), UTC)
+            incidents.append(replace(self.vacancy, pages=1, passed=(), paged_at=paged_at))
+        day = self.contest_alerted
+        if day and self.contested_since and day >= self.contested_since.date():
+            # PagerDuty knows the contest by the id of its alert, so the recovery must have that id.
+            contest = Incident(
+                id=alert_id(self.team, self.name, AlertKind.CONTESTED, day),
+                kind=AlertKind.CONTESTED,
+                since=self.contested_since,
+                recipients=(),
+                pages=1,
+                passed=(),
+                paged_at=datetime.combine(day, time(), UTC),
+            )
+            incidents.append(contest)
+        return incidents
