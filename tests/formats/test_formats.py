@@ -73,10 +73,11 @@ def test_every_question_gets_the_answer_that_it_got_then(world):
         assert narrowed(world.run(f"{question} --json").json, recorded) == recorded, question
 
 
-def test_a_holder_has_its_roles_mail_before_and_after_the_team_is_indexed(world):
+def test_a_holder_has_its_roles_mail_before_and_after_the_team_is_indexed(world, released):
     world.alter(send=lambda sink, alerts: None)
     world.ok("inbox send acme --agent bob --to @pager --topic disk Full.")
-    for indexed in (False, True):
+    # The recordings of formats 1 and 2 have no index of holdings.
+    for indexed in (int(released.name) > 2, True):
         assert load_index_state(world.ctx, "acme").complete == indexed
         assert "disk" in [each["topic"] for each in world.ok("inbox list acme ann --json").json]
         world.run("escalate")
@@ -97,8 +98,7 @@ def test_an_export_imports_whole(released, sqlite_store, tmp_path):
 def test_the_latest_recording_has_every_kind_of_record():
     lines = Path(__file__).with_name(str(FORMAT)).joinpath("dynamodb/items.jsonl").read_text()
     kinds = {json.loads(line)["pk"]["S"].partition("#")[0] for line in lines.splitlines()}
-    # Holdings are worked out from the roles, and tests/service/test_holdings.py has their layout.
-    assert kinds == set(Partition) - {Partition.HOLDING}
+    assert kinds == set(Partition)
 
 
 def test_keys_sessions_and_tokens_carry_on(world):
