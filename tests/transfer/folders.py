@@ -2,10 +2,10 @@
 
 from datetime import timedelta
 
+from tests.support.stores import TEAM_RECORDS
 from tests.support.world import START
 from watchbill.fold.names import agent_key
 from watchbill.fold.times import iso
-from watchbill.repository.layout import Partition
 from watchbill.repository.records import scan
 
 TODAY = START.date()
@@ -56,7 +56,7 @@ def tree(folder):
 
 def records(world, team="acme"):
     """All that is stored of the team itself, byte for byte."""
-    partitions = set(Partition) - {"outbox", "receipt", "imported", "incident", "team"}
+    partitions = set(TEAM_RECORDS) - {"outbox", "receipt", "imported", "incident", "team"}
     return {item.key: item.body for each in partitions for item in scan(world.store, each.of(team))}
 
 
