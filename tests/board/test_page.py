@@ -6,8 +6,9 @@ from urllib.parse import parse_qs
 import pytest
 from playwright.sync_api import Error, expect
 
+from tests.support.conditions import Tired
 from tests.support.world import World
-from watchbill.fold.alerts.health import Finding, Level
+from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.alerts.outbox import Refusal
 from watchbill.fold.errors import Unreachable
@@ -15,7 +16,7 @@ from watchbill.operations.catalog import BEAT, CLAIM, DEFINE, RELEASE, SWEEP
 from watchbill.operations.sweep import SweepRequest
 from watchbill.repository import layout
 from watchbill.repository.records import scan
-from watchbill.service import board, reports
+from watchbill.service import reports
 from watchbill.store.protocol import Delete, Put
 
 pytestmark = pytest.mark.xdist_group("board")
@@ -323,11 +324,14 @@ def test_a_contender_holds_the_role_only_once_it_claims_again(tab, held):
     assert tab.rows("roster")["bob"][1] == "on-call"
 
 
-def test_a_kind_of_trouble_that_is_new_to_the_page_is_shown(tab, held, monkeypatch):
-    finding = Finding(level=Level.WARNING, kind="new", role="on-call", detail="odd", fix="`mend`")
-    monkeypatch.setattr(board, "role_finding", lambda status: finding)
+def test_a_kind_of_trouble_that_is_new_to_the_page_is_shown(tab, world, held, monkeypatch):
+    monkeypatch.setitem(CONDITIONS, "tired", Tired("tired"))
+    world.wait("4h")
+    sweep(world)
     tab.open()
-    assert tab.page.locator("#findings li").all_text_contents() == ["newon-call Odd. To fix: mend"]
+    (finding,) = tab.page.locator("#findings li").all_text_contents()
+    assert finding.startswith("tiredon-call is tired: ann has worked a whole shift.")
+    assert tab.rows()["on-call"][0] == "tired"
     assert tab.text("#verdict") == "1 thing needs attention"
 
 

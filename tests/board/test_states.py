@@ -47,18 +47,17 @@ def test_failing_refused_and_stopping_roles_do_not_read_as_held_or_vacant(tab, w
     expect(tab.page.locator(".events li").first).to_contain_text("exit code 7")
 
 
-def test_newer_kinds_of_event_are_listed_apart_and_shown_in_order(tab, world):
+def test_events_are_shown_newest_first(tab, world):
     world.call(DEFINE, role="job", policy="exclusive")
     held = supervise(world, "job")
     world.call(EVICT, role="job", agent="ann")
     world.call(FINISH, **held)
     world.call(CLAIM, role="job", agent="bob")
     detail = world.call(DETAIL, role="job")
-    assert [each.kind for each in detail.events] == ["claimed", "evicted", "claimed", "defined"]
-    assert [each.kind for each in detail.other_events] == ["stopped"]
+    kinds = ["claimed", "stopped", "evicted", "claimed", "defined"]
+    assert [each.kind for each in detail.events] == kinds
     tab.open()
     tab.page.locator("#roles").get_by_role("button", name="job").click()
-    kinds = ["claimed", "stopped", "evicted", "claimed", "defined"]
     expect(tab.page.locator(".events strong")).to_have_text(kinds)
 
 

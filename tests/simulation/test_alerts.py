@@ -8,14 +8,14 @@ import pytest
 from tests.simulation.alerts import Alerts
 from tests.simulation.promises import Broken, Promise
 from tests.support.world import START
-from watchbill.fold.alerts.alert import Alert, AlertKind
+from watchbill.fold.alerts.alert import Alert
 
 
 def lose_the_first_page(later_pages, failed_after):
     alerts = Alerts(Counter())
     where = {"team": "acme", "role": "triage", "incident": "one", "recipients": ("lead",)}
     lost, *later = (
-        Alert(id=str(number), kind=AlertKind.VACANT, at=START + timedelta(seconds=number), **where)
+        Alert(id=str(number), kind="vacant", at=START + timedelta(seconds=number), **where)
         for number in range(1 + later_pages)
     )
     alerts.inherit(lost, {"chat": "pending"})

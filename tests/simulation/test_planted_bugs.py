@@ -11,9 +11,9 @@ from tests.simulation.__main__ import main
 from tests.simulation.promises import Broken, Promise
 from tests.simulation.run import THEMES, UPGRADE_EVERY, Run
 from tests.simulation.seeds import SEEDS, seen_in
-from watchbill.fold.alerts import chain, escalation, links, outbox, trouble
+from watchbill.fold.alerts import chain, conditions, escalation, links, outbox, trouble
 from watchbill.fold.alerts import next_check as schedule
-from watchbill.fold.alerts.alert import AlertKind
+from watchbill.fold.alerts.conditions import Condition
 from watchbill.fold.errors import Unreachable
 from watchbill.fold.roles import change, claims, leaving, queue, refusals, wanted
 from watchbill.fold.roles.change import RoleChange
@@ -195,7 +195,7 @@ BUGS = {
     "marker ignored": (sweep, "review", marker_overlooked, Promise.ONE_MARKER),
     "index entry too late": (roles, "next_check", checked_a_second_late, Promise.ON_TIME),
     "no check when a hold lapses": (
-        trouble,
+        conditions,
         "_lapses_could_fail",
         lambda role: False,
         Promise.ON_TIME,
@@ -237,9 +237,9 @@ BUGS = {
         Promise.ONLY_WAITS,
     ),
     "no understaffed alert": (
-        trouble,
-        "KINDS",
-        without(trouble.KINDS, AlertKind.UNDERSTAFFED),
+        conditions.Understaffed,
+        "applies_to",
+        lambda row, role: False,
         Promise.ESCALATED,
     ),
     "undefined role taken": (claims, "claim", any_role_is_a_mutex, Promise.MUTEX),
@@ -257,11 +257,11 @@ BUGS = {
     ),
     "contender lasts": (change, "CONTENDER_ALONE", timedelta(hours=1), Promise.CONTENDER),
     "one contender told": (leaving, "CONTENDERS_TOLD", 1, Promise.CONTENDER),
-    "contest alerted early": (trouble, "CONTEST", timedelta(minutes=1), Promise.TRUE_ALERT),
+    "contest alerted early": (conditions, "CONTEST", timedelta(minutes=1), Promise.TRUE_ALERT),
     "no failing alert": (
-        trouble,
-        "KINDS",
-        without(trouble.KINDS, AlertKind.FAILING),
+        conditions.Failing,
+        "applies_to",
+        lambda row, role: False,
         Promise.ESCALATED,
     ),
     "wrong incident ended": (
@@ -289,7 +289,7 @@ BUGS = {
     ),
     "acknowledgement ignored": (trouble, "next_page", next_page_forgetting(ack=None), Promise.ACK),
     "link to any incident": (links, "linked_incident", any_incident, Promise.ACK),
-    "paged while quiet": (trouble, "muted", lambda role, kind, at: False, Promise.QUIET_PARK),
+    "paged while quiet": (Condition, "suppressible", False, Promise.QUIET_PARK),
     "clocks never change": (wanted, "parse_hours", winter_time_all_year, Promise.RULES),
     "flapping settles early": (trouble, "FLAPPING", timedelta(minutes=10), Promise.SETTLED),
     "due for ever": (schedule, "_news_at", due_while_acknowledged, Promise.RESTS),

@@ -6,7 +6,7 @@ from datetime import timedelta
 import msgspec
 
 from tests.support.world import START
-from watchbill.fold.alerts.alert import Alert, AlertKind, alert_id
+from watchbill.fold.alerts.alert import Alert, alert_id
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.roles.ending import Cause
 from watchbill.sinks.address import checked_address, target_of
@@ -30,7 +30,7 @@ def alert(role="pager", kind="vacant", **fields):
         "recipients": ("maya",),
         "agents": ("ada",),
     }
-    return Alert(role=role, kind=AlertKind(kind), **usual | fields)
+    return Alert(role=role, kind=kind, **usual | fields)
 
 
 def page(role="pager", **fields):

@@ -9,6 +9,7 @@ from prometheus_client.process_collector import PROCESS_COLLECTOR
 
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse, json_response
+from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.errors import Unreachable, WatchbillError
 from watchbill.fold.roles.role import Status
 from watchbill.fold.roles.status import RoleStatus
@@ -28,7 +29,7 @@ def _count(rows: tuple[object, ...] | None) -> int | None:
 
 
 ROLE_GAUGES: dict[str, tuple[str, Callable[[RoleStatus], float | None]]] = {
-    "holders": ("Agents that hold the role", lambda role: _count(role.holders)),
+    "holders": ("Agents that hold the role", lambda role: len(role.holding)),
     "waiting": ("Agents in the role's queue", lambda role: _count(role.waiting)),
     "incidents": ("The role's open incidents", lambda role: _count(role.incidents)),
     "overdue": ("1 if the role has been vacant for longer than its SLA", lambda role: role.overdue),
@@ -85,7 +86,7 @@ class Monitoring:
 
 
 def _team_metrics(service: Service, team: str) -> Iterator[Metric]:
-    """A role that cannot be read has the status UNKNOWN and no other series."""
+    """A role that cannot be read has the status UNKNOWN, that trouble, and no other series."""
     roles = list(all_rows(service, ROLES, TeamAtRequest(team=team)))
     statuses = GaugeMetricFamily(
         "watchbill_role_status", "1 for the role's status", labels=["team", "role", "status"]
@@ -94,6 +95,14 @@ def _team_metrics(service: Service, team: str) -> Iterator[Metric]:
         for status in Status:
             statuses.add_metric([team, role.role, status.value], role.status is status)
     yield statuses
+    troubles = GaugeMetricFamily(
+        "watchbill_role_trouble", "1 if the role has that trouble", labels=["team", "role", "kind"]
+    )
+    for role in roles:
+        present = [each.kind for each in role.all_troubles]
+        for kind in present if role.status is Status.UNKNOWN else CONDITIONS:
+            troubles.add_metric([team, role.role, kind], kind in present)
+    yield troubles
     for name, (meaning, read) in ROLE_GAUGES.items():
         gauge = GaugeMetricFamily(f"watchbill_role_{name}", meaning, labels=["team", "role"])
         for role in roles:

@@ -6,11 +6,11 @@ from html import escape
 from urllib.parse import quote
 
 from watchbill.board.page import FOLDER
-from watchbill.fold.alerts.alert import AlertKind
+from watchbill.fold.alerts.conditions import condition
 from watchbill.fold.alerts.escalation import ACK_SECONDS
 from watchbill.fold.alerts.incident import IncidentStatus
-from watchbill.fold.times import spell_duration
-from watchbill.service.board_words import apart, paging_words
+from watchbill.fold.times import apart, spell_duration
+from watchbill.service.board import paging_words
 
 POLICY = (
     "default-src 'none'; style-src 'nonce-{0}'; img-src data:; form-action {1}; base-uri 'none'; "
@@ -38,7 +38,7 @@ def document(title: str, body: str, form_url: str | None = None) -> tuple[bytes,
 
 
 def summary(incident: IncidentStatus) -> str:
-    trouble = "cannot be judged" if incident.kind is AlertKind.UNKNOWN else f"is {incident.kind}"
+    trouble = condition(incident.kind).predicate
     paging = "".join(
         _theirs(text) if index % 2 else escape(text)
         for index, text in enumerate(paging_words(incident))

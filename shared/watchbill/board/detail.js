@@ -60,7 +60,6 @@ export class Detail {
         this.#service.get("board/role", { role: this.name, events: this.#wanted }),
         current ? [kept] : this.#service.all("report", { roles: this.name }),
       ]);
-      detail.events = [...detail.events, ...detail.other_events].sort((a, b) => b.number - a.number);
       if (state === this.#asked) this.#past = { detail, coverage };
     } catch (error) {
       this.#asked = null;
@@ -96,7 +95,7 @@ function presentOf(role, timeline, actions) {
     leases.map((each) => leaseOf(each, role)),
     role.policy && !role.claimants.some((each) => each.holds) && lastHolderOf(role),
     role.paging.map((each) => el("p", { class: "paging" }, role.paging.length > 1 && soft(`As ${each.kind}: `), phrase(each.says))),
-    role.overdue && !role.paging.length && el("p", {}, "Nobody has been paged yet."),
+    role.policy && role.troubles.length > 0 && !role.paging.length && el("p", {}, "Nobody has been paged yet."),
     role.quiet && el("p", {}, `${role.quiet}, so nobody is paged until ${when(role.quiet_until, role.at)}.`),
     buttons.length > 0 && el("div", { class: "buttons" }, buttons),
     warningsOf(role.warnings),

@@ -115,3 +115,8 @@ def spell_seconds(seconds: float) -> str:
         if seconds % size == 0:
             return f"{seconds // size:.0f}{unit}"
     return f"{seconds:f}".rstrip("0").rstrip(".") + "s"
+
+
+def apart(one: datetime, other: datetime) -> str:
+    """How far apart two times are, whichever is first."""
+    return spell_duration(abs((one - other).total_seconds()))

@@ -5,21 +5,13 @@ from datetime import datetime
 from watchbill.fold.access import Scope
 from watchbill.fold.alerts.health import Finding
 from watchbill.fold.errors import BadInput
-from watchbill.fold.roles.events import Event, EventKind
+from watchbill.fold.roles.events import Event
 from watchbill.fold.roles.role import Status
 from watchbill.fold.roles.status import RoleStatus
 from watchbill.operations.base import Reply, Request
 
 MOST_EVENTS = 500
 STATUS_WORDS = {status: status.lower() for status in Status}
-# A 0.1.0 `hold` reads `RoleDetail.events` and rejects any other kind there, so this cannot grow.
-FIRST_KINDS = frozenset(
-    EventKind(kind)
-    for kind in (
-        *("defined", "imported", "claimed", "contested", "taken_over", "handed_off", "adopted"),
-        *("lapsed", "released", "evicted", "parked", "unparked", "escalated", "deleted"),
-    )
-)
 
 
 class Viewer(Reply, frozen=True, kw_only=True):
@@ -111,8 +103,7 @@ class RoleDetail(Reply, frozen=True, kw_only=True):
     # Null if the role has no document, or if a warning says that it cannot be read.
     duties: str | None
     checkpoint_ref: str | None
-    # Newest first. The number that was asked for is split between the two lists.
+    # The newest is first.
     events: list[Event]
-    other_events: tuple[Event, ...] = ()
     warnings: tuple[str, ...]
     at: datetime

@@ -9,7 +9,7 @@ from typing import Self
 import msgspec
 from msgspec.structs import replace
 
-from watchbill.fold.alerts.alert import AlertKind, alert_id
+from watchbill.fold.alerts.alert import alert_id
 from watchbill.fold.alerts.incident import Incident
 from watchbill.fold.record import recast
 from watchbill.fold.roles.role import Role, RoleFacts
@@ -75,8 +75,8 @@ class FlatRole(RoleFacts, frozen=True, kw_only=True):
         if day and self.contested_since and day >= self.contested_since.date():
             # PagerDuty knows the contest by the id of its alert, so the recovery must have that id.
             contest = Incident(
-                id=alert_id(self.team, self.name, AlertKind.CONTESTED, day),
-                kind=AlertKind.CONTESTED,
+                id=alert_id(self.team, self.name, "contested", day),
+                kind="contested",
                 since=self.contested_since,
                 recipients=(),
                 pages=1,

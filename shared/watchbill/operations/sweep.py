@@ -1,6 +1,5 @@
 """The vacancy sweep."""
 
-from watchbill.fold.alerts.alert import AlertKind
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.operations.base import OwnTeamRequest, Reply
 
@@ -21,7 +20,7 @@ class Escalated(Reply, frozen=True, kw_only=True):
 class Paged(Reply, frozen=True, kw_only=True):
     team: str
     role: str
-    kind: AlertKind
+    kind: str
     recipients: tuple[str, ...]
 
 

@@ -15,7 +15,8 @@ from watchbill.fold.errors import BadInput, NewerFormat, Unreadable
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import Revision
 from watchbill.fold.roles.lifecycle import set_back
-from watchbill.fold.roles.role import Role, UnreadFile, unused
+from watchbill.fold.roles.role import Role, unused
+from watchbill.fold.roles.status import unreadable
 from watchbill.fold.times import NEVER, epoch_ms
 from watchbill.repository import layout
 from watchbill.repository.context import Context
@@ -92,11 +93,9 @@ def _stand_in(
     stored = _decoded(copy)
     known = role or stored or _as_last_defined(ctx, unused(team, item.key.sort, now))
     stand_in = replace(
-        unused(known.team, known.name, now),
-        exists=True,
+        unreadable(known.team, known.name, cause, now),
         defined=known.defined,
         incidents=set_back(stored, now).incidents if stored else (),
-        unread_import=UnreadFile(cause=cause),
     )
     return AlertedRole(item, OpenRole(item, RoleChange(stand_in, now)), copy)
 

@@ -6,16 +6,16 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from watchbill.fold import access
 from watchbill.fold.access import AccessKey
+from watchbill.fold.alerts.conditions import CONDITIONS, Condition, condition
 from watchbill.fold.alerts.health import (
     Finding,
     Level,
     TeamSnapshot,
     check,
-    role_finding,
     secret_findings,
 )
 from watchbill.fold.alerts.heartbeat import Source
@@ -23,10 +23,9 @@ from watchbill.fold.alerts.incident import IncidentState, IncidentStatus
 from watchbill.fold.errors import BadInput, Forbidden, NotFound, Unreadable
 from watchbill.fold.names import arguments, identity
 from watchbill.fold.roles.change import RoleChange
-from watchbill.fold.roles.ending import failure_words
 from watchbill.fold.roles.role import Role, Status
-from watchbill.fold.roles.status import RoleStatus
-from watchbill.fold.times import HOUR, spell_duration
+from watchbill.fold.roles.status import RoleStatus, unreadable
+from watchbill.fold.times import apart
 from watchbill.operations.base import (
     Operation,
     OwnTeamRequest,
@@ -37,7 +36,6 @@ from watchbill.operations.base import (
     all_rows,
 )
 from watchbill.operations.board import (
-    FIRST_KINDS,
     STATUS_WORDS,
     Alerting,
     Claimant,
@@ -56,17 +54,11 @@ from watchbill.repository.records import load, reading_once
 from watchbill.repository.roles import duties_of
 from watchbill.service.alerts.health import watch
 from watchbill.service.alerts.incidents import incidents_of
-from watchbill.service.board_words import apart, paging_words
 from watchbill.service.dispatch import Service
 from watchbill.service.status import role_page
 
-# Each word for a role, the most urgent first, with its class in the style sheet.
-ROLE_LOOKS = {
-    "unknown": "unknown",
-    "overdue": "overdue",
-    "contested": "contested",
-    "understaffed": "alarm",
-    "failing": "alarm",
+# The words for a role with no trouble, the most urgent first, with their style sheet classes.
+CALM_LOOKS = {
     "not taken up": "vacant",
     "stopping": "idle",
     "vacant": "vacant",
@@ -74,10 +66,7 @@ ROLE_LOOKS = {
     "off hours": "dormant",
     "parked": "dormant",
 }
-# The kind of incident that pages for each kind of finding, where their names differ.
-INCIDENT_KINDS = {"overdue": "vacant"}
 LOOKS = {Level.WARNING: "notice", Level.UNHEALTHY: "alarm", Level.UNKNOWN: "unknown"}
-NAMES_SHOWN = 3
 
 
 def viewer(ctx: Context, request: OwnTeamRequest) -> Viewer:
@@ -110,26 +99,24 @@ def _row(ctx: Context, status: RoleStatus, change: RoleChange | None) -> RoleRow
     # A role that a newer release wrote is already shown as unknown, with that as its cause.
     with suppress(Unreadable):
         paging = tuple(_paging(ctx.key, each) for each in incidents_of(ctx, status))
-    trouble: tuple[Trouble, ...] = ()
-    if finding := role_finding(status):
-        kind = INCIDENT_KINDS.get(finding.kind, finding.kind)
-        found = _role_trouble(finding, status)
-        paged = next((each for each in paging if each.kind == kind), None)
-        trouble = (replace(found, hint=(), paging=paged) if paged else found,)
+    cause = "; ".join(status.warnings)
+    role = change.role if change else unreadable(status.team, status.role, cause, status.at)
+    trouble = tuple(
+        _role_trouble(condition(each.kind), role, status.at, paging) for each in status.all_troubles
+    )
     if change is None:
         return RoleRow(**asdict(status), trouble=trouble, paging=paging)
-    role = change.role
     acting = [lease for lease in role.mail_recipients if lease.token is not None]
     claimants = (
         Claimant(agent=lease.agent, identity=identity(lease.agent), holds=lease in acting)
         for lease in role.fresh_leases
     )
-    word = _word(status)
+    word, looks = _word(status), {row.word: row.look for row in CONDITIONS.values()} | CALM_LOOKS
     return RoleRow(
         **asdict(status),
         word=word,
-        look=ROLE_LOOKS[word],
-        rank=list(ROLE_LOOKS).index(word),
+        look=looks[word],
+        rank=list(looks).index(word),
         time_left=_time_left(status, role),
         claimants=tuple(sorted(claimants, key=lambda each: (not each.holds, each.identity))),
         seats=_seats(role),
@@ -157,6 +144,29 @@ def _paging(key: AccessKey | None, incident: IncidentStatus) -> Paging:
     )
 
 
+def paging_words(incident: IncidentStatus) -> tuple[str, ...]:
+    """Who was paged, who acknowledged and who is next: our words and users' text by turns."""
+    now, ack, pairs = incident.at, incident.ack, []
+    if incident.paged:
+        last = "; the last page was" if incident.paged[1:] else ""
+        ago = f"{last} {apart(incident.paged_at, now)} ago" if incident.paged_at else ""
+        pairs += [("Paged ", ", ".join(incident.paged)), (f"{ago}.\n", "")]
+    if ack:
+        how = " through a link" if ack.by_link else ""
+        lasts = f"{how}, for {apart(ack.until, now)} more{': ' if ack.note else ''}"
+        pairs += [("Acknowledged by ", ack.by), (lasts, ack.note.rstrip(".")), (".\n", "")]
+    if incident.flapping:
+        pairs.append(("It is flapping.\n", ""))
+    if incident.state is IncidentState.RECOVERING:
+        pairs.append(("It is over, and they have yet to be told.", ""))
+    elif incident.next_at is None:
+        pairs.append(("Nobody is paged next.", ""))
+    else:
+        due = f" in {apart(incident.next_at, now)}." if incident.next_at > now else ", due now."
+        pairs += [("Next: ", incident.next or "the fallback maintainer"), (due, "")]
+    return tuple(text for pair in pairs for text in pair)
+
+
 def _may_ack(key: AccessKey | None, name: str, incident: IncidentStatus) -> bool:
     try:
         access.require_paged(key, name, incident.paged)
@@ -174,22 +184,14 @@ def _park(status: RoleStatus) -> str | None:
 
 
 def _word(status: RoleStatus) -> str:
+    if status.all_troubles:
+        return status.all_troubles[0].word
     if status.status is Status.DORMANT:
         return "parked" if _park(status) else "off hours"
-    if status.overdue:
-        return "overdue"
-    if status.status in (Status.HELD, Status.VACANT):
-        if status.understaffed:
-            return "understaffed"
-        if status.failing:
-            return "failing"
-        if status.status is Status.HELD and not status.taken_up:
-            return "not taken up"
-        at_work = any(
-            each.fresh and each.granted and not each.offered for each in status.leases or ()
-        )
-        if status.stopping and not at_work:
-            return "stopping"
+    if status.status is Status.HELD and not status.taken_up:
+        return "not taken up"
+    if status.stopping and not status.holding:
+        return "stopping"
     return STATUS_WORDS[status.status]
 
 
@@ -216,36 +218,16 @@ def _until(time: datetime | None, status: RoleStatus) -> str:
     return apart(time or status.at, status.at)
 
 
-def _role_trouble(finding: Finding, status: RoleStatus) -> Trouble:
-    says: tuple[str, ...]
-    hint: tuple[str, ...] = ()
-    if finding.kind == "unknown":
-        says = ("cannot be judged: ", "; ".join(status.warnings))
-    elif finding.kind == "overdue":
-        sla = spell_duration((status.sla_hours or 0) * HOUR)
-        unattended = _until(status.unattended_since, status)
-        says = (f"has been unattended for {unattended}, past its SLA of {sla}.",)
-        told = " Nobody has been paged yet" if status.escalation_due else " Escalated today"
-        maintainer = status.maintainer
-        hint = (f"{told}; its maintainer is ", maintainer, ".") if maintainer else (f"{told}.",)
-    elif finding.kind == "contested":
-        fresh = [lease for lease in status.leases or () if lease.fresh]
-        holder = next((lease.agent for lease in fresh if lease.granted), "")
-        others = [lease.agent for lease in fresh if not lease.granted]
-        more = f" +{len(others) - NAMES_SHOWN} more." if others[NAMES_SHOWN:] else "."
-        lead, joint = ("held by ", " and also") if holder else ("has no holder", ", and is")
-        named = ", ".join(others[:NAMES_SHOWN])
-        says = (f"is exclusive, {lead}", holder, f"{joint} claimed by ", named, more)
-    elif finding.kind == "understaffed":
-        holders = sum(lease.fresh and lease.granted for lease in status.leases or ())
-        says = (f"has {holders} of the {status.min_holders} holders that it needs.",)
-        return Trouble(word="understaffed", look="alarm", role=status.role, says=says)
-    elif finding.kind == "failing" and status.last_failure:
-        says = ("is failing: ", failure_words(status.failures or 0, status.last_failure), ".")
-        return Trouble(word="failing", look="alarm", role=status.role, says=says)
-    else:
-        return _trouble(finding)
-    return Trouble(word=finding.kind, look=finding.kind, role=status.role, says=says, hint=hint)
+def _role_trouble(row: Condition, role: Role, now: datetime, paging: tuple[Paging, ...]) -> Trouble:
+    paged = next((each for each in paging if each.kind == row.kind), None)
+    return Trouble(
+        word=row.word,
+        look=row.look,
+        role=role.name,
+        says=row.board_words(role, now),
+        hint=() if paged else row.board_hint(role, now),
+        paging=paged,
+    )
 
 
 def _trouble(finding: Finding) -> Trouble:
@@ -309,8 +291,7 @@ def detail(ctx: Context, request: DetailRequest) -> RoleDetail:
         role=role.name,
         duties=duties,
         checkpoint_ref=checkpoint_ref,
-        events=[event for event in events if event.kind in FIRST_KINDS],
-        other_events=tuple(event for event in events if event.kind not in FIRST_KINDS),
+        events=events,
         warnings=tuple(warnings),
         at=change.now,
     )

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Sequence
 
-from watchbill.fold.alerts.alert import Alert, AlertKind
+from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, TEST, Alert
 from watchbill.fold.alerts.outbox import Refusal
 from watchbill.fold.errors import BadInput
 from watchbill.sinks.address import Address
@@ -30,9 +30,9 @@ _MARKUP = re.compile(
     r"(?<=@)(?=(?:all|channel|everyone|here|room)\b)|(?<=<)(?=[@!#]|https?:)|(?<=\])(?=\()"
 )
 _TYPES = {
-    AlertKind.RECOVERED: apprise.NotifyType.SUCCESS,
-    AlertKind.ACKNOWLEDGED: apprise.NotifyType.INFO,
-    AlertKind.TEST: apprise.NotifyType.INFO,
+    RECOVERED: apprise.NotifyType.SUCCESS,
+    ACKNOWLEDGED: apprise.NotifyType.INFO,
+    TEST: apprise.NotifyType.INFO,
 }
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from watchbill.fold.alerts.alert import Alert, AlertKind
+from watchbill.fold.alerts.alert import Alert
+from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.names import distinct
 from watchbill.fold.times import iso
 
@@ -16,18 +17,12 @@ SUBJECT_LIMIT = 99
 _CLOSING_BYTES = 200
 _RECIPIENTS_NAMED = 4
 _WEB_ADDRESS = re.compile(r"https?://[^\s<>|\[\]]+")
-_SEVERITIES = {
-    AlertKind.VACANT: "critical",
-    AlertKind.UNDERSTAFFED: "error",
-    AlertKind.FAILING: "error",
-    AlertKind.UNKNOWN: "error",
-    AlertKind.CONTESTED: "warning",
-}
 
 
 def severity_of(alert: Alert) -> str:
     """The role's own, else that of the trouble. News of an incident is only `info`."""
-    return alert.severity or _SEVERITIES.get(alert.kind, "info")
+    row = CONDITIONS.get(alert.kind)
+    return alert.severity or (row.severity if row else "info")
 
 
 def facts(alert: Alert) -> dict[str, object]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import httpx
 import msgspec
 
-from watchbill.fold.alerts.alert import Alert, AlertKind
+from watchbill.fold.alerts.alert import TEST, Alert
 from watchbill.fold.alerts.outbox import Refusal
 from watchbill.sinks.address import Address
 from watchbill.sinks.https import Judge, by_status, post, retry_after
@@ -34,7 +34,7 @@ def send(address: Address, alerts: Sequence[Alert], deadline: float) -> Refusal 
         body = msgspec.json.encode({"ref": ref, "inputs": inputs})
         return post(f"{workflow}/dispatches", body, deadline, headers, judge)
 
-    if alert.kind is AlertKind.TEST:
+    if alert.kind == TEST:
         return dispatch(IMPOSSIBLE_REF, _judge_test)
     return dispatch(address.ref, _judge)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from watchbill.fold.alerts.alert import Alert, AlertKind
+from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, TEST, Alert
 from watchbill.fold.alerts.outbox import Refusal
 from watchbill.fold.times import stamp
 from watchbill.sinks.address import Address
@@ -36,9 +36,9 @@ def _events(alert: Alert) -> Iterator[dict[str, object]]:
     # A resolve carries no text, so only a trigger can say that incidents were left out.
     if alert.is_page or alert.left_out:
         yield event("trigger") | _trigger(alert)
-    if alert.kind is AlertKind.ACKNOWLEDGED:
+    if alert.kind == ACKNOWLEDGED:
         yield event("acknowledge")
-    if alert.kind in (AlertKind.RECOVERED, AlertKind.TEST):
+    if alert.kind in (RECOVERED, TEST):
         yield event("resolve")
     # Every alert does this, because a sink of a later step may have had no page under the new key.
     if alert.acks_expired:

@@ -4,8 +4,8 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold import limits
+from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.alerts.escalation import HEARD_KEPT
-from watchbill.fold.alerts.trouble import KINDS
 from watchbill.fold.errors import BadInput, PastLimit
 from watchbill.fold.inbox import Message, address, file_name
 from watchbill.fold.limits import DOCUMENT_BYTES, bounded
@@ -121,7 +121,7 @@ def _incidents_fit(role: Role) -> bool:
         if ack:
             address("who acknowledged", ack.by)
             bounded("an acknowledgement's note", ack.note, limits.NOTE_BYTES)
-    return len({each.kind for each in incidents} & set(KINDS)) == len(incidents)
+    return len({each.kind for each in incidents} & set(CONDITIONS)) == len(incidents)
 
 
 def _require_storable(record: Record | None) -> None:

@@ -12,21 +12,20 @@ from msgspec.structs import replace
 
 from tests.support.world import START
 from watchbill.fold.alerts import outbox as rules
-from watchbill.fold.alerts.alert import Alert, AlertKind, LeftOut
+from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, Alert, LeftOut
+from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.alerts.outbox import Outbox, Refusal
 
 DOWN, GONE = Refusal("503"), Refusal("404", permanent=True)
 EMPTY = Outbox(team="acme", role="pager", sink="hook")
-TROUBLES = [
-    AlertKind(each) for each in ("vacant", "contested", "unknown", "failing", "understaffed")
-]
+TROUBLES = list(CONDITIONS)
 
 
 def at(seconds):
     return START + timedelta(seconds=seconds)
 
 
-def alert(number, kind=AlertKind.VACANT, incident="first"):
+def alert(number, kind="vacant", incident="first"):
     where = {"team": "acme", "role": "pager", "recipients": ("maya",)}
     return Alert(id=str(number), kind=kind, at=at(number), incident=incident, **where)
 
@@ -88,15 +87,15 @@ def test_an_alert_is_given_up_on_when_refused_outright_or_for_a_day():
 
 
 def test_a_retried_vacancy_is_followed_again_by_the_recovery_that_overtook_it():
-    outbox = offer(offer(queued(alert(1), alert(2, AlertKind.RECOVERED)), GONE), None)
+    outbox = offer(offer(queued(alert(1), alert(2, RECOVERED)), GONE), None)
     assert ids(rules.retry(outbox, START).pending) == ["1", "2"]
     assert rules.dismiss(outbox).empty
 
 
 @pytest.mark.parametrize("answers", list(product((None, GONE), repeat=4)))
 def test_a_retry_keeps_the_order_of_alerts_that_bear_one_time(answers):
-    story = [(AlertKind.VACANT, "a"), (AlertKind.ACKNOWLEDGED, "a"), (AlertKind.RECOVERED, "a")]
-    story.append((AlertKind.VACANT, "b"))
+    story = [("vacant", "a"), (ACKNOWLEDGED, "a"), (RECOVERED, "a")]
+    story.append(("vacant", "b"))
     outbox = queued(*(replace(alert(n, *each), at=START) for n, each in enumerate(story)))
     for answer in answers:
         outbox = offer(outbox, answer)
@@ -105,12 +104,12 @@ def test_a_retry_keeps_the_order_of_alerts_that_bear_one_time(answers):
 
 
 def test_a_retry_sends_format_1s_page_of_a_contest_before_its_recovery():
-    page, recovery = alert(0, AlertKind.CONTESTED, None), alert(1, AlertKind.RECOVERED, "0")
+    page, recovery = alert(0, "contested", None), alert(1, RECOVERED, "0")
     outbox = offer(offer(queued(page, replace(recovery, at=page.at)), GONE), GONE)
     assert ids(rules.retry(outbox, START).pending) == ["0", "1"]
 
 
-def largest(number, kind=AlertKind.VACANT, incident="first", about=AlertKind.VACANT):
+def largest(number, kind="vacant", incident="first", about="vacant"):
     name = "n" * 200
     return replace(
         alert(number, kind, incident),
@@ -128,18 +127,16 @@ def largest(number, kind=AlertKind.VACANT, incident="first", about=AlertKind.VAC
 
 def test_a_full_outbox_drops_superseded_pages_and_gives_up_on_nothing():
     pages = [largest(number) for number in range(1, 50)]
-    outbox = queued(
-        alert(0, AlertKind.CONTESTED, "other"), *pages, alert(50, AlertKind.ACKNOWLEDGED)
-    )
+    outbox = queued(alert(0, "contested", "other"), *pages, alert(50, ACKNOWLEDGED))
     assert ids(outbox.pending) == ["0", "45", "46", "47", "48", "49", "50"]
     assert not outbox.given_up
 
 
 def overflowed():
     """The end of an incident that the sink heard of, 49 that it did not, and an open one."""
-    outbox = queued(largest(0, AlertKind.RECOVERED, "heard"))
+    outbox = queued(largest(0, RECOVERED, "heard"))
     for number in range(1, 99, 2):
-        ended = largest(number + 1, AlertKind.RECOVERED, str(number))
+        ended = largest(number + 1, RECOVERED, str(number))
         outbox = queued(largest(number, incident=str(number)), ended, outbox=outbox)
     return queued(largest(99, incident="open"), outbox=outbox)
 
@@ -168,7 +165,7 @@ def test_each_incident_is_either_paged_or_counted_once(incidents):
     outbox, heard = EMPTY, []
     for number, (kind, step) in enumerate(incidents):
         page = largest(2 * number, kind, str(number))
-        ended = largest(2 * number + 1, AlertKind.RECOVERED, str(number), kind)
+        ended = largest(2 * number + 1, RECOVERED, str(number), kind)
         outbox = queued(ended, outbox=queued(page, outbox=outbox))
         if not step:
             heard.append(outbox.pending[0])
@@ -179,10 +176,10 @@ def test_each_incident_is_either_paged_or_counted_once(incidents):
     assert counted == (outbox.left_out.incidents if outbox.left_out else 0)
 
 
-@pytest.mark.parametrize("kind", [AlertKind.VACANT, AlertKind.RECOVERED])
+@pytest.mark.parametrize("kind", ["vacant", RECOVERED])
 def test_a_retry_has_an_incidents_last_word_however_many_failures_followed(kind):
-    others = [alert(number, AlertKind.FAILING, "other") for number in range(4, 16)]
-    outbox = queued(alert(1), alert(2, kind), alert(3, AlertKind.ACKNOWLEDGED), *others)
+    others = [alert(number, "failing", "other") for number in range(4, 16)]
+    outbox = queued(alert(1), alert(2, kind), alert(3, ACKNOWLEDGED), *others)
     while outbox.pending:
         outbox = offer(outbox, GONE)
     assert ids(rules.retry(outbox, START).pending) == ["2", *ids(others[-10:])]
@@ -191,7 +188,7 @@ def test_a_retry_has_an_incidents_last_word_however_many_failures_followed(kind)
 def test_failures_that_are_too_many_to_keep_are_counted():
     outbox = EMPTY
     for number in range(0, 60, 2):
-        ended = largest(number + 1, AlertKind.RECOVERED, str(number), AlertKind.VACANT)
+        ended = largest(number + 1, RECOVERED, str(number), "vacant")
         outbox = queued(alert(number, incident=str(number)), ended, outbox=outbox)
         outbox = offer(offer(outbox, GONE), GONE)
     gone = 30 - len({each.alert.incident for each in outbox.failed})
@@ -203,7 +200,7 @@ def test_the_fullest_outbox_fits_in_one_item():
     outbox, sizes = EMPTY, []
     for number in range(0, 400, 2):
         kind, incident = TROUBLES[number // 2 % len(TROUBLES)], str(number)
-        ended = largest(number + 1, AlertKind.RECOVERED, incident, kind)
+        ended = largest(number + 1, RECOVERED, incident, kind)
         outbox = queued(largest(number, kind, incident), ended, outbox=outbox)
         if number < 200:
             outbox = offer(offer(outbox, GONE), None)
@@ -227,7 +224,7 @@ def test_the_end_of_a_park_leaves_only_the_latest_alert_of_its_incident():
 
 
 def test_an_acknowledgement_does_not_hide_the_page_that_must_follow_a_retried_recovery():
-    recovery, page = alert(1, AlertKind.RECOVERED), alert(2, incident="second")
-    outbox = offer(queued(recovery, page, alert(3, AlertKind.ACKNOWLEDGED, "second")), GONE)
+    recovery, page = alert(1, RECOVERED), alert(2, incident="second")
+    outbox = offer(queued(recovery, page, alert(3, ACKNOWLEDGED, "second")), GONE)
     outbox = offer(offer(outbox, None), None)
     assert ids(rules.retry(outbox, START).pending) == ["1", "2", "3"]

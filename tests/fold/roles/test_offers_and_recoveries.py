@@ -8,7 +8,7 @@ import pytest
 from tests.fold.roles.story import Story
 from tests.support.world import START
 from watchbill.fold.alerts import escalation, outbox
-from watchbill.fold.alerts.alert import Alert, AlertKind
+from watchbill.fold.alerts.alert import RECOVERED, Alert
 from watchbill.fold.errors import NotGranted, PastLimit
 from watchbill.fold.limits import FRESH_LEASES, LEASE_SUMMARY_BYTES, NAME_BYTES, SESSION_BYTES
 from watchbill.fold.roles import leaving, lifecycle
@@ -150,8 +150,8 @@ def test_a_retry_of_a_sink_ends_on_the_last_word_of_each_kind():
         names = {"team": "acme", "role": "reviewer", "recipients": ("human",)}
         return Alert(id=str(minute), kind=kind, at=at, incident=incident, **names)
 
-    old_end = alert(1, AlertKind.RECOVERED, "first")
-    later = [alert(2, AlertKind.VACANT, "second"), alert(3, AlertKind.FAILING, "third")]
+    old_end = alert(1, RECOVERED, "first")
+    later = [alert(2, "vacant", "second"), alert(3, "failing", "third")]
     box = outbox.Outbox(team="acme", role="reviewer", sink="pager")
     box = outbox.take(outbox.enqueue(box, [old_end, *later], START), "me", START)
     box = outbox.refused(box, [old_end], outbox.Refusal("404", permanent=True), "me", START)

@@ -10,7 +10,7 @@ from watchbill.cli.client import CommandClient
 from watchbill.cli.options import Duration, verb
 from watchbill.cli.terminal.github import WorkflowStep, github_option, markdown_table
 from watchbill.cli.terminal.output import TROUBLE, finish
-from watchbill.fold.alerts.alert import AlertKind
+from watchbill.fold.alerts.conditions import VACANT
 from watchbill.fold.alerts.health import schedule_finding
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.errors import BadInput, NotFound
@@ -86,8 +86,7 @@ def _other_pages(reply: SweepReply) -> list[Paged]:
     return [
         each
         for each in reply.paged
-        if each.kind is not AlertKind.VACANT
-        or (each.team, each.role, each.recipients) not in noticed
+        if each.kind != VACANT.kind or (each.team, each.role, each.recipients) not in noticed
     ]
 
 

@@ -63,6 +63,7 @@ def _status_lines(found: RoleStatus) -> Iterator[str]:
     if found.failures and found.last_failure:
         words = failure_words(found.failures, found.last_failure)
         yield f"  {'FAILING: ' if found.failing else ''}{words}"
+    yield from (f"  {each.remark}" for each in found.all_troubles if each.remark)
     last, failure = found.last_ending, found.last_failure
     if last and not found.taken_up and not (failure and failure.token == last.token):
         if last.exit_code is not None and last.cause is not Cause.EXITED:
@@ -75,7 +76,7 @@ def _status_lines(found: RoleStatus) -> Iterator[str]:
 
 
 def _seats(found: RoleStatus) -> str:
-    holders, facts = len(found.fresh_holders or ()), []
+    holders, facts = len(found.granted), []
     if found.max_holders and found.policy != "exclusive":
         facts.append(f"{holders} of {found.max_holders} seats taken")
     if found.min_holders and found.min_holders > max(holders, 1):
@@ -160,6 +161,7 @@ def _role_row(found: RoleStatus) -> tuple[object, ...]:
         remarks.append("not taken up")
     if found.failures:
         remarks.append(f"{'FAILING: ' if found.failing else ''}{found.failures} failed in a row")
+    remarks += (each.remark for each in found.all_troubles if each.remark)
     remarks += dict.fromkeys(map(incident_remark, found.incidents or ()))
     if found.registered is False:
         remarks.append("no document")

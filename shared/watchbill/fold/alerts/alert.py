@@ -7,22 +7,17 @@ from urllib.parse import quote
 
 import msgspec
 
+from watchbill.fold.alerts.conditions import VACANT, condition
 from watchbill.fold.names import arguments, identity
-from watchbill.fold.record import OpenEnum, Record
+from watchbill.fold.record import Record
 from watchbill.fold.roles.ending import Cause, cause_words
 from watchbill.fold.times import age, stamp
 
-
-class AlertKind(OpenEnum):
-    VACANT = "vacant"
-    RECOVERED = "recovered"
-    CONTESTED = "contested"
-    UNKNOWN = "unknown"
-    FAILING = "failing"
-    UNDERSTAFFED = "understaffed"
-    ACKNOWLEDGED = "acknowledged"
-    # From `sinks test`. It is about no real role, and is never stored.
-    TEST = "test"
+# An alert's kind is that of a row in `conditions.py`, or one of these.
+RECOVERED = "recovered"
+ACKNOWLEDGED = "acknowledged"
+# `sinks test` sends this kind. It is about no real role, and is never stored.
+TEST = "test"
 
 
 class LeftOut(Record, frozen=True, kw_only=True):
@@ -39,7 +34,7 @@ class LeftOut(Record, frozen=True, kw_only=True):
 
 class Alert(Record, frozen=True, kw_only=True):
     id: str
-    kind: AlertKind
+    kind: str
     team: str
     role: str
     at: datetime
@@ -53,7 +48,7 @@ class Alert(Record, frozen=True, kw_only=True):
     agents: tuple[str, ...] = ()
     detail: str = ""
     # For a recovery or an acknowledgement, the kind of its incident.
-    about: AlertKind = AlertKind.VACANT
+    about: str = VACANT.kind
     # The step of the chain, where 0 is the maintainer.
     step: int = 0
     # How many acknowledgements of its incident have run out.
@@ -77,7 +72,7 @@ class Alert(Record, frozen=True, kw_only=True):
 
     @property
     def board_url(self) -> str | None:
-        if self.public_url is None or self.kind is AlertKind.TEST:
+        if self.public_url is None or self.kind == TEST:
             return None
         return f"{self.public_url}/#role={quote(self.role, safe='')}"
 
@@ -90,10 +85,10 @@ class Alert(Record, frozen=True, kw_only=True):
     @property
     def is_page(self) -> bool:
         """Whether it reports trouble, and not news of an incident."""
-        return self.kind not in (AlertKind.RECOVERED, AlertKind.ACKNOWLEDGED)
+        return self.kind not in (RECOVERED, ACKNOWLEDGED)
 
     @property
-    def trouble(self) -> AlertKind:
+    def trouble(self) -> str:
         return self.kind if self.is_page else self.about
 
     @property
@@ -107,34 +102,22 @@ class Alert(Record, frozen=True, kw_only=True):
         role = f"Role {self.role} in team/{self.team}"
         lasted = age(self.since or self.at, self.at)
         agents = ", ".join(self.agents)
-        match self.kind:
-            case AlertKind.VACANT:
-                last = f"last held by {agents}" if agents else "never claimed"
-                return f"{role} is vacant: unattended for {lasted}, {last}"
-            case AlertKind.RECOVERED if self.about is not AlertKind.VACANT:
-                return f"{role} is no longer {self.about}, after {lasted}"
-            case AlertKind.ACKNOWLEDGED:
-                note = f": {self.detail}" if self.detail else ""
-                return f"{role} is {self.about}, and {agents} has acknowledged it{note}"
-            case AlertKind.FAILING | AlertKind.UNDERSTAFFED:
-                return f"{role} is {self.kind}: {self.detail}"
-            case AlertKind.RECOVERED:
-                outcome = f"is held again by {agents}" if agents else "was deleted"
-                return f"{role} {outcome}, after {lasted} unattended"
-            case AlertKind.CONTESTED:
-                return f"{role} has been contested for {lasted} by {agents}"
-            case AlertKind.UNKNOWN:
-                return f"{role} cannot be judged: {self.detail}"
-            case AlertKind.TEST:
-                return f"This is a test of sink {self.detail}, and no role needs attention"
+        row = condition(self.trouble)
+        if self.kind == TEST:
+            return f"This is a test of sink {self.detail}, and no role needs attention"
+        if self.kind == RECOVERED:
+            return f"{role} {row.recovery_headline(lasted, agents)}"
+        if self.kind == ACKNOWLEDGED:
+            note = f": {self.detail}" if self.detail else ""
+            return f"{role} is {self.about}, and {agents} has acknowledged it{note}"
+        return f"{role} {row.headline(lasted, agents, self.detail)}"
 
     @property
     def particulars(self) -> list[str]:
         """The lines that follow the headline, for a person."""
-        lines = []
-        if self.kind is AlertKind.VACANT:
-            cause = f"{cause_words(self.cause, self.exit_code)}; " if self.cause else ""
-            lines.append(f"Cause: {cause}{self.detail}.")
+        cause = cause_words(self.cause, self.exit_code) if self.cause else ""
+        explanation = condition(self.kind).explanation(cause, self.detail)
+        lines = [explanation] if explanation else []
         if self.summary:
             lines.append(f"Last summary: {self.summary}")
         if self.flapping and self.is_page:
@@ -151,7 +134,7 @@ class Alert(Record, frozen=True, kw_only=True):
     def advice(self) -> str:
         """The command that deals with it."""
         target = arguments(self.team, self.role)
-        if self.kind is AlertKind.TEST:
+        if self.kind == TEST:
             return "watchbill sinks list"
         return f"watchbill {'alerts ack' if self.is_page else 'roles status'} {target}"
 

@@ -12,8 +12,9 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.alerts import trouble
-from watchbill.fold.alerts.alert import Alert, AlertKind, alert_id
+from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, Alert, alert_id
 from watchbill.fold.alerts.chain import HoldersOf, first_told, page_from
+from watchbill.fold.alerts.conditions import CONDITIONS, VACANT, Condition, condition
 from watchbill.fold.alerts.incident import Acknowledgement, Incident, Recovery
 from watchbill.fold.alerts.markers import Marker, mark
 from watchbill.fold.alerts.pages import page, write_to
@@ -24,15 +25,7 @@ from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.status import escalation_due, is_overdue
-from watchbill.fold.roles.wanted import wanted
-from watchbill.fold.times import (
-    HOUR,
-    MINUTE,
-    after,
-    iso,
-    spell_duration,
-    stamp,
-)
+from watchbill.fold.times import HOUR, MINUTE, after, iso, spell_duration, stamp
 
 ACK_SECONDS = 4 * HOUR
 LONGEST_GRACE_SECONDS = 5 * MINUTE
@@ -75,15 +68,15 @@ def review(change: RoleChange, sweeper: Sweeper) -> Review:
     # Several incidents may page one role's holders, who are then read once.
     found, sweeper = Review(), sweeper._replace(holders_of=cache(sweeper.holders_of))
     change.follow_incidents(change.now)
-    for kind in trouble.KINDS:
+    for row in CONDITIONS.values():
         if len(change.messages) > MESSAGES_AT_ONCE:
             break
-        if incident := change.role.incident(kind):
+        if incident := change.role.incident(row.kind):
             _pass_on_news(change, incident, sweeper, found)
-        since = trouble.troubled_since(change.role, kind, change.now)
-        if since and not trouble.muted(change.role, kind, change.now):
-            _climb(change, kind, since, sweeper, found)
-    vacant_since = trouble.troubled_since(change.role, AlertKind.VACANT, change.now)
+        since = row.troubled_since(change.role, change.now)
+        if since and not row.is_suppressed(change.role, change.now):
+            _climb(change, row, since, sweeper, found)
+    vacant_since = VACANT.troubled_since(change.role, change.now)
     if not vacant_since or _grace_until(change.role, vacant_since, sweeper.outage) <= change.now:
         _daily_notice(change, found, sweeper.fallback)
     return found
@@ -115,11 +108,12 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
     """The end of a park, an acknowledgement or a recovery."""
     role, kind, now = change.role, incident.kind, change.now
     # While a role cannot be read, its other incidents are not known to have changed.
-    if incident.parked and not role.unread_import and (incident.ended_at or wanted(role, now).now):
+    may_go_on = incident.ended_at or not condition(kind).is_suppressed(role, now)
+    if incident.parked and may_go_on and not role.unread_import:
         found.resumed.append(incident.id)
         change.put_incident(incident := replace(incident, parked=False, passed=None))
 
-    def tell(news: AlertKind, at: datetime, *occasion: object, **facts: Any) -> None:
+    def tell(news: str, at: datetime, *occasion: object, **facts: Any) -> None:
         alert = Alert(
             id=alert_id(role.team, role.name, incident.id, news, *occasion),
             kind=news,
@@ -140,16 +134,16 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
     if incident.ended_at and not role.unread_import and trouble.recovery_due(role, incident) <= now:
         holders = (incident.ended_by,) if incident.ended_by and role.exists else ()
         ended_at = max(incident.ended_at, incident.ack.at) if incident.ack else incident.ended_at
-        tell(AlertKind.RECOVERED, ended_at, agents=holders)
+        tell(RECOVERED, ended_at, agents=holders)
         change.drop_incident(kind)
-        others = (each for each in role.recoveries if each.kind is not kind)
+        others = (each for each in role.recoveries if each.kind != kind)
         if role.exists:
             change.update(recoveries=(*others, Recovery(kind=kind, at=incident.ended_at)))
         change.record(EventKind.RECOVERED, detail=f"no longer {kind}", about=kind)
     elif (ack := incident.ack) and not ack.told:
         again = {"next": role.config.maintainer or sweeper.fallback, "next_at": ack.until}
         tell(
-            AlertKind.ACKNOWLEDGED,
+            ACKNOWLEDGED,
             ack.at,
             iso(ack.at),
             ack.by,
@@ -161,14 +155,14 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
 
 
 def _climb(
-    change: RoleChange, kind: AlertKind, since: datetime, sweeper: Sweeper, found: Review
+    change: RoleChange, row: Condition, since: datetime, sweeper: Sweeper, found: Review
 ) -> None:
     """Open an incident for trouble that has none, and page the next step if it is due."""
-    role, now = change.role, change.now
+    role, kind, now = change.role, row.kind, change.now
     if (grace_until := _grace_until(role, since, sweeper.outage)) > now:
         found.grace_until = grace_until
         return
-    incident = role.incident(kind) or _open(change, kind, since)
+    incident = role.incident(kind) or _open(change, row, since)
     step, due = trouble.next_page(role, incident)
     if incident.pages and due > now:
         return
@@ -179,9 +173,9 @@ def _climb(
     if not told:
         # The rest of the chain is vacant, so the next round may be due already.
         change.put_incident(replace(incident, passed=reached.passed))
-        _climb(change, kind, since, sweeper, found)
+        _climb(change, row, since, sweeper, found)
         return
-    if step == 0 and kind is not AlertKind.VACANT:
+    if step == 0 and row is not VACANT:
         inboxes = distinct(*first_told(role, sweeper.fallback), *inboxes)
     incident = replace(
         incident,
@@ -213,21 +207,16 @@ def _grace_until(role: Role, since: datetime, outage: Outage | None) -> datetime
     return after(outage.until, min(role.sla_seconds, LONGEST_GRACE_SECONDS))
 
 
-def _open(change: RoleChange, kind: AlertKind, troubled_at: datetime) -> Incident:
-    role = change.role
-    since = {
-        AlertKind.VACANT: role.unattended_since,
-        AlertKind.CONTESTED: role.contested_since,
-        AlertKind.UNDERSTAFFED: role.short_since,
-        AlertKind.FAILING: role.failures.since if role.failures else None,
-    }.get(kind) or troubled_at
+def _open(change: RoleChange, row: Condition, troubled_at: datetime) -> Incident:
+    role, kind = change.role, row.kind
+    since = row.first_sign_at(role) or troubled_at
     return Incident(
         id=alert_id(role.team, role.name, kind, iso(since), role.events),
         kind=kind,
         since=since,
         recipients=(),
         flapping=any(
-            each.kind is kind and troubled_at < each.at + trouble.FLAPPING
+            each.kind == kind and troubled_at < each.at + trouble.FLAPPING
             for each in role.recoveries
         ),
     )
@@ -236,7 +225,7 @@ def _open(change: RoleChange, kind: AlertKind, troubled_at: datetime) -> Inciden
 def _daily_notice(change: RoleChange, found: Review, fallback: str) -> None:
     """One marker and one notice of a vacancy in a UTC day, whatever the sinks are told."""
     by_hand, due = change.role.hand_notices, escalation_due(change)
-    incident = change.role.incident(AlertKind.VACANT)
+    incident = change.role.incident(VACANT.kind)
     if by_hand is not None and (incident or not is_overdue(change)):
         change.update(hand_notices=None)
     if incident is None or not (due or (by_hand is not None and is_overdue(change))):

@@ -1,4 +1,4 @@
-"""What makes a team unhealthy, and what mends it. `check` decides from here."""
+"""What makes a team unhealthy, and what fixes it. `check` decides from here."""
 
 import shlex
 from collections import defaultdict
@@ -9,13 +9,12 @@ from enum import StrEnum
 import msgspec
 
 from watchbill.fold.alerts.heartbeat import MISSED_INTERVALS, STAND_IN_SECONDS, Source, gone_quiet
-from watchbill.fold.alerts.incident import IncidentState
+from watchbill.fold.alerts.incident import IncidentState, IncidentStatus
 from watchbill.fold.alerts.monitoring import MonitoringState, Secret, SinkSeen, Subscription
 from watchbill.fold.alerts.outbox import Backlog, BacklogState
 from watchbill.fold.names import arguments, identity
-from watchbill.fold.roles.ending import failure_words
 from watchbill.fold.roles.role import Status
-from watchbill.fold.roles.status import RoleStatus
+from watchbill.fold.roles.status import RoleStatus, RoleTrouble
 from watchbill.fold.times import HOUR, after, age, spell_duration, stamp
 
 UNDELIVERED_SECONDS = HOUR
@@ -123,11 +122,10 @@ def no_roles(snapshot: TeamSnapshot, level: Level) -> Iterator[Finding]:
 
 
 def trouble_findings(snapshot: TeamSnapshot, required: Sequence[str]) -> Iterator[Finding]:
-    wanted = {identity(name): name for name in required}
+    missing = {identity(name): name for name in required}
     for role in snapshot.roles:
-        if found := role_finding(role, wanted.pop(identity(role.role), None) is not None):
-            yield found
-    for name in wanted.values():
+        yield from _role_findings(role, missing.pop(identity(role.role), None) is not None)
+    for name in missing.values():
         yield Finding(
             level=Level.UNHEALTHY,
             kind="required",
@@ -148,44 +146,32 @@ def trouble_findings(snapshot: TeamSnapshot, required: Sequence[str]) -> Iterato
         yield found
 
 
-def role_finding(role: RoleStatus, required: bool = False) -> Finding | None:
-    level, command, target = Level.UNHEALTHY, None, arguments(role.team, role.role)
-    if role.status is Status.UNKNOWN:
-        level, command = Level.UNKNOWN, "status"
-        kind, state = "unknown", f"UNKNOWN: {'; '.join(role.warnings)}"
-    elif role.status is Status.CONTESTED:
-        command = "evict --agent WRONG_ID"
-        kind, state = "contested", f"CONTESTED by {', '.join(role.fresh_holders or ())}"
-    elif role.overdue:
-        unattended = age(role.unattended_since or role.at, role.at)
-        kind, state = "overdue", f"VACANT and overdue: unattended for {unattended}"
-    elif role.understaffed:
-        command, holders = "history", sum(bool(each.token) for each in role.leases or ())
-        kind, state = (
-            "understaffed",
-            f"understaffed: it has {holders} of {role.min_holders} holders",
-        )
-    elif role.failing and role.last_failure:
-        command = "history"
-        kind, state = "failing", f"failing: {failure_words(role.failures or 0, role.last_failure)}"
-    elif required and role.status is Status.HELD and role.taken_up is False:
-        kind, state = "required", "not taken up: its only claim was refused"
-    elif required and role.status is not Status.HELD:
-        kind, state = "required", role.status
-    else:
-        return None
-    # Claiming the role by hand would only hide that its agent is down.
-    fix = f"run `watchbill roles {command} {target}`" if command else _restart(role)
+def _role_findings(role: RoleStatus, required: bool) -> Iterator[Finding]:
     ongoing = [each for each in role.incidents or () if each.state is not IncidentState.RECOVERING]
-    if ack := next((each.ack for each in ongoing if each.ack), None):
-        state += f", acknowledged by {ack.by} until {stamp(ack.until)}"
-    elif ongoing and not command:
+    for trouble in role.all_troubles:
+        own = [each for each in ongoing if each.kind == trouble.kind]
+        yield _role_finding(role, trouble, own, required)
+    if required and not role.all_troubles and not role.granted:
+        refused = role.status is Status.HELD
+        detail = "not taken up: its only claim was refused" if refused else role.status
+        unheld = RoleTrouble(kind="required", word="required", detail=detail)
+        yield _role_finding(role, unheld, ongoing, required)
+
+
+def _role_finding(
+    role: RoleStatus, trouble: RoleTrouble, incidents: Sequence[IncidentStatus], required: bool
+) -> Finding:
+    detail, target = trouble.detail, arguments(role.team, role.role)
+    fix = f"run `watchbill roles {trouble.command} {target}`" if trouble.command else _restart(role)
+    if ack := next((each.ack for each in incidents if each.ack), None):
+        detail += f", acknowledged by {ack.by} until {stamp(ack.until)}"
+    elif incidents and not trouble.command:
         fix += f", and meanwhile run `watchbill alerts ack {target}`"
     return Finding(
-        level=level,
-        kind=kind,
+        level=Level.UNKNOWN if role.status is Status.UNKNOWN else Level.UNHEALTHY,
+        kind=trouble.word,
         role=role.role,
-        detail=f"{'required ' if required else ''}role {role.role} is {state}",
+        detail=f"{'required ' if required else ''}role {role.role} is {detail}",
         fix=fix,
     )
 
@@ -239,7 +225,7 @@ def _subscription_findings(sink: SinkSeen) -> Iterator[Finding]:
 def _undelivered(snapshot: TeamSnapshot) -> Iterator[Finding]:
     """One finding for each sink and kind of failure, however many roles it touches."""
     now = snapshot.watch.at
-    parked = {identity(role.role) for role in snapshot.roles if _held_back(role)}
+    parked = {identity(role.role) for role in snapshot.roles if _is_suppressed(role)}
     groups: dict[tuple[str, BacklogState, Level], list[Backlog]] = defaultdict(list)
     for each in snapshot.backlogs:
         held = each.standing is BacklogState.PARKED or identity(each.role) in parked
@@ -266,7 +252,7 @@ def _undelivered(snapshot: TeamSnapshot) -> Iterator[Finding]:
         )
 
 
-def _held_back(role: RoleStatus) -> bool:
+def _is_suppressed(role: RoleStatus) -> bool:
     """Whether a park or its hours hold its alerts back. A role that is held can be failing."""
     return role.status is Status.DORMANT or bool(role.quiet_until and role.incidents)
 

@@ -4,7 +4,6 @@ from datetime import datetime
 
 import msgspec
 
-from watchbill.fold.alerts.alert import AlertKind
 from watchbill.fold.record import OpenEnum, Record
 
 
@@ -24,7 +23,7 @@ class Incident(Record, frozen=True, kw_only=True):
     since: datetime
     # Everyone who has heard of it.
     recipients: tuple[str, ...]
-    kind: AlertKind = AlertKind.VACANT
+    kind: str = "vacant"
     # Those of them whose inboxes heard, apart from the daily notice of a vacancy.
     inboxes: tuple[str, ...] = ()
     pages: int = 0
@@ -51,7 +50,7 @@ class Incident(Record, frozen=True, kw_only=True):
 class Recovery(Record, frozen=True, kw_only=True):
     """When a role's last incident of one kind ended."""
 
-    kind: AlertKind
+    kind: str
     at: datetime
 
 
@@ -68,7 +67,7 @@ class IncidentStatus(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     team: str
     role: str
-    kind: AlertKind
+    kind: str
     state: IncidentState
     since: datetime
     flapping: bool

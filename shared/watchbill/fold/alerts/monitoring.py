@@ -46,7 +46,7 @@ class SinkSeen(msgspec.Struct, frozen=True, kw_only=True):
     maintainer: str | None
     # Null for a kind that has none.
     secret: Secret | None = None
-    # The kind that `sinks add` was given. `kind` is its family, which every client knows.
+    # The same as `kind`, except from a 0.2.0 service, whose `kind` may only say `webhook`.
     service: str | None = None
     # Null for all but the stack's own `alert-email`.
     subscription: Subscription | None = None

@@ -10,7 +10,7 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
-from watchbill.fold.alerts.alert import Alert, AlertKind, LeftOut
+from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, Alert, LeftOut
 from watchbill.fold.alerts.overflow import by_incident, collapsed, counted_out, size
 from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.change import FUTURE_WRITE
@@ -205,7 +205,7 @@ def delivered(outbox: Outbox, sent: Sequence[Alert], taker: str, now: datetime) 
         return None
     # An acknowledgement does not say that the trouble is back, so its page is kept too.
     verdicts = {
-        (each.incident, each.kind is AlertKind.ACKNOWLEDGED): each
+        (each.incident, each.kind == ACKNOWLEDGED): each
         for each in (*outbox.overtaken_by, *sent)
         if each.incident
     }
@@ -275,12 +275,12 @@ def _afresh(outbox: Outbox, now: datetime) -> Outbox:
 
 def _in_order(alerts: Collection[Alert]) -> list[Alert]:
     """A page, its recovery and the next incident's page can all bear one time."""
-    ended = {each.incident for each in alerts if each.kind is AlertKind.RECOVERED}
+    ended = {each.incident for each in alerts if each.kind == RECOVERED}
 
     def place(alert: Alert) -> tuple[datetime, bool, bool, bool]:
         # Format 1's page of a contest names no incident, and gives its id to the upgraded one.
         still_open = (alert.incident or alert.id) not in ended
-        return alert.at, still_open, alert.kind is AlertKind.RECOVERED, not alert.is_page
+        return alert.at, still_open, alert.kind == RECOVERED, not alert.is_page
 
     return sorted(alerts, key=place)
 
@@ -292,7 +292,7 @@ def _without(alerts: Sequence[Alert], gone: Sequence[Alert]) -> tuple[Alert, ...
 def _give_up(outbox: Outbox, alerts: Sequence[Alert], error: str) -> Outbox:
     failed = (*outbox.failed, *(Failed(alert=alert, error=error) for alert in alerts))
     # Without an incident's last page or recovery, a retry would leave the sink wrong about it.
-    verdicts = (each for each in failed if each.alert.kind is not AlertKind.ACKNOWLEDGED)
+    verdicts = (each for each in failed if each.alert.kind != ACKNOWLEDGED)
     last_words = {each.alert.incident: each for each in verdicts if each.alert.incident}
     wanted = {*failed[-FAILED_KEPT:], *last_words.values()}
     kept = tuple(each for each in failed if each in wanted)

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from enum import StrEnum
 
-from watchbill.fold.alerts.alert import Alert, AlertKind
+from watchbill.fold.alerts.alert import Alert
+from watchbill.fold.alerts.conditions import condition
 from watchbill.fold.errors import BadInput, PastLimit
 from watchbill.fold.limits import SINKS_PER_ALERT
 from watchbill.fold.names import identity, same
@@ -34,11 +35,6 @@ class Sink(Record, frozen=True, kw_only=True):
     revision: str = ""
 
     @property
-    def family(self) -> SinkKind:
-        """The broad kind that clients are told. Any other service behind a URL is a webhook."""
-        return SinkKind.WEBHOOK if self.kind in (SinkKind.GITHUB, SinkKind.APPRISE) else self.kind
-
-    @property
     def read_by_people(self) -> bool:
         """Such a sink gets one message per recipient per sweep."""
         return self.kind in (SinkKind.SLACK, SinkKind.SNS, SinkKind.APPRISE)
@@ -52,9 +48,9 @@ class Sink(Record, frozen=True, kw_only=True):
         return self.serves(alert.team) and hears(self.maintainer, alert.recipients)
 
     def _starts_replacement(self, alert: Alert) -> bool:
-        """A replacement mends only a vacancy, and gets one try in each round of the chain."""
-        mendable = alert.kind in (AlertKind.VACANT, AlertKind.UNDERSTAFFED)
-        return mendable and (alert.step == 0 or self.maintainer is not None)
+        """A replacement gets one try in each round of the chain."""
+        its_turn = alert.step == 0 or self.maintainer is not None
+        return its_turn and condition(alert.kind).starts_replacement
 
 
 def hears(maintainer: str | None, recipients: Iterable[str]) -> bool:

@@ -6,7 +6,6 @@ from typing import Any, TypedDict, TypeVar, Unpack
 from msgspec.structs import replace
 
 from watchbill.fold.alerts import trouble
-from watchbill.fold.alerts.alert import AlertKind
 from watchbill.fold.alerts.incident import Incident, Recovery
 from watchbill.fold.errors import Unreadable
 from watchbill.fold.inbox import Message
@@ -148,14 +147,8 @@ class RoleChange:
             self._reopen_flapping(self.now)
 
     def _reopen_flapping(self, at: datetime) -> None:
-        for incident in self.role.incidents:
-            if incident.flapping and incident.ended_at:
-                since = trouble.began(self.role, incident.kind, at)
-                if since and since < trouble.recovery_due(self.role, incident):
-                    since = max(since, incident.ended_at)
-                    self.put_incident(
-                        replace(incident, ended_at=None, ended_by=None, returned_at=since)
-                    )
+        for incident in trouble.relapsed(self.role, at):
+            self.put_incident(incident)
 
     def _lapse(self, lease: Fresh, at: datetime) -> None:
         cause = Cause.LAPSED
@@ -324,23 +317,15 @@ class RoleChange:
         if role.unread_import or not role.incidents:
             return
         self._reopen_flapping(at)
-        for incident in self.role.incidents:
-            if incident.ended_at:
-                continue
-            if trouble.mended(role, incident.kind):
-                holder = next((lease.agent for lease in role.granted), None)
-                # Receivers order alerts by their times, so an end never predates its alert.
-                ended_at = max(at, incident.paged_at or at)
-                self.put_incident(replace(incident, ended_at=ended_at, ended_by=holder))
-            elif trouble.muted(role, incident.kind, at) and not incident.parked:
-                self.put_incident(replace(incident, parked=True))
+        for incident in trouble.resolved_or_suppressed(self.role, at):
+            self.put_incident(incident)
 
     def put_incident(self, incident: Incident) -> None:
         self.drop_incident(incident.kind)
         self.update(incidents=(*self.role.incidents, incident))
 
-    def drop_incident(self, kind: AlertKind) -> None:
-        self.update(incidents=tuple(each for each in self.role.incidents if each.kind is not kind))
+    def drop_incident(self, kind: str) -> None:
+        self.update(incidents=tuple(each for each in self.role.incidents if each.kind != kind))
 
     def finished(self) -> Role:
         """The record to store."""

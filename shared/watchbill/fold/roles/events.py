@@ -4,7 +4,6 @@ from datetime import datetime
 
 import msgspec
 
-from watchbill.fold.alerts.alert import AlertKind
 from watchbill.fold.audit import Actor, FieldChange
 from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.ending import Cause, Running
@@ -58,7 +57,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
     # Set if only contenders made the status what it is: the status without them.
     counts_as: Status | None = None
     # For an event of an incident: its kind, who was told, and who acknowledged it.
-    about: AlertKind | None = None
+    about: str | None = None
     told: tuple[str, ...] = ()
     by: str | None = None
     # For a change by an operator: who made it, and the old and new values.

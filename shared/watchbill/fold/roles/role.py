@@ -6,7 +6,6 @@ from enum import StrEnum
 
 import msgspec
 
-from watchbill.fold.alerts.alert import AlertKind
 from watchbill.fold.alerts.incident import Incident, Recovery
 from watchbill.fold.names import arguments, same
 from watchbill.fold.record import OpenEnum, Record
@@ -138,8 +137,8 @@ class Role(RoleFacts, frozen=True, kw_only=True):
         limit = self.defined.alert_after_failures
         return limit != "never" and self.failures.count >= limit
 
-    def incident(self, kind: AlertKind) -> Incident | None:
-        return next((each for each in self.incidents if each.kind is kind), None)
+    def incident(self, kind: str) -> Incident | None:
+        return next((each for each in self.incidents if each.kind == kind), None)
 
     def awaited(self, agent: str) -> list[Stopping]:
         """The earlier tenures whose work must stop before this agent may act. Each has a seat."""

@@ -1,19 +1,20 @@
-"""What a role reads as. Status, check and sweep all decide from here."""
+"""What a role reads as. `status`, `check`, metrics and the board all print this one view."""
 
 from datetime import datetime
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from watchbill.fold.alerts.alert import AlertKind
+from watchbill.fold.alerts.conditions import CONDITIONS, VACANT
 from watchbill.fold.alerts.incident import IncidentStatus
-from watchbill.fold.alerts.trouble import describe_incident, troubled_since
+from watchbill.fold.alerts.trouble import describe_incident
 from watchbill.fold.names import agent_key
 from watchbill.fold.notes import Note, Noted, Remark, with_notes
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import KEYS, Policy
 from watchbill.fold.roles.ending import Cause, Ending
-from watchbill.fold.roles.role import Reason, Role, Status
+from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, unused
 from watchbill.fold.roles.tenure import Fresh, Lease
 from watchbill.fold.roles.wanted import overdue_at, wanted
 
@@ -44,6 +45,21 @@ class StoppingStatus(msgspec.Struct, frozen=True, kw_only=True):
 class WaiterStatus(msgspec.Struct, frozen=True, kw_only=True):
     agent: str
     since: datetime
+
+
+class RoleTrouble(msgspec.Struct, frozen=True, kw_only=True):
+    """One thing that is wrong with a role. It has its words, for a client that lacks its kind."""
+
+    # The kind of its alerts.
+    kind: str
+    # Its name in `check`'s findings and on the board.
+    word: str
+    # This follows "role R is".
+    detail: str
+    # The `roles` command that deals with it. With null, the role's agent must be started.
+    command: str | None = None
+    # A line for `roles status` and `roles list`.
+    remark: str | None = None
 
 
 class RoleStatus(Noted, frozen=True, kw_only=True):
@@ -92,13 +108,42 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
     failures: int | None = None
     last_failure: Ending | None = None
     failing: bool = False
+    # All that is wrong with it, the most urgent first. Read it through `all_troubles`.
+    troubles: tuple[RoleTrouble, ...] | None = None
     # The service's clock, to measure the other times against.
     at: datetime
 
+    @property
+    def all_troubles(self) -> tuple[RoleTrouble, ...]:
+        """A 0.2.0 service sends no `troubles`, so then they come from the fields that it has."""
+        if self.troubles is not None:
+            return self.troubles
+        flags = {
+            ("unknown", "unknown"): self.status is Status.UNKNOWN,
+            ("vacant", "overdue"): self.overdue,
+            ("contested", "contested"): self.status is Status.CONTESTED,
+            ("understaffed", "understaffed"): self.understaffed,
+            ("failing", "failing"): self.failing,
+        }
+        return tuple(
+            RoleTrouble(kind=kind, word=word, detail=word, command="status")
+            for (kind, word), is_set in flags.items()
+            if is_set
+        )
+
+    @property
+    def granted(self) -> list[LeaseStatus]:
+        """The leases that take a seat, which leaves out contenders and those that have lapsed."""
+        return [each for each in self.leases or () if each.fresh and each.granted]
+
+    @property
+    def holding(self) -> list[LeaseStatus]:
+        """The granted leases, less the offers that nobody has adopted yet."""
+        return [each for each in self.granted if not each.offered]
+
 
 def is_overdue(change: RoleChange) -> bool:
-    role = change.role
-    return bool(role.defined) and change.status is Status.VACANT and change.now > overdue_at(role)
+    return VACANT.is_shown(change.role, change.status or Status.VACANT, change.now)
 
 
 def marked_today(change: RoleChange) -> bool:
@@ -128,7 +173,8 @@ def describe(change: RoleChange) -> RoleStatus:
         if each.awaited
     )
     quiet_until = wanted(role, change.now).starts_at
-    short = role.short_since and troubled_since(role, AlertKind.UNDERSTAFFED, change.now)
+    troubles = _troubles(role, status, change.now)
+    kinds = [each.kind for each in troubles]
     described = RoleStatus(
         team=role.team,
         role=role.name,
@@ -141,20 +187,21 @@ def describe(change: RoleChange) -> RoleStatus:
         leases=tuple(_describe_lease(role, lease) for lease in leases),
         unattended_since=role.unattended_since if role.exists else None,
         overdue_at=overdue_at(role) if role.defined else None,
-        overdue=is_overdue(change),
+        overdue=VACANT.kind in kinds,
         escalation_due=escalation_due(change),
         document_format=role.defined.format if role.defined else None,
         team_parked_until=role.team_parked_until,
         quiet_until=quiet_until if quiet_until > change.now else None,
         incidents=tuple(describe_incident(role, each, change.now) for each in role.incidents),
-        understaffed=bool(short) and quiet_until == change.now,
+        understaffed="understaffed" in kinds,
         waiting=tuple(WaiterStatus(agent=each.agent, since=each.since) for each in role.waiting),
         taken_up=bool(role.granted),
         stopping=stopping,
         last_ending=role.last_holder,
         failures=role.failures.count if role.failures else 0,
         last_failure=role.failures.last if role.failures else None,
-        failing=role.failing and quiet_until == change.now,
+        failing="failing" in kinds,
+        troubles=troubles,
         at=change.now,
     )
     refused = ", ".join(
@@ -166,8 +213,28 @@ def describe(change: RoleChange) -> RoleStatus:
 
 
 def unknown(team: str, role: str, cause: str, now: datetime) -> RoleStatus:
-    status = RoleStatus(team=team, role=role, status=Status.UNKNOWN, at=now)
+    troubles = _troubles(unreadable(team, role, cause, now), Status.UNKNOWN, now)
+    status = RoleStatus(team=team, role=role, status=Status.UNKNOWN, troubles=troubles, at=now)
     return with_notes(status, Remark.UNREADABLE(cause=cause))
+
+
+def unreadable(team: str, name: str, cause: str, now: datetime) -> Role:
+    """What stands in for a role whose record cannot be read."""
+    return replace(unused(team, name, now), exists=True, unread_import=UnreadFile(cause=cause))
+
+
+def _troubles(role: Role, status: Status, now: datetime) -> tuple[RoleTrouble, ...]:
+    return tuple(
+        RoleTrouble(
+            kind=row.kind,
+            word=row.word,
+            detail=row.check_words(role, now),
+            command=row.command,
+            remark=row.remark(role),
+        )
+        for row in CONDITIONS.values()
+        if row.is_shown(role, status, now)
+    )
 
 
 def _describe_lease(role: Role, lease: Lease) -> LeaseStatus:

@@ -66,7 +66,7 @@ def _sink_seen(ctx: Context, sink: Sink) -> SinkSeen:
     secret = None if sink.kind is SinkKind.SNS else _secret(ctx, sink)
     return SinkSeen(
         name=sink.name,
-        kind=sink.family,
+        kind=sink.kind,
         service=sink.kind,
         maintainer=sink.maintainer,
         secret=secret,

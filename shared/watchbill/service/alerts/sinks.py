@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.alerts import outbox as rules
-from watchbill.fold.alerts.alert import Alert, AlertKind, alert_id
+from watchbill.fold.alerts.alert import TEST, Alert, alert_id
 from watchbill.fold.alerts.outbox import Backlog, BacklogState, Outbox, Refusal
 from watchbill.fold.alerts.sinks import Sink, SinkKind, require_room, sink_name
 from watchbill.fold.errors import AlreadyExists, BadInput, NewerFormat, NotFound, Unreadable
@@ -161,7 +161,7 @@ def try_sink(ctx: Context, name: str) -> Refusal | None:
     sink = sinks.named[name]
     alert = Alert(
         id=alert_id(TEST_NAME, TEST_NAME, ctx.new_id()),
-        kind=AlertKind.TEST,
+        kind=TEST,
         team=sink.team or TEST_NAME,
         role=TEST_NAME,
         at=ctx.clock(),

@@ -1,0 +1,369 @@
+"""The kinds of trouble that a role can have, with one row for each.
+
+A row says when its trouble holds and how to put it in words. Alerts, sinks, `status`, `check`,
+metrics and the board all read the rows, so a new kind is a class here and an entry in `CONDITIONS`.
+"""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from watchbill.fold.alerts.chain import AGENTS_NAMED
+from watchbill.fold.names import agent_key
+from watchbill.fold.roles.ending import Ending, failure_words
+from watchbill.fold.roles.failures import recovers_at
+from watchbill.fold.roles.role import Role, Status
+from watchbill.fold.roles.wanted import overdue_at, wanted
+from watchbill.fold.times import NEVER, age, apart, spell_duration
+
+# A contest is paged once it has lasted this long.
+CONTEST = timedelta(minutes=15)
+CONTENDERS_SHOWN = 3
+
+# The board's sentences have our words and users' text by turns, so that it can keep them apart.
+Phrase = tuple[str, ...]
+
+
+class Facts(NamedTuple):
+    """What a page says about the trouble."""
+
+    detail: str = ""
+    agents: tuple[str, ...] = ()
+    # The tenure whose end caused the trouble, if one did.
+    ending: Ending | None = None
+    # The page counts from this time, or else from the start of its incident.
+    since: datetime | None = None
+
+
+class Condition:
+    """A row's defaults. Every method takes a role that is settled up to `now`."""
+
+    severity = "error"
+    # Whether its alerts are held back while the role is not wanted.
+    suppressible = True
+    # Whether a `github` sink starts an agent for it.
+    starts_replacement = False
+    # While the role has that worse kind of trouble, this one is neither paged nor shown.
+    covered_by: str | None = None
+    # The `roles` command that `check` suggests. With None, it says to start the role's agent.
+    command: str | None = "history"
+    # False if the usual lines of `roles status` and `roles list` show the trouble already.
+    needs_remark = True
+    # A class in the board's style sheet.
+    look = "alarm"
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+
+    # When the trouble holds.
+
+    def applies_to(self, role: Role) -> bool:
+        return role.defined is not None and not role.unread_import
+
+    def condition_since(self, role: Role, now: datetime) -> datetime | None:
+        """When the present trouble became worth an alert, or None if it is not."""
+        return None
+
+    def first_sign_at(self, role: Role) -> datetime | None:
+        """When the trouble began, if that was before it was worth an alert."""
+        return None
+
+    def could_begin_at(self, role: Role, now: datetime) -> datetime:
+        """No later than the first moment at which the condition could hold, if nobody acts."""
+        return NEVER
+
+    def is_resolved(self, role: Role, now: datetime) -> bool:
+        return self.condition_since(role, now) is None
+
+    def could_end_at(self, role: Role) -> datetime:
+        """No later than the first moment at which it could be resolved, if nobody acts."""
+        return NEVER
+
+    def is_covered(self, role: Role, now: datetime) -> bool:
+        return bool(self.covered_by and condition(self.covered_by).condition_since(role, now))
+
+    def troubled_since(self, role: Role, now: datetime) -> datetime | None:
+        """As `condition_since`, but None if the row does not apply or worse trouble covers it."""
+        since = self.condition_since(role, now) if self.applies_to(role) else None
+        return since if since and not self.is_covered(role, now) else None
+
+    def suppressed_until(self, role: Role, at: datetime) -> datetime:
+        """The first moment from `at` on when an alert may go out."""
+        return wanted(role, at).starts_at if self.suppressible else at
+
+    def is_suppressed(self, role: Role, at: datetime) -> bool:
+        return self.suppressed_until(role, at) > at
+
+    def is_shown(self, role: Role, status: Status, now: datetime) -> bool:
+        """Whether `status`, `check`, metrics and the board report it."""
+        return bool(self.troubled_since(role, now)) and not self.is_suppressed(role, now)
+
+    # What alerts say. A headline follows "Role R in team/T".
+
+    def facts(self, role: Role) -> Facts:
+        return Facts()
+
+    @property
+    def predicate(self) -> str:
+        return f"is {self.kind}"
+
+    def headline(self, lasted: str, agents: str, detail: str) -> str:
+        return f"{self.predicate}: {detail}"
+
+    def explanation(self, cause: str, detail: str) -> str | None:
+        """A line that follows the headline."""
+        return None
+
+    def recovery_headline(self, lasted: str, holder: str) -> str:
+        return f"is no longer {self.kind}, after {lasted}"
+
+    # What the command and the board say.
+
+    @property
+    def word(self) -> str:
+        """Its name in `check`'s findings and on the board."""
+        return self.kind
+
+    def check_words(self, role: Role, now: datetime) -> str:
+        """These follow "role R is"."""
+        return f"{self.kind}: {self.facts(role).detail}"
+
+    def remark(self, role: Role) -> str | None:
+        """What `roles status` and `roles list` add."""
+        return f"{self.kind.upper()}: {self.facts(role).detail}" if self.needs_remark else None
+
+    def board_words(self, role: Role, now: datetime) -> Phrase:
+        """These follow the role's name."""
+        return (f"{self.predicate}: ", self.facts(role).detail, ".")
+
+    def board_hint(self, role: Role, now: datetime) -> Phrase:
+        """What the board adds while the trouble has no incident."""
+        return ()
+
+
+class Unknown(Condition):
+    """The role's record cannot be read, so neither can a park be trusted."""
+
+    suppressible = False
+    command = "status"
+    needs_remark = False
+    look = "unknown"
+    predicate = "cannot be judged"
+
+    def applies_to(self, role: Role) -> bool:
+        return True
+
+    def condition_since(self, role: Role, now: datetime) -> datetime | None:
+        return now if role.unread_import else None
+
+    def facts(self, role: Role) -> Facts:
+        return Facts(role.unread_import.cause if role.unread_import else "")
+
+    def check_words(self, role: Role, now: datetime) -> str:
+        return f"UNKNOWN: {self.facts(role).detail}"
+
+    def board_words(self, role: Role, now: datetime) -> Phrase:
+        return (f"{self.predicate}: ", self.facts(role).detail)
+
+
+class Vacant(Condition):
+    """Nobody has attended the role for its SLA."""
+
+    severity = "critical"
+    starts_replacement = True
+    # Claiming the role by hand would only hide that its agent is down.
+    command = None
+    needs_remark = False
+    look = "overdue"
+    word = "overdue"
+
+    def condition_since(self, role: Role, now: datetime) -> datetime | None:
+        if role.fresh_leases or now <= (due := overdue_at(role)):
+            return None
+        return max(due, role.last_holder.until) if role.last_holder else due
+
+    def first_sign_at(self, role: Role) -> datetime:
+        return role.unattended_since
+
+    def could_begin_at(self, role: Role, now: datetime) -> datetime:
+        return max(overdue_at(role), _first_lapse(role, now))
+
+    def is_resolved(self, role: Role, now: datetime) -> bool:
+        """A longer SLA or a park stops a vacancy's pages, but only a holder ends it."""
+        return not role.exists or bool(role.granted)
+
+    def facts(self, role: Role) -> Facts:
+        last, sla = role.last_holder, spell_duration(role.sla_seconds)
+        return Facts(
+            f"its SLA is {sla}", (last.agent,) if last else (), last, role.unattended_since
+        )
+
+    def headline(self, lasted: str, agents: str, detail: str) -> str:
+        last = f"last held by {agents}" if agents else "never claimed"
+        return f"is vacant: unattended for {lasted}, {last}"
+
+    def explanation(self, cause: str, detail: str) -> str:
+        return f"Cause: {cause}; {detail}." if cause else f"Cause: {detail}."
+
+    def recovery_headline(self, lasted: str, holder: str) -> str:
+        outcome = f"is held again by {holder}" if holder else "was deleted"
+        return f"{outcome}, after {lasted} unattended"
+
+    def check_words(self, role: Role, now: datetime) -> str:
+        return f"VACANT and overdue: unattended for {age(role.unattended_since, now)}"
+
+    def board_words(self, role: Role, now: datetime) -> Phrase:
+        lasted, sla = apart(role.unattended_since, now), spell_duration(role.sla_seconds)
+        return (f"has been unattended for {lasted}, past its SLA of {sla}.",)
+
+    def board_hint(self, role: Role, now: datetime) -> Phrase:
+        told = " Escalated today" if role.marker == now.date() else " Nobody has been paged yet"
+        maintainer = role.config.maintainer
+        return (f"{told}; its maintainer is ", maintainer, ".") if maintainer else (f"{told}.",)
+
+
+class Contested(Condition):
+    """More than one agent claims an exclusive role."""
+
+    severity = "warning"
+    command = "evict --agent WRONG_ID"
+    needs_remark = False
+    look = "contested"
+
+    def condition_since(self, role: Role, now: datetime) -> datetime | None:
+        return due if now >= (due := self.could_begin_at(role, now)) else None
+
+    def first_sign_at(self, role: Role) -> datetime | None:
+        return role.contested_since
+
+    def could_begin_at(self, role: Role, now: datetime) -> datetime:
+        return role.contested_since + CONTEST if role.contested_since else NEVER
+
+    def is_resolved(self, role: Role, now: datetime) -> bool:
+        return role.contested_since is None
+
+    def could_end_at(self, role: Role) -> datetime:
+        return _first_lapse(role, NEVER)
+
+    def is_shown(self, role: Role, status: Status, now: datetime) -> bool:
+        """A contest shows at once and even during a park, although its page waits."""
+        return status is Status.CONTESTED
+
+    def facts(self, role: Role) -> Facts:
+        holder_first = sorted(role.fresh_leases, key=lambda lease: lease.token is None)
+        return Facts(agents=tuple(each.agent for each in holder_first[:AGENTS_NAMED]))
+
+    def headline(self, lasted: str, agents: str, detail: str) -> str:
+        return f"has been contested for {lasted} by {agents}"
+
+    def check_words(self, role: Role, now: datetime) -> str:
+        return f"CONTESTED by {', '.join(_claimants(role))}"
+
+    def board_words(self, role: Role, now: datetime) -> Phrase:
+        holder = next((each.agent for each in role.granted), "")
+        others = [agent for agent in _claimants(role) if agent != holder]
+        shown, rest = others[:CONTENDERS_SHOWN], others[CONTENDERS_SHOWN:]
+        lead, joint = ("held by ", " and also") if holder else ("has no holder", ", and is")
+        end = f" +{len(rest)} more." if rest else "."
+        return (f"is exclusive, {lead}", holder, f"{joint} claimed by ", ", ".join(shown), end)
+
+
+class Understaffed(Condition):
+    """The role has had fewer holders than `min_holders` for its SLA."""
+
+    starts_replacement = True
+    covered_by = "vacant"
+    needs_remark = False
+
+    def condition_since(self, role: Role, now: datetime) -> datetime | None:
+        due = overdue_at(role, role.short_since) if role.short_since else NEVER
+        return due if now > due else None
+
+    def first_sign_at(self, role: Role) -> datetime | None:
+        return role.short_since
+
+    def could_begin_at(self, role: Role, now: datetime) -> datetime:
+        if role.config.min_holders <= 1:
+            return NEVER
+        return overdue_at(role, role.short_since or _first_lapse(role, now))
+
+    def is_resolved(self, role: Role, now: datetime) -> bool:
+        return role.short_since is None
+
+    def facts(self, role: Role) -> Facts:
+        agents = tuple(each.agent for each in role.granted)
+        detail = f"it has {len(agents)} of the {role.config.min_holders} holders that it needs"
+        return Facts(detail, agents[:AGENTS_NAMED])
+
+    def check_words(self, role: Role, now: datetime) -> str:
+        return f"understaffed: it has {len(role.granted)} of {role.config.min_holders} holders"
+
+    def board_words(self, role: Role, now: datetime) -> Phrase:
+        return (f"{self.facts(role).detail.removeprefix('it ')}.",)
+
+
+class Failing(Condition):
+    """As many tenures in a row as `alert_after_failures` have failed."""
+
+    needs_remark = False
+
+    def condition_since(self, role: Role, now: datetime) -> datetime | None:
+        # A new document can set a limit on failures that a holder has outlasted already.
+        if role.failing and role.failures and recovers_at(role) > now:
+            return role.failures.last.until
+        return None
+
+    def first_sign_at(self, role: Role) -> datetime | None:
+        return role.failures.since if role.failures else None
+
+    def could_begin_at(self, role: Role, now: datetime) -> datetime:
+        if role.failing:
+            return now
+        return _first_lapse(role, now) if _lapses_could_fail(role) else NEVER
+
+    def is_resolved(self, role: Role, now: datetime) -> bool:
+        return not role.failing
+
+    def could_end_at(self, role: Role) -> datetime:
+        return recovers_at(role)
+
+    def facts(self, role: Role) -> Facts:
+        assert role.failures
+        last = role.failures.last
+        return Facts(failure_words(role.failures.count, last), (last.agent,), last)
+
+
+# A vacancy also has a marker and a notice each day, which no other kind has.
+VACANT = Vacant("vacant")
+# The most urgent is first. Sweeps raise them, and every interface lists them, in this order.
+CONDITIONS: dict[str, Condition] = {
+    row.kind: row
+    for row in (
+        Unknown("unknown"),
+        VACANT,
+        Contested("contested"),
+        Understaffed("understaffed"),
+        Failing("failing"),
+    )
+}
+
+
+def condition(kind: str) -> Condition:
+    """A kind that has no row never holds, so an incident of that kind ends."""
+    return CONDITIONS.get(kind) or Condition(kind)
+
+
+def _first_lapse(role: Role, default: datetime) -> datetime:
+    return min(map(role.expiry, role.fresh_leases), default=default)
+
+
+def _lapses_could_fail(role: Role) -> bool:
+    """Whether the role would be failing if every hold on it vanished."""
+    limit, holds = role.config.alert_after_failures, sum(each.supervised for each in role.granted)
+    count = role.failures.count if role.failures else 0
+    return limit != "never" and holds > 0 and count + holds >= limit
+
+
+def _claimants(role: Role) -> list[str]:
+    return sorted(
+        (each.agent for each in role.fresh_leases), key=lambda agent: (agent_key(agent), agent)
+    )
