@@ -17,7 +17,7 @@ from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.errors import Unreachable
 from watchbill.repository.heartbeats import require_no_older_stack
 from watchbill.repository.layout import heartbeat_key
-from watchbill.store.dynamodb import DynamoStore
+from watchbill.service.deployment import open_store
 from watchbill.store.protocol import Store
 
 TEMPLATE = Path("template.yaml")
@@ -97,7 +97,7 @@ def main(sam: str, name: str, *parameters: str) -> None:
     stack = describe(name)
     if SAM_CONFIG.exists():
         update_sam_config(name, stack)
-    wait_for_first_sweep(DynamoStore(stack.outputs["Table"]))
+    wait_for_first_sweep(open_store(stack.outputs["Table"]))
     print(next_steps(stack))
 
 

@@ -7,8 +7,8 @@ need zeros to recover, which is why the count of clean sweeps outlives the funct
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
 from watchbill.operations.sweep import SweepReply
-from watchbill.repository.clean_sweeps import load_clean_sweeps, store_clean_sweeps
 from watchbill.repository.context import Context
+from watchbill.repository.heartbeats import load_clean_sweeps, store_clean_sweeps
 
 # This many fill all that the alarms in infra/monitoring.yaml look at.
 ZEROS = 15

@@ -58,3 +58,16 @@ def store_heartbeat(ctx: Context, heartbeat: SweepHeartbeat) -> None:
         body = encode(replace(heartbeat, stack_url=ctx.public_url))
         expires = int(heartbeat.at.timestamp()) + ONE_TEAM_SECONDS if heartbeat.team else None
         ctx.store.commit([Put(key, body, None, expires=expires)])
+
+
+def load_clean_sweeps(ctx: Context) -> int:
+    """How many of a stack's scheduled sweeps in a row have had nothing for its alarms.
+
+    A count that is missing or damaged starts again, which only publishes more metrics.
+    """
+    item = ctx.store.get(layout.CLEAN_SWEEPS)
+    return (if_readable(item, int) if item else None) or 0
+
+
+def store_clean_sweeps(ctx: Context, count: int) -> None:
+    ctx.store.commit([Put(layout.CLEAN_SWEEPS, encode(count), None)])

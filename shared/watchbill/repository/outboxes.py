@@ -59,7 +59,7 @@ def outbox_write(outbox: Outbox, expect: str) -> Write:
 
 
 def waiting_outboxes(ctx: Context, team: str | None) -> dict[Key, int]:
-    """Every outbox that no park holds, due or not: those that are failing must be counted."""
+    """Every outbox that no park suppresses, due or not: those that are failing must be counted."""
     if team is None:
         return {each.key: each.at for page in due_pages(ctx, layout.OUTBOX_QUEUE) for each in page}
     items = scan(ctx.store, layout.Partition.OUTBOX.of(team))

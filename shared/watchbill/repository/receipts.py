@@ -1,4 +1,8 @@
-"""A retry that recognises its own success, for requests that are not safe to do twice."""
+"""Idempotency keys, for requests that are not safe to do twice.
+
+A request's `request_id` is its key. Its reply is committed with its change as a receipt, and a
+retry gets that reply again.
+"""
 
 import hashlib
 from typing import Generic
@@ -14,8 +18,8 @@ from watchbill.repository.records import encode, load
 from watchbill.store.protocol import ABSENT, Key, Put, Write
 
 KEPT_SECONDS = 7 * DAY
-# Format 1's optional fields. Any other is in a receipt's key only when it is not at its default, so
-# that a request has the same key after an upgrade that adds a field.
+# A field at its default is left out of a receipt's key, so that a request keeps its key after an
+# upgrade that adds a field. Stored receipts count these fields even at their defaults.
 _ALWAYS_COUNTED = {
     "/v1/release": ("session", "token"),
     "/v1/handoff": ("session", "token", "note"),

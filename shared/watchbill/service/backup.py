@@ -1,11 +1,10 @@
 """Backing up and restoring one machine's home: its store, with its keys, and its sinks' secrets."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -13,29 +12,25 @@ from msgspec.structs import replace
 from watchbill.fold.access import AccessKey
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.audit import AuditEntry
-from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreachable, Unreadable
+from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreadable
 from watchbill.fold.roles.restoring import restored
 from watchbill.fold.roles.role import Role, unused
 from watchbill.fold.times import stamp
-from watchbill.repository.audit import audit_partition, audit_write
+from watchbill.repository.audit import audit_write
 from watchbill.repository.context import Context
-from watchbill.repository.layout import KEYS, SINKS, Partition
-from watchbill.repository.records import encode, if_readable, scan
+from watchbill.repository.layout import SINKS, Partition, row_of
+from watchbill.repository.records import Stored, encode, if_readable, scan
 from watchbill.repository.roles import OpenRole
 from watchbill.repository.teams import has_records
 from watchbill.service.deployment import STORE_FILE
 from watchbill.sinks.secret import stored_address
 from watchbill.store import archive
-from watchbill.store.protocol import Key, Put
-from watchbill.store.sqlite import SqliteStore, is_damage
-from watchbill.store.sqlite_file import SqliteFile
+from watchbill.store.protocol import Corrupt, Key, Put, Store
 from watchbill.store.vault import FileVault
 
 # A sink's secret is written just before its record, so a snapshot can fall between the two.
 SNAPSHOT_TRIES = 3
 SNAPSHOT_PAUSE_SECONDS = 0.2
-
-Stored = TypeVar("Stored")
 
 
 class Contents(msgspec.Struct, frozen=True, kw_only=True):
@@ -62,13 +57,15 @@ def back_up(ctx: Context, home: Path, destination: Path) -> Contents:
         raise BadInput(f"there is no folder {destination.parent}; make it first")
     if destination.exists() and not (destination.is_file() and archive.is_backup(destination)):
         raise AlreadyExists(f"{destination} exists and is no backup; name a new file")
+
+    def damaged(cause: str) -> Unreadable:
+        return Unreadable(f"the store in {home} is damaged ({cause}); restore a backup")
+
     for tries_left in reversed(range(SNAPSHOT_TRIES)):
         with _scratch(destination.parent) as folder:
-            SqliteStore(home / STORE_FILE).copy_to(folder / STORE_FILE)
+            archive.copy_store(home / STORE_FILE, folder / STORE_FILE)
             taken_at, secrets = ctx.clock(), FileVault(folder)
-            with closing(SqliteStore(folder / STORE_FILE)) as copy:
-                if damage := copy.damage():
-                    raise Unreadable(f"the store in {home} is damaged ({damage}); restore a backup")
+            with archive.open_checked(folder / STORE_FILE, damaged) as copy:
                 if not copy.partitions():
                     # The file may have been cut short, and the last backup be all that is left.
                     raise NotFound(f"the store in {home} is empty, so nothing was written")
@@ -88,10 +85,8 @@ def restore(ctx: Context, home: Path, source: Path, *, replacing: bool = False) 
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _scratch(home) as folder, ExitStack() as held:
         taken_at, secrets = archive.unpack(source, folder), FileVault(folder)
-        whole = (folder / STORE_FILE).exists()
-        copy = held.enter_context(closing(SqliteStore(folder / STORE_FILE)))
-        if not whole or copy.damage():
-            raise BadInput(f"the store in {source} is damaged; nothing was changed")
+        damaged = BadInput(f"the store in {source} is damaged; nothing was changed")
+        copy = held.enter_context(archive.open_checked(folder / STORE_FILE, lambda _: damaged))
         if ctx.clock() < taken_at:
             # Only the clock puts new tokens above those that were issued after the backup.
             raise BadInput(
@@ -100,7 +95,8 @@ def restore(ctx: Context, home: Path, source: Path, *, replacing: bool = False) 
             )
         contents = _contents(copy, secrets, taken_at)
 
-        old = _hold_old_store(home, held)
+        # Nothing may be granted or revoked between reading the old store and replacing it.
+        old = archive.lock_for_replacing(home / STORE_FILE, held)
         has_data = (home / STORE_FILE).exists() and (old is None or old.partitions() != [])
         if has_data and not replacing:
             raise AlreadyExists(f"{home} has data; add --replace, which keeps that data aside")
@@ -114,8 +110,8 @@ def restore(ctx: Context, home: Path, source: Path, *, replacing: bool = False) 
         # Secrets may have outlived their store, and be newer than the backup's.
         keep = has_data or FileVault(home).folder.exists()
         aside = mkdtemp(prefix=f"replaced-{ctx.clock():%Y%m%d-}", dir=home) if keep else None
-        SqliteFile(home / STORE_FILE).swap(
-            folder, Path(aside or mkdtemp(dir=folder)), [secrets.folder.name]
+        archive.replace_store(
+            home / STORE_FILE, folder, Path(aside or mkdtemp(dir=folder)), [secrets.folder.name]
         )
     return Restored(
         **msgspec.structs.asdict(contents),
@@ -131,26 +127,8 @@ def _scratch(parent: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _hold_old_store(home: Path, held: ExitStack) -> SqliteStore | None:
-    """Nothing may be granted or revoked between reading it and replacing it."""
-    if not (home / STORE_FILE).exists():
-        return None
-    old = held.enter_context(closing(SqliteStore(home / STORE_FILE)))
-    try:
-        held.enter_context(old.writers_held())
-        old.partitions()
-    except Unreachable as error:
-        # A store that is only busy still knows of later leases and revoked keys.
-        if not is_damage(error):
-            raise
-        return None
-    return old
-
-
-def _reconcile_roles(
-    ctx: Context, copy: SqliteStore, old: SqliteStore | None, taken_at: datetime
-) -> None:
-    saved, current = _roles(copy), _roles(old)
+def _reconcile_roles(ctx: Context, copy: Store, old: Store | None, taken_at: datetime) -> None:
+    saved, current = _readable(copy, Partition.ROLE, Role), _readable(old, Partition.ROLE, Role)
     for key in saved.keys() | current.keys():
         item, live = copy.get(key), current.get(key)
         if item is None and live:
@@ -162,11 +140,12 @@ def _reconcile_roles(
             OpenRole(item, change, first_of_team=first).commit(ctx)
 
 
-def _reconcile_keys(
-    copy: SqliteStore, old: SqliteStore | None, now: datetime
-) -> tuple[list[str], list[str]]:
+def _reconcile_keys(copy: Store, old: Store | None, now: datetime) -> tuple[list[str], list[str]]:
     """A key only ever loses power, so its later record wins. Returns the unchecked and dropped."""
-    saved, current = _readable(copy, KEYS, AccessKey), _readable(old, KEYS, AccessKey)
+    saved, current = (
+        _readable(copy, Partition.KEY, AccessKey),
+        _readable(old, Partition.KEY, AccessKey),
+    )
     copy.commit([Put(key, encode(current[key]), None) for key in saved if key in current])
 
     def working(keys: dict[Key, AccessKey], unless_in: dict[Key, AccessKey]) -> list[str]:
@@ -181,16 +160,14 @@ def _reconcile_keys(
     return working(saved, current), working(current, saved)
 
 
-def _keep_audit_log(copy: SqliteStore, old: SqliteStore | None) -> None:
+def _keep_audit_log(copy: Store, old: Store | None) -> None:
     """A restore undoes changes, and must not also hide who made them."""
-    for partition in old.partitions() if old else ():
-        if partition.startswith(audit_partition(None)):
-            entries = _readable(old, partition, AuditEntry)
-            copy.commit([Put(key, encode(entry), None) for key, entry in entries.items()])
+    entries = _readable(old, Partition.AUDIT, AuditEntry)
+    copy.commit([Put(key, encode(entry), None) for key, entry in entries.items()])
 
 
-def _contents(store: SqliteStore, secrets: FileVault, taken_at: datetime) -> Contents:
-    sinks, without_secret = _readable(store, SINKS, Sink).values(), []
+def _contents(store: Store, secrets: FileVault, taken_at: datetime) -> Contents:
+    sinks, without_secret = _readable(store, Partition.SINK, Sink).values(), []
     for sink in sinks:
         try:
             if sink.kind is not SinkKind.SNS:
@@ -199,29 +176,21 @@ def _contents(store: SqliteStore, secrets: FileVault, taken_at: datetime) -> Con
             without_secret.append(sink.name)
     return Contents(
         taken_at=taken_at,
-        roles=sum(role.exists for role in _roles(store).values()),
-        keys=len(_readable(store, KEYS, AccessKey)),
+        roles=sum(role.exists for role in _readable(store, Partition.ROLE, Role).values()),
+        keys=len(_readable(store, Partition.KEY, AccessKey)),
         sinks=len(sinks),
         sinks_without_secret=without_secret,
     )
 
 
-def _roles(store: SqliteStore | None) -> dict[Key, Role]:
-    roles: dict[Key, Role] = {}
-    for partition in store.partitions() if store else ():
-        if partition.startswith(f"{Partition.ROLE}#"):
-            roles |= _readable(store, partition, Role)
-    return roles
-
-
-def _readable(store: SqliteStore | None, partition: str, kind: type[Stored]) -> dict[Key, Stored]:
-    """All that can still be read, since the store that a restore replaces is often damaged."""
+def _readable(store: Store | None, row: Partition, kind: type[Stored]) -> dict[Key, Stored]:
+    """Every team's records that can still be read, since a store to replace is often damaged."""
+    if store is None:
+        return {}
     found = {}
-    try:
-        for item in scan(store, partition) if store else ():
-            if record := if_readable(item, kind):
-                found[item.key] = record
-    except Unreachable as error:
-        if not is_damage(error):
-            raise
+    for partition in (each for each in store.partitions() if row_of(each) is row):
+        with suppress(Corrupt):
+            for item in scan(store, partition):
+                if record := if_readable(item, kind):
+                    found[item.key] = record
     return found

@@ -16,9 +16,8 @@ from watchbill.operations.presence import BeatRequest
 from watchbill.operations.roles import DefineRequest, ParkRequest
 from watchbill.operations.sweep import SweepRequest
 from watchbill.repository.context import Context
-from watchbill.service.deployment import STORE_FILE
+from watchbill.service.deployment import open_store
 from watchbill.service.dispatch import Service
-from watchbill.store.sqlite import SqliteStore
 
 TEAM = "harbor"
 # The script counts in hours from its start, and the demo opens at hour 170.
@@ -107,7 +106,7 @@ class Demo:
     """It has a store of its own in `folder`, and no way to reach a sink."""
 
     def __init__(self, folder: Path, now: datetime | None = None) -> None:
-        store = SqliteStore(folder / STORE_FILE)
+        store = open_store(folder)
         self.service = Service(Context(store=store, send=lambda sink, alerts: None))
         self._start = (now or datetime.now(UTC)) - timedelta(hours=OPENS)
         with store.transaction():

@@ -30,6 +30,20 @@ def _fallback() -> str:
     return DEFAULT_FALLBACK
 
 
+def open_store(place: Path | str, trust_clock: bool = False) -> Store:
+    """Open a folder's store or a table. No other code outside `store` knows which there are."""
+    if isinstance(place, Path):
+        from watchbill.store.sqlite import SqliteStore
+
+        return SqliteStore(place / STORE_FILE)
+    from watchbill.repository.heartbeats import require_no_older_stack
+    from watchbill.store.dynamodb import DynamoStore
+
+    # A Lambda function of this release is the upgraded stack.
+    guard = None if trust_clock else require_no_older_stack
+    return DynamoStore(place, trust_clock=trust_clock, before_upgrade=guard)
+
+
 class Deployment(msgspec.Struct, frozen=True, dict=True):
     """Where the records and secrets are: a folder, or a table. Imports wait until they are used."""
 
@@ -39,7 +53,7 @@ class Deployment(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def service(self) -> Service:
-        store = self._store()
+        store = open_store(self.place, self.trust_clock)
         context = Context(
             store=store,
             clock=store.now,
@@ -55,18 +69,6 @@ class Deployment(msgspec.Struct, frozen=True, dict=True):
         from watchbill.store.vault import FileVault, SsmVault
 
         return FileVault(self.place) if isinstance(self.place, Path) else SsmVault(self.place)
-
-    def _store(self) -> Store:
-        if isinstance(self.place, Path):
-            from watchbill.store.sqlite import SqliteStore
-
-            return SqliteStore(self.place / STORE_FILE)
-        from watchbill.repository.heartbeats import require_no_older_stack
-        from watchbill.store.dynamodb import DynamoStore
-
-        # A Lambda function of this release is the upgraded stack.
-        guard = None if self.trust_clock else require_no_older_stack
-        return DynamoStore(self.place, trust_clock=self.trust_clock, before_upgrade=guard)
 
     def _send(self, sink: Sink, alerts: Sequence[Alert]) -> Refusal | None:
         from watchbill.sinks.send import send

@@ -1,4 +1,4 @@
-"""Checking bearer keys without a read of the store for every request."""
+"""Checking bearer keys through a cache, which spares most requests a read of the store."""
 
 import hmac
 from datetime import datetime, timedelta

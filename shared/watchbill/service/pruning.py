@@ -170,7 +170,7 @@ def archive(job: Pruning) -> None:
 
 
 def _import_receipt(job: Pruning, texts: dict[str, str], item: Item) -> list[Write]:
-    """An older export may have the message in the inbox, and must not deliver it again."""
+    """An older export may have the message in the inbox, and this keeps it from coming back."""
     with suppress(Unreadable):
         message = message_of(job.ctx, item, texts)
         return [put_import_receipt(message_receipt_key(job.team, Partition.INBOX, message))]

@@ -10,8 +10,7 @@ from watchbill.fold.errors import BadInput
 from watchbill.sinks.address import Address
 from watchbill.sinks.content import EMAIL_LIMIT, plain_text, subject
 from watchbill.sinks.http_client import exempt_from_proxy, is_loopback
-from watchbill.sinks.https import TOO_SLOW
-from watchbill.sinks.quiet import unlogged
+from watchbill.sinks.https import TOO_SLOW, unlogged
 
 try:
     import apprise

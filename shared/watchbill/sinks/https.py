@@ -1,8 +1,11 @@
 """One POST to a secret URL, and what its answer means."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
@@ -10,13 +13,37 @@ import httpx
 
 from watchbill.fold.alerts.outbox import Refusal
 from watchbill.sinks.http_client import async_client_for
-from watchbill.sinks.quiet import unlogged
 
 TOO_SLOW = Refusal("no answer in time")
 _TRANSIENT = (408, 409, 423, 425, 429)
 
 # It gets a reply whose body has yet to be read.
 Judge = Callable[[httpx.Response], Awaitable[Refusal | None]]
+
+# A sink's URL is a secret, and each of these logs URLs or replies that may quote them.
+_LOGGERS = (
+    "apprise",
+    "httpcore.http11",
+    "httpx",
+    "urllib3.connection",
+    "urllib3.connectionpool",
+    "urllib3.response",
+    "urllib3.util.retry",
+)
+
+_may_log = ContextVar("may_log", default=True)
+for _name in _LOGGERS:
+    logging.getLogger(_name).addFilter(lambda _: _may_log.get())
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """Silence those loggers for this thread or task alone."""
+    token = _may_log.set(False)
+    try:
+        yield
+    finally:
+        _may_log.reset(token)
 
 
 async def by_status(response: httpx.Response) -> Refusal | None:

@@ -1,8 +1,10 @@
-"""The backup file: a zip of a home's store and secrets, and of the time when it was taken."""
+"""The files of a backup: copying a SQLite store, zipping it, and putting it in another's place."""
 
 import os
 import shutil
 import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -11,7 +13,9 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import msgspec
 
 from watchbill.fold.errors import BadInput
-from watchbill.store.sqlite_file import sync_folder
+from watchbill.store.protocol import Corrupt, Store
+from watchbill.store.sqlite import SqliteStore
+from watchbill.store.sqlite_file import SqliteFile, sync_folder
 
 MANIFEST = "watchbill-backup.json"
 
@@ -20,6 +24,37 @@ class Manifest(msgspec.Struct):
     taken_at: datetime
     # A zip whose directory is damaged can lose a name without failing any checksum.
     files: list[str]
+
+
+def copy_store(path: Path, copy: Path) -> None:
+    """The store may be in use meanwhile."""
+    SqliteStore(path).copy_to(copy)
+
+
+@contextmanager
+def open_checked(path: Path, if_damaged: Callable[[str], Exception]) -> Iterator[Store]:
+    """Open a copy of a store, once the whole file has been found sound."""
+    with closing(SqliteStore(path)) as store:
+        if damage := store.damage() if path.exists() else "it is missing":
+            raise if_damaged(damage)
+        yield store
+
+
+def lock_for_replacing(path: Path, held: ExitStack) -> Store | None:
+    """Keep writers out until `held` ends. It is None if the store is missing or cannot be read."""
+    if not path.exists():
+        return None
+    store = held.enter_context(closing(SqliteStore(path)))
+    try:
+        held.enter_context(store.writers_held())
+        store.partitions()
+    except Corrupt:
+        return None
+    return store
+
+
+def replace_store(path: Path, incoming: Path, aside: Path, companions: Sequence[str]) -> None:
+    SqliteFile(path).swap(incoming, aside, companions)
 
 
 def is_backup(path: Path) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from watchbill.fold.errors import NewerFormat
+from watchbill.fold.errors import NewerFormat, Unreachable
 
 # The version of everything stored. A release reads its own and earlier ones.
 FORMAT = 3
@@ -75,6 +75,10 @@ Write = Put | Delete | Reschedule
 
 class Conflict(Exception):
     """An item was not at the expected version, so this call wrote nothing."""
+
+
+class Corrupt(Unreachable):
+    """The store itself is damaged, so trying again cannot help."""
 
 
 class Items(NamedTuple):

@@ -17,6 +17,7 @@ from watchbill.store.protocol import (
     PAGE_BYTES,
     PAGE_ITEMS,
     Conflict,
+    Corrupt,
     Delete,
     Due,
     DueEntry,
@@ -161,9 +162,7 @@ class SqliteStore(Store):
         try:
             with self._database as db:
                 (found,) = db.execute("PRAGMA integrity_check(1)").fetchone()
-        except Unreachable as error:
-            if not is_damage(error):
-                raise
+        except Corrupt as error:
             found = str(error.__cause__)
         return None if found == "ok" else " ".join(found.split())
 
@@ -191,12 +190,6 @@ class SqliteStore(Store):
 
     def close(self) -> None:
         self._database.close()
-
-
-def is_damage(error: Unreachable) -> bool:
-    """Whether the file itself is at fault, so that trying again cannot help."""
-    kind: str = getattr(error.__cause__, "sqlite_errorname", "")
-    return kind.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
 
 
 def _version(db: sqlite3.Connection, key: Key) -> str:

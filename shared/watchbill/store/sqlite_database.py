@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from watchbill.fold.errors import Unreachable, WatchbillError
 from watchbill.store.changes import POLL_SECONDS
-from watchbill.store.protocol import Item, Key, Listener
+from watchbill.store.protocol import Corrupt, Item, Key, Listener
 from watchbill.store.sqlite_file import SqliteFile
 
 CACHED_ITEMS = 4096
@@ -169,4 +169,7 @@ class Database:
             kind = getattr(error, "sqlite_errorname", "")
             full = kind.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
             advice = "; check that its disk has free space" if full else ""
-            raise Unreachable(f"the store at {self._file.path} failed: {error}{advice}") from error
+            failure = (
+                Corrupt if kind.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) else Unreachable
+            )
+            raise failure(f"the store at {self._file.path} failed: {error}{advice}") from error

@@ -129,7 +129,7 @@ def test_a_full_outbox_drops_superseded_pages_and_gives_up_on_nothing():
     pages = [largest(number) for number in range(1, 50)]
     outbox = queued(alert(0, "contested", "other"), *pages, alert(50, ACKNOWLEDGED))
     assert ids(outbox.pending) == ["0", "45", "46", "47", "48", "49", "50"]
-    assert not outbox.given_up
+    assert not outbox.has_dead_letters
 
 
 def overflowed():
@@ -217,7 +217,7 @@ def test_being_throttled_never_counts_towards_giving_up():
 
 
 def test_the_end_of_a_park_leaves_only_the_latest_alert_of_its_incident():
-    held = rules.hold(queued(alert(1), alert(2, incident="other"), alert(3)))
+    held = rules.suppress(queued(alert(1), alert(2, incident="other"), alert(3)))
     assert (held.ready(at(10**6)), rules.backlog_of(held).standing) == (False, "parked")
     resumed = rules.enqueue(held, [], START, ["first"])
     assert (ids(resumed.pending), resumed.ready(START)) == (["2", "3"], True)

@@ -14,7 +14,7 @@ from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.errors import Unreachable
 from watchbill.repository import layout
 from watchbill.repository.records import encode
-from watchbill.service.alerts import postponed, sender
+from watchbill.service.alerts import delivery, sender
 from watchbill.store.protocol import COMMIT_WRITES, Put
 
 SLOW_DOWN = Refusal("answered 429 Too Many Requests", throttled=True)
@@ -106,7 +106,7 @@ def test_sinks_that_come_back_together_share_a_listing_that_began_after_they_did
 
     rig.refusing, rig.store.before = {}, slowly
     rig.alter(send=send)
-    with patch.object(postponed, "count", lambda start: map(noting, count(start))):
+    with patch.object(delivery, "count", lambda start: map(noting, count(start))):
         assert rig.sweep(60).delivered == 15
     assert len(listings) == 2
 

@@ -7,7 +7,7 @@ import pytest
 from tests.service.alerts.rig import Rig
 from tests.support.serving import eventually
 from watchbill.repository import layout
-from watchbill.service.alerts.couriers import Couriers
+from watchbill.service.alerts.dispatcher import Dispatcher
 from watchbill.service.alerts.sweeper import ResidentSweeper
 from watchbill.store.changes import StoreChanges
 
@@ -80,11 +80,11 @@ def test_a_send_that_hangs_delays_no_other_sink_or_role(rig):
     rig.sink("quick")
     rig.define("first", sla_hours=0.001)
     rig.define("second", sla_hours=0.004)
-    sweeper, couriers = started(rig), Couriers(rig.ctx, lambda: None)
+    sweeper, dispatcher = started(rig), Dispatcher(rig.ctx, lambda: None)
     for count in (1, 2):
         run_for(rig, sweeper, 10)
         rig.wait(0.01)
-        couriers.dispatch(1)
+        dispatcher.dispatch(1)
         eventually(lambda count=count: len(rig.got("quick")) == count)
     assert [each.role for each in eventually(lambda: rig.got("slow"))] == ["second"]
     released.set()

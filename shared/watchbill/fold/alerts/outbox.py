@@ -48,7 +48,7 @@ class Outbox(Record, frozen=True, kw_only=True):
     role: str
     sink: str
     pending: tuple[Alert, ...] = ()
-    # None while a park holds the alerts back.
+    # None while a park suppresses the alerts.
     next_attempt: datetime | None = None
     # Since when the sink has taken nothing, though it could have. A park does not count.
     waiting_since: datetime | None = None
@@ -56,9 +56,9 @@ class Outbox(Record, frozen=True, kw_only=True):
     attempts: int = 0
     failing_since: datetime | None = None
     error: str | None = None
-    # Given up on, and shown until an operator retries or dismisses them.
+    # Dead letters are alerts that were given up on. They stay until they are retried or dismissed.
     failed: tuple[Failed, ...] = ()
-    # Given up on for lack of room. It is shown like `failed`, but only the count is kept.
+    # Dead letters for which there was no room are only counted.
     left_out: LeftOut | None = None
     # The latest alerts that reached the sink after a failed one. A retry sends them again after it.
     overtaken_by: tuple[Alert, ...] = ()
@@ -69,27 +69,27 @@ class Outbox(Record, frozen=True, kw_only=True):
     fanned_out_to: str = ""
 
     @property
-    def given_up(self) -> bool:
+    def has_dead_letters(self) -> bool:
         return bool(self.failed or self.left_out)
 
     @property
     def empty(self) -> bool:
-        return not (self.pending or self.given_up or self.resumed)
+        return not (self.pending or self.has_dead_letters or self.resumed)
 
     @property
-    def held(self) -> bool:
+    def suppressed(self) -> bool:
         return bool(self.pending) and self.next_attempt is None
 
     @property
     def failing(self) -> bool:
-        return self.given_up or (self.attempts > 0 and not self.held)
+        return self.has_dead_letters or (self.attempts > 0 and not self.suppressed)
 
     @property
     def due(self) -> datetime | None:
         """An outbox with only failures is due at the end of time, so every sweep counts it."""
         if (self.pending or self.resumed) and self.next_attempt:
             return self.next_attempt
-        return NEVER if self.given_up else None
+        return NEVER if self.has_dead_letters else None
 
     def ready(self, now: datetime) -> bool:
         return bool(self.pending) and self.next_attempt is not None and self.next_attempt <= now
@@ -120,10 +120,12 @@ class Backlog(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def backlog_of(outbox: Outbox) -> Backlog:
-    standing = BacklogState.RETRYING if outbox.failing else BacklogState.WAITING
-    standing = (
-        BacklogState.FAILED if outbox.given_up else BacklogState.PARKED if outbox.held else standing
-    )
+    if outbox.has_dead_letters:
+        standing = BacklogState.FAILED
+    elif outbox.suppressed:
+        standing = BacklogState.PARKED
+    else:
+        standing = BacklogState.RETRYING if outbox.failing else BacklogState.WAITING
     errors = (outbox.failed[-1].error if outbox.failed else outbox.error, outbox.left_out)
     return Backlog(
         team=outbox.team,
@@ -141,35 +143,35 @@ def backlog_of(outbox: Outbox) -> Backlog:
 def enqueue(
     outbox: Outbox, alerts: Sequence[Alert], now: datetime, resumed: Sequence[str] = ()
 ) -> Outbox:
-    """Add alerts. After a park, only the latest word on each `resumed` incident is left."""
+    """Add alerts. Of each incident whose park has ended (`resumed`), only the latest is kept."""
     pending = (*outbox.pending, *alerts)
     latest = {alert.incident: alert for alert in pending if alert.incident in resumed}
     pending = tuple(each for each in pending if latest.get(each.incident, each) is each)
     # Its times may be from a clock that was ahead.
     if outbox.waiting_since and outbox.waiting_since - now > FUTURE_WRITE:
-        outbox = _afresh(outbox, now)
-    if outbox.held or not outbox.pending:
-        outbox = _afresh(outbox, now)
+        outbox = _reset_attempts(outbox, now)
+    if outbox.suppressed or not outbox.pending:
+        outbox = _reset_attempts(outbox, now)
     pending, gone = collapsed(pending, PENDING_BYTES, outbox.retried_at)
     return replace(outbox, pending=pending, left_out=counted_out(outbox.left_out, gone))
 
 
 def sendable(outbox: Outbox, role: Role | None) -> tuple[Alert, ...]:
-    """The pending alerts, less a parked incident's pages and the news that is behind them."""
+    """The pending alerts, without a parked incident's first page and all its later alerts."""
     incidents = role.incidents if role else ()
     parked = {each.kind: each.id for each in incidents if each.parked}
-    held, alerts = set(), []
+    suppressed, alerts = set(), []
     for alert in outbox.pending:
         # Format 1's page of a contest names no incident.
         incident = alert.incident or parked.get(alert.kind)
         if alert.is_page and incident in parked.values():
-            held.add(incident)
-        if incident not in held:
+            suppressed.add(incident)
+        if incident not in suppressed:
             alerts.append(alert)
     return tuple(alerts)
 
 
-def hold(outbox: Outbox) -> Outbox:
+def suppress(outbox: Outbox) -> Outbox:
     return replace(outbox, next_attempt=None, waiting_since=None, taken_by=None)
 
 
@@ -194,7 +196,7 @@ def put_back(outbox: Outbox, taker: str, now: datetime) -> Outbox | None:
 
 def hasten(outbox: Outbox, now: datetime) -> Outbox | None:
     """A sink that was down is back, so what failed meanwhile need not wait any longer."""
-    if outbox.taken_by or outbox.held or not outbox.attempts:
+    if outbox.taken_by or outbox.suppressed or not outbox.attempts:
         return None
     return replace(outbox, next_attempt=now)
 
@@ -215,7 +217,7 @@ def delivered(outbox: Outbox, sent: Sequence[Alert], taker: str, now: datetime) 
     kept = {*failed, *latest.values()} if failed else ()
     overtaken_by = tuple(each for each in verdicts.values() if each.incident in kept)
     outbox = replace(outbox, pending=_without(outbox.pending, sent), overtaken_by=overtaken_by)
-    return _afresh(outbox, now)
+    return _reset_attempts(outbox, now)
 
 
 def refused(
@@ -234,7 +236,7 @@ def refused(
     ]
     outbox = replace(_give_up(outbox, lost, refusal.error), pending=_without(outbox.pending, lost))
     if refusal.permanent or not outbox.pending:
-        return _afresh(outbox, now)
+        return _reset_attempts(outbox, now)
     backoff = min(FIRST_RETRY_SECONDS * 2 ** min(outbox.attempts, 20), LONGEST_RETRY_SECONDS)
     asked = min(refusal.retry_after_seconds or 0, GIVE_UP_SECONDS)
     return replace(
@@ -248,9 +250,9 @@ def refused(
 
 
 def retry(outbox: Outbox, now: datetime) -> Outbox:
-    """Queue the failures again, and what overtook them, so the sink's last word stays true."""
+    """Queue the dead letters again, and then the newer alerts, so the sink ends up to date."""
     again = _in_order([*(failed.alert for failed in outbox.failed), *outbox.overtaken_by])
-    queued = replace(_afresh(dismiss(outbox), now), pending=(*again, *outbox.pending))
+    queued = replace(_reset_attempts(dismiss(outbox), now), pending=(*again, *outbox.pending))
     queued = replace(queued, retried_at=now) if again else queued
     # A send that is under way must end before the next begins, so the due time stays.
     in_flight = outbox.taken_by and not outbox.ready(now)
@@ -261,7 +263,7 @@ def dismiss(outbox: Outbox) -> Outbox:
     return replace(outbox, failed=(), left_out=None, overtaken_by=())
 
 
-def _afresh(outbox: Outbox, now: datetime) -> Outbox:
+def _reset_attempts(outbox: Outbox, now: datetime) -> Outbox:
     return replace(
         outbox,
         next_attempt=now,
@@ -293,8 +295,8 @@ def _give_up(outbox: Outbox, alerts: Sequence[Alert], error: str) -> Outbox:
     failed = (*outbox.failed, *(Failed(alert=alert, error=error) for alert in alerts))
     # Without an incident's last page or recovery, a retry would leave the sink wrong about it.
     verdicts = (each for each in failed if each.alert.kind != ACKNOWLEDGED)
-    last_words = {each.alert.incident: each for each in verdicts if each.alert.incident}
-    wanted = {*failed[-FAILED_KEPT:], *last_words.values()}
+    latest = {each.alert.incident: each for each in verdicts if each.alert.incident}
+    wanted = {*failed[-FAILED_KEPT:], *latest.values()}
     kept = tuple(each for each in failed if each in wanted)
     while len(kept) > 1 and size(kept) > FAILED_BYTES:
         kept = kept[1:]

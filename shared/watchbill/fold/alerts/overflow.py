@@ -25,7 +25,7 @@ def collapsed(
         if excess > 0:
             excess -= size(alert)
             dropped.add(alert)
-    for incident in _unheard(incidents, retried_at):
+    for incident in _droppable(incidents, retried_at):
         if excess > 0:
             excess -= sum(map(size, set(incident) - dropped))
             dropped.update(incident)
@@ -44,13 +44,13 @@ def by_incident(alerts: Iterable[Alert]) -> list[list[Alert]]:
 
 
 def _superseded(incidents: list[list[Alert]]) -> Iterator[Alert]:
-    """All but each incident's last page and last word."""
+    """All but each incident's last page and its latest alert."""
     for alerts in incidents:
         kept = [*[each for each in alerts if each.is_page][-1:], alerts[-1]]
         yield from (each for each in alerts if each not in kept)
 
 
-def _unheard(incidents: list[list[Alert]], retried_at: datetime | None) -> list[list[Alert]]:
+def _droppable(incidents: list[list[Alert]], retried_at: datetime | None) -> list[list[Alert]]:
     """All but the first and the last incident of each kind of trouble.
 
     The sink may have heard the first begin, and the last is the present state.

@@ -1,4 +1,8 @@
-"""When a sink may next be sent anything, whichever role it is about and whoever sends it."""
+"""A sink's pace, which is its rate limit and its circuit breaker. All sweepers share it.
+
+The sink is paused when it asks for fewer messages, or when several in a row have failed. The first
+message after a pause shows whether to resume or to pause for longer.
+"""
 
 from datetime import datetime
 

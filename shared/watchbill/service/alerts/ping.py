@@ -9,7 +9,7 @@ import httpx
 
 from watchbill.fold.errors import BadInput
 from watchbill.sinks.http_client import async_client_for
-from watchbill.sinks.quiet import unlogged
+from watchbill.sinks.https import unlogged
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Sending to one sink at its pace: take an outbox, send, and only then strike the alerts off."""
+"""Sending to one sink at its pace: take an outbox, send, and only then remove the alerts."""
 
 import logging
 from collections import Counter, defaultdict
@@ -25,7 +25,6 @@ from watchbill.repository.context import Context, Result
 from watchbill.repository.outboxes import change_outbox
 from watchbill.repository.paces import change_pace, load_pace
 from watchbill.repository.records import decode, load
-from watchbill.service.alerts.postponed import Postponed
 from watchbill.store.protocol import Item, Key
 
 log = logging.getLogger(__name__)
@@ -70,8 +69,10 @@ class SinkSender(msgspec.Struct):
     name: str
     sink: Sink | None
     result: Delivered
-    team: str | None = None
-    postponed: Postponed = msgspec.field(default_factory=Postponed)
+    # A sink that asks for fewer messages is waited for until then.
+    deadline: datetime | None
+    # Lists the sink's outboxes that wait for a later attempt.
+    postponed: Callable[[], list[Key]]
     # Set when the sink's pace has stopped the sending.
     paused: bool = False
     # The pause that this sender has slept through, and the length of all its sleeps.
@@ -84,20 +85,28 @@ class SinkSender(msgspec.Struct):
     def batching(self) -> bool:
         return self.sink is not None and self.sink.read_by_people
 
+    @property
+    def messages_at_once(self) -> int:
+        """Slack takes about one message a second, so sinks that people read get theirs in turn."""
+        return 1 if self.batching else MESSAGES_AT_ONCE
+
     def survey(self, keys: list[Key]) -> None:
         ready = self._on_each(self._if_ready, keys)
-        pace = guarded(self.result, ready, self._pace) if ready else None
+        pace = guarded(self.result, ready, self.pace) if ready else None
         if pace and pace.pauses and pace.seconds_left(self.ctx.clock()):
             self._leave(list(ready), pace)
 
-    def serve(self, keys: list[Key], patient_until: datetime | None = None) -> None:
+    def serve(self, keys: list[Key]) -> None:
         began, keys = self.ctx.clock(), list(teams_in_turn(keys))
         while keys:
-            self._serve_some(self._read_some(keys), began, patient_until)
+            self._serve_some(self._read_some(keys), began)
             self.seen.clear()
 
     def _read_some(self, keys: list[Key]) -> dict[Key, _Ready]:
-        """Removes the keys that it reads. A message to people covers as many as time allows."""
+        """Read the first outboxes, and remove their keys from the list.
+
+        For a sink that people read, it goes on while time allows, so that one message covers all.
+        """
         ready: dict[Key, _Ready] = {}
         until = after(self.ctx.clock(), READ_SECONDS)
         while True:
@@ -106,9 +115,7 @@ class SinkSender(msgspec.Struct):
             if not (keys and self.batching and self.ctx.clock() < until):
                 return ready
 
-    def _serve_some(
-        self, ready: dict[Key, _Ready], began: datetime, patient_until: datetime | None
-    ) -> None:
+    def _serve_some(self, ready: dict[Key, _Ready], began: datetime) -> None:
         ctx = self.ctx
         messages: dict[object, list[Key]] = defaultdict(list)
         # What has failed before goes last, because it may be the reason why the sink fails.
@@ -117,27 +124,25 @@ class SinkSender(msgspec.Struct):
             maintainer = identity(only_for or ready[key].recipient)
             messages[maintainer if self.batching else key].append(key)
         groups = list(messages.values())
-        # Slack takes about one message a second, so people's sinks get theirs in turn.
-        at_once = 1 if self.batching else MESSAGES_AT_ONCE
         while left := [key for group in groups for key in group]:
-            wait = partial(self._wait_for_pace, left, began, patient_until)
+            wait = partial(self._wait_for_pace, left, began)
             if self._out_of_time(left) or not guarded(self.result, left, wait):
                 return
-            unsent = ctx.each(self._serve_group, groups, at_once)
+            unsent = ctx.each(self._serve_group, groups, self.messages_at_once)
             groups = [group for group in unsent if group]
 
-    def _pace(self) -> Pace:
+    def pace(self) -> Pace:
         return load_pace(self.ctx, self.name, self.sink)
 
-    def _is_open(self, pace: Pace) -> bool:
+    def _may_send(self, pace: Pace) -> bool:
         return pace == self.waited_out or not pace.seconds_left(self.ctx.clock())
 
-    def _wait_for_pace(self, keys: list[Key], began: datetime, until: datetime | None) -> bool:
-        """False if the rest is left for a later sweep."""
-        pace, now = self._pace(), self.ctx.clock()
+    def _wait_for_pace(self, keys: list[Key], began: datetime) -> bool:
+        """Sleep through the sink's pause. Return False if the outboxes must be left for later."""
+        pace, now = self.pace(), self.ctx.clock()
         seconds = pace.seconds_left(now)
         ends = after(max(now, after(began, self.slept)), seconds)
-        in_time = pace.throttled and not pace.in_use and until and ends <= until
+        in_time = pace.throttled and not pace.in_use and self.deadline and ends <= self.deadline
         self.paused = seconds > pacing.gap_seconds(self.sink) and not in_time
         if self.paused:
             self._leave([] if pace.in_use else keys, pace)
@@ -148,31 +153,36 @@ class SinkSender(msgspec.Struct):
         return True
 
     def _leave(self, keys: list[Key], pace: Pace) -> None:
-        """A sink that is down may stay so for hours, and what is parked must not look late."""
+        """Leave outboxes unsent, and suppress those of parked roles.
+
+        A sink that is down may stay so for hours, and a parked role's alerts must not look late.
+        """
         self.result.behind.update(keys)
 
-        def hold(outbox: Outbox) -> Outbox | None:
+        def suppress(outbox: Outbox) -> Outbox | None:
             parked = outbox.ready(self.ctx.clock()) and not rules.sendable(
                 outbox, self._role(outbox)
             )
-            return rules.hold(outbox) if parked else None
+            return rules.suppress(outbox) if parked else None
 
         if not pace.throttled:
-            held = self._on_each(
-                lambda key: None if self.ctx.out_of_time() else change_outbox(self.ctx, key, hold),
+            suppressed = self._on_each(
+                lambda key: (
+                    None if self.ctx.out_of_time() else change_outbox(self.ctx, key, suppress)
+                ),
                 keys,
             )
-            for key, outbox in held.items():
-                self._note(key, outbox)
+            for key, outbox in suppressed.items():
+                self._count_if_failing(key, outbox)
 
     def _on_each(
         self, step: Callable[[Key], Result | None], keys: Sequence[Key]
     ) -> dict[Key, Result]:
-        """The results that are not None."""
+        """Run the step for each key, side by side, and return the results that are not None."""
         results: dict[Key, Result | None] = dict.fromkeys(keys)
         untouched = iter(keys)
 
-        # Threads draw keys from one iterator, since a job for each key weighs more than its outbox.
+        # Threads draw keys from one iterator, since a job for each key takes too much memory.
         def work(_: int) -> None:
             for key in untouched:
                 results[key] = guarded(self.result, [key], partial(step, key))
@@ -187,7 +197,7 @@ class SinkSender(msgspec.Struct):
         outbox = None
         if item := self.ctx.store.get(key):
             outbox, self.seen[key] = decode(item, Outbox), item
-        self._note(key, outbox)
+        self._count_if_failing(key, outbox)
         if outbox is None or not outbox.ready(self.ctx.clock()):
             return None
         return _Ready(outbox.attempts, outbox.pending[-1].recipients[0])
@@ -199,8 +209,8 @@ class SinkSender(msgspec.Struct):
         return keys
 
     def _send_once(self, keys: list[Key]) -> list[Key]:
-        """One message. Returns the outboxes that have more to send."""
-        if not self._is_open(self._pace()):
+        """Send one message, and return the outboxes that have more to send."""
+        if not self._may_send(self.pace()):
             self.paused = True
             return keys
         ctx, taker = self.ctx, self.ctx.new_id()
@@ -210,7 +220,7 @@ class SinkSender(msgspec.Struct):
         taken = {key: each for key, each in offers.items() if rules.time_to_send(each[0], now)}
         self.result.behind.update(offers.keys() - taken.keys())
         answers = self._offer(taken) if my_turn and taken else {}
-        back_up = my_turn and guarded(self.result, (), partial(self._keep_pace, answers, now))
+        recovered = my_turn and guarded(self.result, (), partial(self._store_pace, answers, now))
 
         def rule(key: Key, outbox: Outbox) -> Outbox | None:
             if key not in answers:
@@ -221,11 +231,11 @@ class SinkSender(msgspec.Struct):
 
         def settle(key: Key) -> Outbox | None:
             outbox = change_outbox(ctx, key, partial(rule, key))
-            self._note(key, outbox)
+            self._count_if_failing(key, outbox)
             return outbox if outbox and outbox.ready(ctx.clock()) else None
 
         more = self._on_each(settle, list(taken))
-        if back_up:
+        if recovered:
             self._hasten()
         # People get one message a sweep, so what was queued meanwhile waits for the next.
         return [key for key in more if not self.batching or key not in answers or answers[key]]
@@ -235,14 +245,14 @@ class SinkSender(msgspec.Struct):
             return True
 
         def rule(pace: Pace) -> Pace:
-            return pacing.take_turn(pace, self.ctx.clock()) if self._is_open(pace) else pace
+            return pacing.take_turn(pace, self.ctx.clock()) if self._may_send(pace) else pace
 
         before, now = change_pace(self.ctx, self.name, self.sink, rule)
         self.paused = before == now
         return not self.paused
 
     def _offer(self, taken: Taken) -> dict[Key, Refusal | None]:
-        """A batch that is refused is sent again in halves, so bad alerts sink no others.
+        """A batch that is refused is sent again in halves, so a bad alert blocks no other.
 
         Only a message about one role can be refused for good, or show that the sink is down.
         """
@@ -257,12 +267,14 @@ class SinkSender(msgspec.Struct):
                     break
             alerts = [alert for key in keys for alert in taken[key][1]]
             refusal = self._send(alerts)
-            answers |= dict.fromkeys(keys, _for_now(refusal, len(keys) > 1))
+            answers |= dict.fromkeys(keys, _retryable(refusal, len(keys) > 1))
             if refusal is None:
                 self.result.sent.append(len(alerts))
                 is_up = True
             elif refusal.throttled or refusal.retry_after_seconds:
-                return answers | {key: _for_now(refusal, True) for each in batches for key in each}
+                return answers | {
+                    key: _retryable(refusal, True) for each in batches for key in each
+                }
             elif half := len(keys) // 2:
                 # The halves differ at each attempt, so the same bad alerts cannot always go first.
                 keys.sort(
@@ -273,7 +285,7 @@ class SinkSender(msgspec.Struct):
                 failures += 1
         return answers
 
-    def _keep_pace(self, answers: dict[Key, Refusal | None], sent: datetime) -> bool:
+    def _store_pace(self, answers: dict[Key, Refusal | None], sent: datetime) -> bool:
         """Store what the answers say of the sink. True if it was down, and is back."""
         now, gap = self.ctx.clock(), pacing.gap_seconds(self.sink)
 
@@ -290,7 +302,7 @@ class SinkSender(msgspec.Struct):
 
     def _hasten(self) -> None:
         now = self.ctx.clock()
-        later = self.postponed.of(self.ctx, self.team, self.name)
+        later = self.postponed()
         self._on_each(
             lambda key: change_outbox(self.ctx, key, partial(rules.hasten, now=now)), later
         )
@@ -305,14 +317,14 @@ class SinkSender(msgspec.Struct):
             if not outbox.ready(self.ctx.clock()):
                 return None
             # The role is read after the outbox: a sweep that ends the park rewrites the outbox,
-            # so this write fails rather than hold the alerts for ever.
+            # so this write fails rather than suppress the alerts for ever.
             alerts = rules.sendable(outbox, self._role(outbox))
-            return rules.take(outbox, taker, self.ctx.clock()) if alerts else rules.hold(outbox)
+            return rules.take(outbox, taker, self.ctx.clock()) if alerts else rules.suppress(outbox)
 
         outbox = change_outbox(self.ctx, key, rule, self.seen.pop(key, None))
         if outbox is None:
             return None
-        self._note(key, outbox)
+        self._count_if_failing(key, outbox)
         return (outbox, alerts if self.batching else alerts[:1]) if alerts else None
 
     def _role(self, outbox: Outbox) -> Role | None:
@@ -331,7 +343,7 @@ class SinkSender(msgspec.Struct):
             log.error("sending to sink %s raised %s", self.sink.name, type(error).__name__)
             return Refusal(f"sending raised {type(error).__name__}")
 
-    def _note(self, key: Key, outbox: Outbox | None) -> None:
+    def _count_if_failing(self, key: Key, outbox: Outbox | None) -> None:
         if outbox and outbox.failing:
             self.result.behind.add(key)
         else:
@@ -356,7 +368,7 @@ def teams_in_turn(keys: Iterable[Key]) -> list[Key]:
 
 
 def guarded(result: Delivered, keys: Iterable[Key], step: Callable[[], Result]) -> Result | None:
-    """A failure leaves these outboxes behind, and the others to go on."""
+    """If the step fails, count these outboxes as undelivered, so that the others can go on."""
     try:
         return step()
     except WatchbillError as error:
@@ -365,6 +377,6 @@ def guarded(result: Delivered, keys: Iterable[Key], step: Callable[[], Result]) 
         return None
 
 
-def _for_now(refusal: Refusal | None, untried: bool) -> Refusal | None:
+def _retryable(refusal: Refusal | None, untried: bool) -> Refusal | None:
     """Alerts that were only refused along with others may be sound, so they are tried again."""
     return msgspec.structs.replace(refusal, permanent=False) if refusal and untried else refusal

@@ -79,7 +79,7 @@ def add_sink(
         require_room((sinks.named | {key.sort: sink}).values())
         if item:
             _require_same_audience(ctx, sink)
-        # The secret first: without its record it does nothing.
+        # The secret is stored first, because it does nothing without its record.
         if kind is not SinkKind.SNS:
             secret = msgspec.json.encode(replace(address, revision=sink.revision))
             vault.put(key.sort, secret.decode())
@@ -198,13 +198,13 @@ def retry_sink(ctx: Context, name: str, team: str | None = None) -> int:
         retried = rules.retry(outbox, ctx.clock())
         return outbox_write(retried, item.version) if outbox.failing else None
 
-    touched = _mend(ctx, "sinks retry", name, team, write)
+    touched = _change_outboxes(ctx, "sinks retry", name, team, write)
     forget_pace(ctx, sink_name(name))
     return touched
 
 
 def dismiss_sink(ctx: Context, name: str, team: str | None = None) -> int:
-    """Forget what was given up on, or is damaged. Alerts that are still being tried stay."""
+    """Forget dead letters and damaged outboxes. Alerts that are still being tried stay."""
 
     def write(item: Item) -> Write | None:
         try:
@@ -213,12 +213,14 @@ def dismiss_sink(ctx: Context, name: str, team: str | None = None) -> int:
             raise
         except Unreadable:
             return Delete(item.key, item.version)
-        return outbox_write(rules.dismiss(outbox), item.version) if outbox.given_up else None
+        return (
+            outbox_write(rules.dismiss(outbox), item.version) if outbox.has_dead_letters else None
+        )
 
-    return _mend(ctx, "sinks dismiss", name, team, write)
+    return _change_outboxes(ctx, "sinks dismiss", name, team, write)
 
 
-def _mend(
+def _change_outboxes(
     ctx: Context,
     action: str,
     name: str,
@@ -238,7 +240,7 @@ def _mend(
 
 
 def _with_outboxes(ctx: Context, name: str, team: str | None) -> tuple[Sinks, str, list[Key]]:
-    """The sinks, and the identity and outboxes of one of which anything at all is left."""
+    """All sinks, and this one's identity and outboxes. A removed sink may still have some."""
     name, sinks = identity(sink_name(name)), load_sinks(ctx)
     outboxes = [key for key in _outboxes(ctx, team) if same(sink_of(key), name)]
     if not (outboxes or name in sinks.named or name in sinks.damaged):

@@ -18,8 +18,8 @@ from watchbill.operations.sweep import SweepReply, SweepRequest
 from watchbill.repository import layout
 from watchbill.repository.context import Context
 from watchbill.repository.heartbeats import load_heartbeat
-from watchbill.service.alerts.couriers import Agenda, Couriers
 from watchbill.service.alerts.delivery import survey
+from watchbill.service.alerts.dispatcher import Dispatcher, DueQueue
 from watchbill.service.alerts.sweep import judge, sweep_with
 from watchbill.store.changes import StoreChanges
 
@@ -53,7 +53,7 @@ class ResidentSweeper:
         self._ctx = replace(ctx, out_of_time=stopping.is_set)
         self._changes, self._stopping = changes, stopping
         self._every_seconds, self._on_sweep = every_seconds, on_sweep
-        self._agenda = Agenda(layout.ROLE_QUEUE)
+        self._queue = DueQueue(layout.ROLE_QUEUE)
         self._next_sweep = time.monotonic()
         # When roles were last judged, which is unknown until the heartbeat has been read.
         self._awake_at: datetime | None = None
@@ -73,7 +73,7 @@ class ResidentSweeper:
     def start(self) -> None:
         """Watch the store, judge and deliver, until `stopping` is set."""
         threading.Thread(target=self._watch, daemon=True).start()
-        dispatch = Couriers(self._ctx, self._changes.announce).dispatch
+        dispatch = Dispatcher(self._ctx, self._changes.announce).dispatch
         steps = self.judge, partial(dispatch, LONGEST_WAIT_SECONDS)
         self._stepped_at = dict.fromkeys(steps, time.monotonic())
         for step in steps:
@@ -133,7 +133,7 @@ class ResidentSweeper:
         return 0
 
     def _judge_due(self) -> float:
-        due, seconds = self._agenda.look(self._ctx, LONGEST_WAIT_SECONDS)
+        due, seconds = self._queue.read(self._ctx, LONGEST_WAIT_SECONDS)
         if not due:
             return seconds
         self._judged(judge(self._ctx, [entry.key for entry in due]), regular=False)
@@ -142,7 +142,7 @@ class ResidentSweeper:
     def _judged(self, reply: SweepReply, regular: bool = True) -> None:
         self._changes.announce()
         for each in reply.unknown:
-            self._agenda.rest(layout.role_key(each.team, each.role), self._ctx.clock())
+            self._queue.skip(layout.role_key(each.team, each.role), self._ctx.clock())
         if regular or reply.escalated:
             self._on_sweep(reply)
 
