@@ -1,6 +1,7 @@
 """HTTP as real callers write it, sent to `serve` byte for byte."""
 
 import json
+import re
 import socket
 import sys
 import time
@@ -11,8 +12,8 @@ import httpx
 import pytest
 
 from tests.support.serving import eventually, serving
-from watchbill.api.exchange import HttpResponse
-from watchbill.api.http1 import HEADER_BYTES, Peer, RequestReader, response_bytes
+from watchbill.api.asgi import KEYLESS_BYTES
+from watchbill.api.uvicorn_protocol import HEADER_BYTES
 from watchbill.fold.limits import REQUEST_BYTES
 from watchbill.repository.layout import role_key
 from watchbill.store.sqlite import SqliteStore
@@ -50,36 +51,71 @@ def claim(served, role, *headers, **more):
 
 def reply(replies):
     status, headers = int(replies.readline().split()[1]), parse_headers(replies)
-    return status, json.loads(replies.read(int(headers.get("content-length", 0))) or "null")
+    body = replies.read(int(headers.get("content-length", 0)))
+    return status, json.loads(body) if "json" in headers.get("content-type", "") else body or None
 
 
-@pytest.mark.parametrize("offer", [(), ("Connection: Upgrade", "Upgrade: h2c")])
-@pytest.mark.parametrize(("query", "copies"), [("値班", 1), ("%E5%80%A4%E7%8F%AD", 2)])
-def test_a_request_is_the_same_however_it_is_cut_up(query, copies, offer):
-    headers = ("AUTHORIZATION: k", "Content-Length: 3", *offer)
-    sent = (head(f"POST /v1/cl%61im?role={query} HTTP/1.1", *headers) + "値".encode()) * copies
-    reader = RequestReader(Peer("10.0.0.1", False, "x"))
-    for cut in range(len(sent)):
-        reader.feed(sent[:cut])
-        reader.feed(sent[cut:])
-    [(request, stays_open)] = set(reader.requests)
-    assert len(reader.requests) == len(sent) * copies and stays_open
-    assert (request.path, request.query) == ("/v1/claim", "role=%E5%80%A4%E7%8F%AD")
-    assert (request.authorization, request.body) == ("k", "値".encode())
+@pytest.mark.parametrize("query", ["値班", "%E5%80%A4%E7%8F%AD"])
+def test_a_query_may_be_sent_as_it_was_typed(server, query):
+    with connected(server) as (send, replies):
+        for _ in range(2):
+            send(head(f"GET /v1/st%61tus?team=acme&role={query} HTTP/1.1", server.bearer))
+            assert reply(replies)[1]["role"] == "値班"
 
 
-def test_any_number_of_offers_of_http_2_may_come_together():
-    reader = RequestReader(Peer("10.0.0.1", False, "x"))
-    reader.feed(head("GET / HTTP/1.1", "Connection: Upgrade", "Upgrade: h2c") * 2_000)
-    assert len(reader.requests) == 2_000
+def test_a_request_is_the_same_however_it_is_cut_up(server):
+    body = '{"team": "acme", "role": "値", "agent": "ann"}'.encode()
+    start = head("POST /v1/claim HTTP/1.1", server.bearer, f"Content-Length: {len(body)}")
+    sent = start + body
+    with connected(server) as (send, replies):
+        for cut in (5, *range(len(start) - 4, len(start) + 2), sent.index("値".encode()) + 1):
+            send(sent[:cut])
+            time.sleep(0.01)
+            send(sent[cut:])
+            assert reply(replies)[1]["role"] == "値"
 
 
 def test_requests_sent_together_are_answered_in_order(server):
     status = head("GET /v1/status?team=acme&role=slow HTTP/1.1", server.bearer)
     with connected(server) as (send, replies):
-        send(status + b"".join(claim(server, "slow")) + status + b"nonsense\r\n\r\n")
-        assert [reply(replies)[1]["status"] for _ in range(4)] == ["VACANT", "HELD", "HELD", 400]
-        assert replies.read() == b""
+        send(status + b"".join(claim(server, "slow")) + status)
+        assert [reply(replies)[1]["status"] for _ in range(3)] == ["VACANT", "HELD", "HELD"]
+
+
+def test_a_caller_that_has_stopped_sending_gets_its_reply_and_waits_no_longer(server):
+    url = httpx.URL(server.url)
+    wait = "GET /v1/wait?team=acme&until=mail&member=bo&wait_seconds=25 HTTP/1.1"
+    for sent, field, value in (
+        (b"".join(claim(server, "half")), "granted", True),
+        (head(wait, server.bearer), "met", False),
+    ):
+        with socket.create_connection((url.host, url.port), timeout=10) as connection:
+            connection.sendall(sent)
+            connection.shutdown(socket.SHUT_WR)
+            with connection.makefile("rb") as replies:
+                assert reply(replies)[1][field] is value and replies.read() == b""
+
+
+@pytest.mark.parametrize("key", [(), ("Authorization: Bearer wrong",)])
+@pytest.mark.parametrize("expect", [(), ("Expect: 100-continue",)])
+def test_an_upload_without_a_good_key_is_refused_before_its_body(server, key, expect):
+    with connected(server) as (send, replies):
+        send(head("POST /v1/import HTTP/1.1", f"Content-Length: {REQUEST_BYTES}", *key, *expect))
+        assert reply(replies)[0] == 401
+
+
+def test_a_caller_that_reads_only_after_its_upload_hears_the_refusal(server):
+    length = f"Content-Length: {REQUEST_BYTES}"
+    with connected(server) as (send, replies):
+        send(head("POST /v1/import HTTP/1.1", length, "Connection: close") + bytes(REQUEST_BYTES))
+        assert reply(replies)[0] == 401 and replies.read() == b""
+
+
+def test_a_chunked_body_is_held_to_the_limit(server):
+    start = head("POST /v1/import HTTP/1.1", server.bearer, "Transfer-Encoding: chunked")
+    with connected(server) as (send, replies):
+        send(start + b"%x\r\n" % (REQUEST_BYTES + 1) + bytes(REQUEST_BYTES + 1))
+        assert reply(replies)[1]["code"] == "too_large"
 
 
 def test_a_caller_that_asks_is_told_to_go_on_with_its_body(server):
@@ -132,9 +168,13 @@ UNREADABLE = {
         400,
     ),
     "no path": (head("OPTIONS http:// HTTP/1.1"), 400),
-    "one header many times": (head("GET / HTTP/1.1", *["A: b"] * 30_000), 413),
-    "long headers": (head("GET / HTTP/1.1", "A: " + "a" * HEADER_BYTES), 413),
-    "endless headers": (b"GET / HTTP/1.1\r\nA: " + b"a" * 8 * HEADER_BYTES, 413),
+    "long headers": (head("GET / HTTP/1.1", "A: " + "a" * HEADER_BYTES), 400),
+    "one header many times": (head("GET / HTTP/1.1", *["A: b"] * 12_000), 400),
+    "endless headers": (b"GET / HTTP/1.1\r\nA: " + b"a" * HEADER_BYTES, 400),
+    "a long form": (
+        head("POST /ack HTTP/1.1", f"Content-Length: {REQUEST_BYTES}") + bytes(2 * KEYLESS_BYTES),
+        413,
+    ),
     "a long body": (
         head("POST /v1/claim HTTP/1.1", f"Content-Length: {2**40}") + bytes(4 * REQUEST_BYTES),
         413,
@@ -143,12 +183,11 @@ UNREADABLE = {
 
 
 @pytest.mark.parametrize("kind", UNREADABLE)
-def test_what_cannot_be_read_gets_one_problem_document(server, kind):
+def test_what_cannot_be_read_is_refused_and_its_connection_closed(server, kind):
     sent, expected = UNREADABLE[kind]
     with connected(server) as (send, replies):
         send(sent)
-        status, problem = reply(replies)
-        assert status == problem["status"] == expected and replies.read() == b""
+        assert reply(replies)[0] == expected and replies.read() == b""
 
 
 def test_a_write_is_done_and_logged_though_its_caller_does_not_stay(server):
@@ -185,19 +224,16 @@ def test_more_silent_callers_than_there_are_files_do_not_shut_out_a_holder(tmp_p
             assert reply(replies)[1]["granted"]
 
 
-def test_no_header_can_begin_another():
-    with pytest.raises(ValueError, match="control character"):
-        response_bytes(HttpResponse(200, b"", extra_headers={"link": "a\r\nset-cookie: b"}), True)
-
-
-def test_each_request_on_a_connection_goes_by_its_own_headers():
-    reader = RequestReader(Peer("127.0.0.1", True, "x"))
-    first = ("Authorization: a", "X-Forwarded-For: 10.0.0.1")
-    for headers in (first, first, ("Authorization: b",), (), (*first, "authorization: c")):
-        reader.feed(head("GET / HTTP/1.1", *headers))
-    assert [(each.authorization, each.client) for each, _ in reader.requests] == [
-        *[("a", "10.0.0.1")] * 2,
-        ("b", "127.0.0.1"),
-        ("", "127.0.0.1"),
-        ("a, c", "10.0.0.1"),
-    ]
+def test_each_request_on_a_connection_goes_by_its_own_headers(server):
+    line = "GET /v1/roles?team=acme HTTP/1.1"
+    proxied = "X-Forwarded-For: 10.9.9.9, 10.0.0.1"
+    with connected(server) as (send, replies):
+        for headers, status in (
+            ((server.bearer,), 200),
+            ((proxied,), 401),
+            ((server.bearer, "authorization: c"), 401),
+        ):
+            send(head(line, *headers))
+            assert reply(replies)[0] == status
+    clients = re.findall(r'refused path="/v1/roles".* client="(.*)"', server.log.read_text())
+    assert clients == ["10.0.0.1", "127.0.0.1"]

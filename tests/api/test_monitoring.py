@@ -86,7 +86,7 @@ def test_a_sweeper_that_is_stuck_is_not_healthy(world, monkeypatch):
     stopping, pinged, freed = threading.Event(), threading.Event(), threading.Event()
     monkeypatch.setattr(sweeper, "STUCK_SECONDS", 1.5)
     resident = sweeper.ResidentSweeper(
-        world.ctx, StoreChanges(object), stopping, 60, lambda _: freed.wait(), pinged.set
+        world.ctx, StoreChanges(), stopping, 60, lambda _: freed.wait(), pinged.set
     )
     assert not resident.healthy
     resident.start()

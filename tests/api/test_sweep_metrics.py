@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from watchbill.api.sweep_metrics import ZEROS, publish
+from watchbill.api.aws_lambda import ZEROS, publish_metrics
 from watchbill.fold.errors import Unreachable
 from watchbill.operations.catalog import SWEEP
 from watchbill.operations.sweep import Unjudged
@@ -21,7 +21,7 @@ def sweep(world, capsys):
     clean = world.call(SWEEP)
 
     def one(**trouble):
-        publish(world.ctx, replace(clean, **trouble))
+        publish_metrics(world.ctx, replace(clean, **trouble))
         if line := capsys.readouterr().out:
             record = json.loads(line)
             return record["UndeliveredAlerts"], record["UnknownRoles"]

@@ -6,47 +6,48 @@ import socket
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 
 import httpx
 import pytest
 
 from tests.support.http import Door, answered
 from tests.support.serving import serving
-from watchbill.api import scheduler
+from watchbill.api import asgi, scheduler, server
 from watchbill.api.exchange import HttpRequest
 from watchbill.fold.access import Scope
 from watchbill.repository import bulk
 from watchbill.service.alerts import sweep
 from watchbill.service.keys import create_key
 
-UPLOAD = b"POST /v1/import HTTP/1.1\r\nHost: x\r\n"
+UPLOAD = b"POST /v1/import HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer KEY\r\n"
 STALLED = {
     "body": UPLOAD + b"Content-Length: 100\r\n\r\n{",
     "chunks": UPLOAD + b"Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n",
     "headers": UPLOAD,
+    "silent": b"",
     "reader": b"GET /openapi.json HTTP/1.1\r\nHost: x\r\n\r\n" * 300,
 }
 
 
-def hurried(**seconds):
-    changes = "".join(f"server.{name} = {value}; " for name, value in seconds.items())
+def hurried(change):
     start = "import runpy; runpy.run_module('watchbill', run_name='__main__')"
-    return sys.executable, "-c", f"from watchbill.api import server; {changes}{start}"
+    return sys.executable, "-c", f"from watchbill.api import asgi, server; {change}; {start}"
 
 
 @contextmanager
 def stalled(served, kind):
     url = httpx.URL(served.url)
     with socket.create_connection((url.host, url.port), timeout=30) as connection:
-        connection.sendall(STALLED[kind])
+        connection.sendall(STALLED[kind].replace(b"KEY", served.key().encode()))
         httpx.get(f"{served.url}/v1/endpoints").raise_for_status()
         yield connection
 
 
 def test_no_stalled_caller_blocks_a_stop(tmp_path):
     with (
-        serving(tmp_path / "server", command=hurried(STOP_SECONDS=0.5)) as served,
+        serving(tmp_path / "server", command=hurried("server.STOP_SECONDS = 0.5")) as served,
         stalled(served, "body") as body,
         stalled(served, "chunks"),
         stalled(served, "headers"),
@@ -60,13 +61,31 @@ def test_no_stalled_caller_blocks_a_stop(tmp_path):
 
 def test_a_stalled_upload_is_refused_and_its_connection_closed(tmp_path):
     with (
-        serving(tmp_path / "server", command=hurried(STALL_SECONDS=0.5)) as served,
+        serving(tmp_path / "server", command=hurried("asgi.BODY_SECONDS = 0.5")) as served,
         stalled(served, "body") as body,
         stalled(served, "chunks") as chunks,
     ):
         for connection in (body, chunks):
             with connection.makefile("rb") as reply:
                 assert reply.read().startswith(b"HTTP/1.1 408")
+
+
+def test_a_connection_that_stalls_is_closed_and_one_in_use_is_not(tmp_path):
+    with (
+        serving(tmp_path / "server", command=hurried("server.IDLE_SECONDS = 1")) as served,
+        stalled(served, "silent") as silent,
+        stalled(served, "headers") as headers,
+        closing(HTTPConnection(served.url.removeprefix("http://"))) as busy,
+    ):
+        for _ in range(8):
+            busy.request("GET", "/v1/endpoints")
+            assert busy.getresponse().read()
+            time.sleep(0.2)
+        assert silent.recv(1) == headers.recv(1) == b""
+
+
+def test_an_idle_connection_outlasts_a_load_balancers_and_any_request():
+    assert max(60, asgi.BODY_SECONDS + scheduler.ANSWER_SECONDS) < server.IDLE_SECONDS
 
 
 def test_head_gives_the_length_and_no_body(served):
@@ -97,6 +116,8 @@ def ask(requests, key, path, query=""):
 def test_hanging_sweeps_hold_up_only_that_teams_sweeps(world, hanging_sweeps):
     (freed, started), door = hanging_sweeps, Door(world)
     _, other = create_key(world.ctx, "other", Scope.AGENT)
+    for key in (door.key, other):
+        door.app.authenticator.admit(key)
 
     async def run():
         requests = scheduler.Scheduler(door.app, 10)
@@ -120,8 +141,8 @@ def test_a_request_past_its_deadline_gets_a_503(world, hanging_sweeps, monkeypat
     door = Door(world)
 
     async def run():
-        requests = scheduler.Scheduler(door.app, 10)
-        return await asyncio.gather(*(ask(requests, door.key, "/v1/sweep") for _ in range(5)))
+        with closing(scheduler.Scheduler(door.app, 10)) as requests:
+            return await asyncio.gather(*(ask(requests, door.key, "/v1/sweep") for _ in range(5)))
 
     assert {json.loads(each.body)["code"] for each in asyncio.run(run())} == {"unreachable"}
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections import Counter
+from contextlib import closing
 from datetime import timedelta
 from urllib.parse import urlencode
 
@@ -12,9 +13,8 @@ from tests.support.http import Door, answered
 from tests.support.world import World
 from watchbill.api.exchange import HttpRequest
 from watchbill.api.group_commit import GroupCommit
-from watchbill.api.waiting_room import Call
 from watchbill.fold.roles.queue import PLACE
-from watchbill.operations.catalog import CLAIM
+from watchbill.operations.catalog import BEAT, CLAIM
 from watchbill.service.dispatch import Service
 from watchbill.store.sqlite import SqliteStore
 
@@ -25,7 +25,6 @@ class Server:
         self.world = World(self.store, folder)
         self.world.alter(store=self.store)
         self.door = Door(self.world)
-        self.requests = GroupCommit(self.door.app, kept_limit=30)
         self.door.ok("define", role="lead", policy="exclusive")
         self.door.ok("claim", role="lead", agent="ana")
         self.handled, call = Counter(), Service.call
@@ -35,6 +34,13 @@ class Server:
             return call(service, operation, request)
 
         monkeypatch.setattr(Service, "call", counted)
+
+    def run(self, scene):
+        async def served():
+            with closing(GroupCommit(self.door.app, most_long_polls=30)) as self.requests:
+                return await asyncio.wait_for(scene(), 20)
+
+        return asyncio.run(served())
 
     async def send(self, verb, **fields):
         fields, bearer = {"team": "acme"} | fields, f"Bearer {self.door.key}"
@@ -77,7 +83,7 @@ def test_a_change_runs_only_the_handlers_that_it_concerns(server):
         assert server.handled == {"/v1/claim": 3}
         assert not any(each.done() for each in kept)
 
-    asyncio.run(scene())
+    server.run(scene)
 
 
 def test_a_release_and_the_next_grant_are_one_flush(server):
@@ -91,13 +97,14 @@ def test_a_release_and_the_next_grant_are_one_flush(server):
         assert statements.count("COMMIT") == 1
         assert server.handled["/v1/claim"] == 1
 
-    asyncio.run(scene())
+    server.run(scene)
 
 
 def test_places_are_kept_for_those_who_still_wait(server):
     async def scene():
         kept = await server.fill()
         kept[0].cancel()
+        await quiet()
         for _ in range(2):
             server.world.now += PLACE - timedelta(seconds=1)
             # The timers run on real time, so a write stands in for them.
@@ -106,16 +113,19 @@ def test_places_are_kept_for_those_who_still_wait(server):
         waiting = server.door.ok("status", role="lead")["waiting"]
         assert [each["agent"] for each in waiting] == [f"bo-{n}" for n in range(1, 10)]
 
-    asyncio.run(scene())
+    server.run(scene)
 
 
-def test_a_reply_that_fails_does_not_silence_the_rest_of_its_group(server, caplog):
+def test_a_request_that_fails_does_not_silence_the_rest_of_its_group(server, monkeypatch):
+    call = Service.call
+    monkeypatch.setattr(Service, "call", lambda *args: 1 / 0 if args[1] is BEAT else call(*args))
+
     async def scene():
-        server.requests.answer(Call(HttpRequest("POST", "/v1/claim"), lambda _: 1 / 0))
-        return await server.send("claim", role="lead", agent="ana")
+        sent = server.send("beat", agent="ana"), server.send("claim", role="lead", agent="ana")
+        return await asyncio.gather(*sent, return_exceptions=True)
 
-    assert asyncio.run(asyncio.wait_for(scene(), 5))["granted"]
-    assert "ZeroDivisionError" in caplog.text
+    failed, claimed = server.run(scene)
+    assert isinstance(failed, ZeroDivisionError) and claimed["granted"]
 
 
 def test_a_request_past_the_limit_is_told_to_poll(server):
@@ -124,7 +134,7 @@ def test_a_request_past_the_limit_is_told_to_poll(server):
         reply = await server.send("wait", until="mail", member="di", wait_seconds=25)
         assert (reply["met"], reply["retry_after_seconds"]) == (False, 2)
 
-    asyncio.run(scene())
+    server.run(scene)
 
 
 def test_a_store_that_fails_is_reported_to_those_who_wait(server):
@@ -134,4 +144,4 @@ def test_a_store_that_fails_is_reported_to_those_who_wait(server):
         replies = await asyncio.wait_for(asyncio.gather(*kept), 5)
         assert {each["code"] for each in replies} == {"unreachable"}
 
-    asyncio.run(scene())
+    server.run(scene)

@@ -104,7 +104,7 @@ def test_a_local_status_loads_no_heavy_library():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert "sqlite3" in loaded.stdout.split()
-    heavy = {"botocore", "httptools", "httpx", "logging", "rich", "socket", "yaml"}
+    heavy = {"botocore", "httptools", "httpx", "logging", "rich", "socket", "uvicorn", "yaml"}
     assert not heavy & set(loaded.stdout.split())
 
 

@@ -115,8 +115,8 @@ def test_requests_that_share_a_transaction_are_told_only_what_was_stored(tmp_pat
     requests += [post("/v1/claim", {"team": TEAM, "role": "role-0", "agent": "ada"})]
 
     async def together():
-        group = GroupCommit(App(service))
-        return await asyncio.gather(*(answered(group, each) for each in requests))
+        with closing(GroupCommit(App(service))) as group:
+            return await asyncio.gather(*(answered(group, each) for each in requests))
 
     replies = asyncio.run(together())
     granted = {json.loads(reply.body)["role"] for reply in replies if reply.status == 200}

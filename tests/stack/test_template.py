@@ -35,7 +35,16 @@ def test_the_layer_has_bytecode_both_architectures_and_no_command_line(stack):
     assert "watchbill/fold/roles/__pycache__/claims.cpython-313.pyc" in names
     for machine in ("aarch64", "x86_64"):
         assert f"msgspec/_core.cpython-313-{machine}-linux-gnu.so" in names
-    unwanted = ("watchbill/cli/", "click/", "httptools/", "rich/", "awscrt/", "botocore/data/ec2/")
+    unwanted = (
+        "watchbill/cli/",
+        "click/",
+        "httptools/",
+        "uvicorn/",
+        "uvloop/",
+        "rich/",
+        "awscrt/",
+        "botocore/data/ec2/",
+    )
     assert [name for name in names if name.startswith(unwanted)] == []
 
 

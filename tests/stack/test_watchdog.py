@@ -8,7 +8,7 @@ import pytest
 from tests.stack.subscriber import subscribed
 from tests.support.serving import eventually
 from tests.support.stack import run, user_env
-from watchbill.api.sweep_metrics import ZEROS
+from watchbill.api.aws_lambda import ZEROS
 
 
 def test_the_schedule_takes_an_overdue_role_to_a_webhook_and_the_email_topic(stack, stack_webhook):

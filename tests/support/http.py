@@ -8,23 +8,17 @@ import httpx
 
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest
-from watchbill.api.waiting_room import Call
 from watchbill.fold.access import Scope
 from watchbill.operations.catalog import BY_PATH
 from watchbill.service.keys import create_key
 
 
 def answered(scheduler, request):
-    """A future of the response. To cancel it is to hang up."""
-    future = asyncio.get_running_loop().create_future()
-
-    def reply(answer):
-        (future.set_exception if isinstance(answer, Exception) else future.set_result)(answer)
-
-    call = Call(request, reply)
-    future.add_done_callback(lambda _: future.cancelled() and scheduler.abandon(call))
-    scheduler.answer(call)
-    return future
+    """A task that gives the response. To cancel it is to hang up."""
+    hung_up = asyncio.get_running_loop().create_future()
+    task = asyncio.create_task(scheduler.answer(request, hung_up))
+    task.add_done_callback(lambda _: hung_up.cancel())
+    return task
 
 
 class Door:

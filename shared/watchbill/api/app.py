@@ -11,13 +11,14 @@ from watchbill.api.decoding import from_body, from_query, query_fields
 from watchbill.api.exchange import (
     HttpRequest,
     HttpResponse,
+    PageHandler,
     json_response,
     problem_response,
     require_method,
+    require_size,
 )
 from watchbill.fold.access import AccessKey
-from watchbill.fold.errors import NotFound, TooLarge, Unreachable, WatchbillError
-from watchbill.fold.limits import REQUEST_BYTES
+from watchbill.fold.errors import KeyRefused, NotFound, Unreachable, WatchbillError
 from watchbill.operations.base import Function, Operation, Page
 from watchbill.operations.catalog import BOARD_ELSEWHERE, BY_PATH
 from watchbill.service.dispatch import Service
@@ -48,37 +49,56 @@ class App:
         service: Service,
         function: Function | None = None,
         urls: Mapping[Function, str] | None = None,
+        authenticator: Authenticator | None = None,
     ) -> None:
         self.service = service
         self.function = function
-        self.authenticator = Authenticator(service.context)
-        # Anyone may GET these without a bearer key.
-        self.pages: dict[str, Callable[[HttpRequest], HttpResponse]] = {}
-        self._keyless: Callable[[HttpRequest], HttpResponse | None] = lambda _: None
+        self.authenticator = authenticator or Authenticator(service.context)
+        self.pages: dict[str, PageHandler] = {}
         if function in WITH_PAGES:
             # The other functions' cold starts do not wait for these to load.
-            from watchbill.api.pages import Pages
+            from watchbill.api.pages import pages
 
-            pages = Pages(self, urls or {})
-            self.pages, self._keyless = pages.by_path, pages.answer
+            self.pages = pages(service, self.authenticator, function, urls or {})
 
     def handle(self, request: HttpRequest, call: Caller = Service.call) -> HttpResponse:
         """`call` does the operation, once the key is admitted and the request read."""
-        if request.method == "HEAD":
-            # The server that carries the response leaves its body out.
-            request = replace(request, method="GET")
-        if request.path not in CROSS_ORIGIN:
-            return self._answer(request, call)
-        response = json_response({}) if request.method == "OPTIONS" else self._answer(request, call)
-        return replace(response, extra_headers={**response.extra_headers, **ANY_ORIGIN})
-
-    def _answer(self, request: HttpRequest, call: Caller) -> HttpResponse:
         try:
-            return self._keyless(request) or self._operate(self.route(request), request, call)
+            if self.needs_key(request):
+                response = self._operate(request, call)
+            elif page := self.pages.get(request.path):
+                response = page(request)
+            else:
+                response = json_response({})
         except WatchbillError as error:
-            return problem_response(error)
+            response = problem_response(error)
+        return _with_cors(request, response)
 
-    def route(self, request: HttpRequest) -> Operation[Any, Any]:
+    def needs_key(self, request: HttpRequest) -> bool:
+        preflight = request.method == "OPTIONS" and request.path in CROSS_ORIGIN
+        return not preflight and request.path not in self.pages
+
+    def screen(self, request: HttpRequest) -> HttpResponse | None:
+        """The refusal that a call earns by its path, method or key. It needs no body."""
+        try:
+            self._route(request)
+            self.admit(request)
+        except WatchbillError as error:
+            return _with_cors(request, problem_response(error))
+        return None
+
+    def known_key(self, request: HttpRequest) -> AccessKey | None:
+        """The request's key, if it has been seen before. This admits nobody and reads nothing."""
+        try:
+            return self.authenticator.last_seen(request.bearer)
+        except KeyRefused:
+            return None
+
+    def known_path(self, request: HttpRequest) -> str | None:
+        """A path that is not ours could be anything, a mistyped key included."""
+        return request.path if request.path in BY_PATH or request.path in self.pages else None
+
+    def _route(self, request: HttpRequest) -> Operation[Any, Any]:
         bare = request.path == "/" and self.function in MAIN_CALLS
         operation = BY_PATH.get(f"/v1/{self.function}" if bare else request.path)
         if operation is None:
@@ -88,14 +108,12 @@ class App:
                 f"{operation.path} is on the {operation.function} function's URL, and this is the "
                 f"{self.function} function; the status URL lists them at /v1/endpoints"
             )
+        require_method(request, operation.method)
         return operation
 
-    def _operate(
-        self, operation: Operation[Any, Any], request: HttpRequest, call: Caller
-    ) -> HttpResponse:
-        require_method(request, operation.method)
-        if len(request.body) > REQUEST_BYTES:
-            raise TooLarge(f"the request is over the limit of {REQUEST_BYTES:,} bytes; send less")
+    def _operate(self, request: HttpRequest, call: Caller) -> HttpResponse:
+        operation = self._route(request)
+        require_size(len(request.body))
         key = self.admit(request)
         if operation.method == "GET":
             asked = from_query(operation, request.query)
@@ -119,3 +137,9 @@ class App:
             # The cause names the table or file, and the caller may be anyone.
             log.error("cannot check a key: %s", error)
             raise Unreachable("the service cannot reach its store; its log says why") from None
+
+
+def _with_cors(request: HttpRequest, response: HttpResponse) -> HttpResponse:
+    if request.path not in CROSS_ORIGIN:
+        return response
+    return replace(response, extra_headers={**response.extra_headers, **ANY_ORIGIN})

@@ -18,7 +18,9 @@ from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.errors import NotGranted
 from watchbill.operations.base import Function
 from watchbill.operations.catalog import BY_PATH, SWEEP
-from watchbill.operations.sweep import SweepRequest
+from watchbill.operations.sweep import SweepReply, SweepRequest
+from watchbill.repository.context import Context
+from watchbill.repository.heartbeats import load_clean_sweeps, store_clean_sweeps
 from watchbill.service.deployment import Deployment
 from watchbill.service.dispatch import Service
 
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 STOP_MARGIN_MS = 15_000
 # Log lines and queues have size limits, and an outage can escalate thousands of roles.
 MOST_LISTED = 50
+# This many clean sweeps fill all that the alarms in infra/monitoring.yaml look at.
+ZEROS = 15
 
 Event = dict[str, Any]
 
@@ -120,8 +124,6 @@ def _request(event: Event) -> HttpRequest:
 def _scheduled_sweep(
     service: Service, every_seconds: float | None, logger: Callable[[], "Logger"]
 ) -> Event:
-    from watchbill.api.sweep_metrics import publish
-
     if every_seconds is None:
         # Someone invoked the function by hand, which says nothing about the schedule.
         return dict(msgspec.to_builtins(service.call(SWEEP, SweepRequest())))
@@ -131,5 +133,30 @@ def _scheduled_sweep(
         summary[name] = summary[name][:MOST_LISTED]
     if reply.degraded or reply.escalated:
         (logger().warning if reply.degraded else logger().info)("swept", **summary)
-    publish(service.context, reply)
+    publish_metrics(service.context, reply)
     return summary
+
+
+def publish_metrics(ctx: Context, reply: SweepReply) -> None:
+    """Metrics are billed for each hour with a point, so they stop once all has long been well.
+
+    Their alarms keep their state through a gap, and need zeros to recover, which is why the count
+    of clean sweeps outlives the function's instance.
+    """
+    from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
+
+    counts = {"UndeliveredAlerts": reply.undelivered, "UnknownRoles": len(reply.unknown)}
+    before = load_clean_sweeps(ctx)
+    clean = 0 if any(counts.values()) else before + 1
+    if clean > ZEROS:
+        return
+    if clean != before:
+        # This comes first, so that no trouble is published without its zeros being owed.
+        store_clean_sweeps(ctx, clean)
+    metrics = EphemeralMetrics(namespace="Watchbill")
+    for name, count in counts.items():
+        if before >= ZEROS:
+            # This is the last sweep's, without which the alarm would date the trouble too early.
+            metrics.add_metric(name, MetricUnit.Count, 0)
+        metrics.add_metric(name, MetricUnit.Count, count)
+    metrics.flush_metrics()

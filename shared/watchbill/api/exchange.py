@@ -1,12 +1,13 @@
 """An HTTP request and response, apart from whichever server carries them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from urllib.parse import quote
 
 import msgspec
 
-from watchbill.fold.errors import KeyRefused, Unreachable, WatchbillError, WrongMethod
+from watchbill.fold.errors import KeyRefused, TooLarge, Unreachable, WatchbillError, WrongMethod
+from watchbill.fold.limits import REQUEST_BYTES
 
 
 class HttpRequest(msgspec.Struct, frozen=True):
@@ -47,9 +48,15 @@ def forwarded_scheme(header: str | None) -> str:
 
 
 def require_method(request: HttpRequest, *methods: str) -> None:
-    if request.method not in methods:
+    """HEAD goes with GET, and the server that carries the response leaves its body out."""
+    if ("GET" if request.method == "HEAD" else request.method) not in methods:
         allow = ", ".join(methods).replace("GET", "GET, HEAD")
         raise WrongMethod(f"this path takes {' or '.join(methods)}", allow=allow)
+
+
+def require_size(body_bytes: int, limit: int = REQUEST_BYTES) -> None:
+    if body_bytes > limit:
+        raise TooLarge(f"the request is over the limit of {limit:,} bytes; send less")
 
 
 class HttpResponse(msgspec.Struct, frozen=True):
@@ -66,6 +73,18 @@ class HttpResponse(msgspec.Struct, frozen=True):
             "x-content-type-options": "nosniff",
             **self.extra_headers,
         }
+
+
+# A page is whatever is served without a bearer key.
+PageHandler = Callable[[HttpRequest], HttpResponse]
+
+
+def get_only(page: PageHandler) -> PageHandler:
+    def answer(request: HttpRequest) -> HttpResponse:
+        require_method(request, "GET")
+        return page(request)
+
+    return answer
 
 
 def json_response(value: object, headers: Mapping[str, str] | None = None) -> HttpResponse:

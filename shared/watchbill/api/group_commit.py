@@ -1,20 +1,15 @@
 """Answering requests, with one disk flush for all the heartbeats that arrive together."""
 
 import asyncio
-import logging
-from functools import cached_property
 
 from watchbill.api.app import App
-from watchbill.api.exchange import problem_response
-from watchbill.api.waiting_room import KEPT_REQUESTS, Answer, Call, WaitingRoom
+from watchbill.api.exchange import HttpRequest, HttpResponse, problem_response
+from watchbill.api.waiting_room import MOST_LONG_POLLS, Call, WaitingRoom
 from watchbill.fold.errors import WatchbillError
 from watchbill.operations.catalog import BEAT, CLAIM, FINISH, RELEASE, WAIT
-from watchbill.store.sqlite import SqliteStore
 
-log = logging.getLogger(__name__)
-
-# Short requests that call nothing but the store. They run on the event loop itself: on a thread,
-# passing the interpreter lock to and fro costs more than the work.
+# These requests are short and call nothing but the store, so they run on the event loop itself.
+# On a thread, passing the interpreter lock to and fro would cost more than the work.
 GROUPED = frozenset(operation.path for operation in (CLAIM, RELEASE, FINISH, BEAT, WAIT))
 # A group closes when the loop has turned this often with nothing new, which takes far less time
 # than a flush and lets in the requests that are on their way.
@@ -23,40 +18,28 @@ FULL_GROUP = 128
 
 
 class GroupCommit:
-    def __init__(self, app: App, kept_limit: int = KEPT_REQUESTS) -> None:
-        self._app, self._kept_limit = app, kept_limit
+    def __init__(self, app: App, most_long_polls: int = MOST_LONG_POLLS) -> None:
         self._store = app.service.context.store
+        self._loop = asyncio.get_running_loop()
         self._group: list[Call] = []
-        self._gathering = False
-        self.usable = isinstance(self._store, SqliteStore)
+        self._commit_is_coming = False
+        self._room = WaitingRoom(app, self._ask_for_commit, most_long_polls)
 
-    @cached_property
-    def _loop(self) -> asyncio.AbstractEventLoop:
-        return asyncio.get_running_loop()
-
-    @cached_property
-    def _room(self) -> WaitingRoom:
-        assert isinstance(self._store, SqliteStore)
-        return WaitingRoom(self._app, self._store, self._start_group, self._kept_limit)
-
-    def answer(self, call: Call) -> None:
+    async def answer(self, request: HttpRequest, hung_up: asyncio.Future[None]) -> HttpResponse:
+        call = Call(request, hung_up, self._loop.create_future())
         self._group.append(call)
-        self._start_group()
-
-    def abandon(self, call: Call) -> None:
-        """The request gets no reply, and is kept no longer."""
-        call.over = True
-        self._room.drop(call)
+        self._ask_for_commit()
+        return await call.response
 
     def close(self) -> None:
-        """Answer the requests that are being kept, and keep no more."""
-        if self.usable:
-            self._room.close()
+        """Answer the long polls, and keep no more."""
+        self._room.close()
 
-    def _start_group(self) -> None:
-        if not self._gathering:
-            self._gathering = True
-            self._loop.call_soon(self._gather)
+    def _ask_for_commit(self) -> None:
+        """Any thread may call this."""
+        if not self._commit_is_coming:
+            self._commit_is_coming = True
+            self._loop.call_soon_threadsafe(self._gather)
 
     def _gather(self, seen: int = 0, quiet: int = 0) -> None:
         size = len(self._group)
@@ -71,27 +54,23 @@ class GroupCommit:
 
         The grant that a release makes possible is in the same flush as the release.
         """
-        assert isinstance(self._store, SqliteStore)
-        self._gathering = False
         group, self._group, room = self._group, [], self._room
-        answers = room.answers = []
         try:
             with self._store.transaction():
-                room.settling = True
-                try:
-                    for call in group:
-                        room.ask(call)
-                    room.settle()
-                finally:
-                    room.settling = False
-        except Exception as error:  # noqa: BLE001 - given to each request that it failed
-            failed: Answer = problem_response(error) if isinstance(error, WatchbillError) else error
-            answers = [(call, failed) for call in (*group, *dict(answers), *room.clear())]
-        for call, outcome in answers:
-            if not call.over:
-                call.over = True
-                try:
-                    call.reply(outcome)
-                except Exception:
-                    # The rest of the group must still hear.
-                    log.exception("a reply failed")
+                for call in group:
+                    room.ask(call)
+                room.settle()
+                # This is inside the transaction, so that no other thread's write goes unnoticed.
+                self._commit_is_coming = False
+        except Exception as error:  # noqa: BLE001 - It is given to each request that it failed.
+            self._commit_is_coming = False
+            failed = problem_response(error) if isinstance(error, WatchbillError) else error
+            room.answers = dict.fromkeys((*group, *room.answers, *room.clear()), failed)
+        answers, room.answers = room.answers, {}
+        for call, answer in answers.items():
+            if call.response.done():
+                continue
+            if isinstance(answer, Exception):
+                call.response.set_exception(answer)
+            else:
+                call.response.set_result(answer)

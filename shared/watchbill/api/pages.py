@@ -1,63 +1,94 @@
 """What is served without a bearer key: the board, badges, alerts' links and the API's own map."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+import gzip
+import hashlib
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+
+from msgspec.structs import replace
 
 from watchbill.api.ack_link import ACK_PATH, answer_link
 from watchbill.api.badge import BADGE_PATH, badge
-from watchbill.api.documents import document, etag_of
-from watchbill.api.exchange import HttpRequest, HttpResponse, json_response, require_method
+from watchbill.api.exchange import (
+    HttpRequest,
+    HttpResponse,
+    PageHandler,
+    get_only,
+    json_response,
+    require_method,
+)
 from watchbill.api.openapi import openapi
 from watchbill.board.page import page, page_without_nonce
 from watchbill.operations.base import Function
+from watchbill.service.dispatch import Service
+from watchbill.service.keys_cache import Authenticator
 
-if TYPE_CHECKING:
-    from watchbill.api.app import App
-
-# What each function does with an alert's link.
+# Each function takes these methods at an alert's link.
 LINK_METHODS = {None: ("GET", "POST"), Function.STATUS: ("GET",), Function.ADMIN: ("POST",)}
+# `private` keeps a proxy from giving one reader's script nonce to another.
+CACHING = {"cache-control": "private, max-age=300", "vary": "accept-encoding"}
+_TAKES_GZIP = re.compile(r"(^|,)\s*gzip\s*(,|$|;\s*q=(1|0\.0*[1-9]))", re.IGNORECASE)
 
 
-class Pages:
-    def __init__(self, app: "App", urls: Mapping[Function, str]) -> None:
-        self._app, self._urls = app, urls
-        self._openapi = lru_cache(maxsize=4)(self._describe)
-        self.by_path: dict[str, Callable[[HttpRequest], HttpResponse]] = {}
-        if app.function is not Function.ADMIN:
-            self.by_path = {
-                "/": self._board,
-                BADGE_PATH: lambda request: badge(app.service, app.authenticator, request),
-                "/v1/endpoints": lambda request: json_response(self._endpoints(request)),
-                "/openapi.json": lambda request: document(request, *self._openapi(request.prefix)),
-            }
+def pages(
+    service: Service,
+    authenticator: Authenticator,
+    function: Function | None,
+    urls: Mapping[Function, str],
+) -> dict[str, PageHandler]:
+    """One function's pages, by path."""
+    has_board = function is not Function.ADMIN
+    board_etag = cache(lambda: _etag(page_without_nonce(urls)))
 
-    def answer(self, request: HttpRequest) -> HttpResponse | None:
-        """None if the path is not a page's."""
-        if request.path == ACK_PATH:
-            require_method(request, *LINK_METHODS[self._app.function])
-            admin_url = self._urls.get(Function.ADMIN)
-            return answer_link(self._app.service.context, request, admin_url, "/" in self.by_path)
-        if request.path in self.by_path:
-            require_method(request, "GET")
-            return self.by_path[request.path](request)
-        return None
+    def link(request: HttpRequest) -> HttpResponse:
+        require_method(request, *LINK_METHODS[function])
+        return answer_link(service.context, request, urls.get(Function.ADMIN), has_board)
 
-    def _board(self, request: HttpRequest) -> HttpResponse:
-        html, headers = page(self._urls)
+    def board(request: HttpRequest) -> HttpResponse:
+        html, headers = page(urls)
         response = HttpResponse(200, html, "text/html; charset=utf-8", headers)
-        return document(request, self._board_etag, response)
+        return _cacheable(request, board_etag(), response)
 
-    @cached_property
-    def _board_etag(self) -> str:
-        return etag_of(page_without_nonce(self._urls))
-
-    def _endpoints(self, request: HttpRequest) -> dict[Function, str]:
+    def endpoints(request: HttpRequest) -> HttpResponse:
         own = request.origin + request.prefix
-        return {each: self._urls.get(each, own).rstrip("/") for each in Function}
+        return json_response({each: urls.get(each, own).rstrip("/") for each in Function})
 
-    def _describe(self, prefix: str) -> tuple[str, HttpResponse]:
+    @lru_cache(maxsize=4)
+    def description(prefix: str) -> tuple[str, HttpResponse]:
         """This server's own URL is relative, so it keeps the reader's scheme and host."""
-        servers = {each: self._urls.get(each, prefix).rstrip("/") or "/" for each in Function}
+        servers = {each: urls.get(each, prefix).rstrip("/") or "/" for each in Function}
         response = json_response(openapi(servers))
-        return etag_of(response.body), response
+        return _etag(response.body), response
+
+    if not has_board:
+        return {ACK_PATH: link}
+    return {
+        ACK_PATH: link,
+        BADGE_PATH: get_only(lambda request: badge(service, authenticator, request)),
+        "/": get_only(board),
+        "/v1/endpoints": get_only(endpoints),
+        "/openapi.json": get_only(lambda asked: _cacheable(asked, *description(asked.prefix))),
+    }
+
+
+def _etag(content: bytes) -> str:
+    """It is weak, since the encoding and the board's nonce differ between copies."""
+    return f'W/"{hashlib.sha256(content).hexdigest()[:32]}"'
+
+
+def _cacheable(request: HttpRequest, etag: str, response: HttpResponse) -> HttpResponse:
+    """A 304 has no security policy, so a browser keeps the one that names its own copy's nonce."""
+    headers = CACHING | {"etag": etag}
+    if etag.removeprefix("W/") in request.if_none_match:
+        return HttpResponse(304, b"", response.content_type, headers)
+    response = replace(response, extra_headers={**response.extra_headers, **headers})
+    if not _TAKES_GZIP.search(request.accept_encoding):
+        return response
+    encoded = {**response.extra_headers, "content-encoding": "gzip"}
+    return replace(response, body=_compressed(response.body), extra_headers=encoded)
+
+
+@lru_cache(maxsize=8)
+def _compressed(body: bytes) -> bytes:
+    return gzip.compress(body, compresslevel=6, mtime=0)

@@ -11,7 +11,6 @@ from watchbill.api.ack_link import ACK_PATH
 from watchbill.api.app import App
 from watchbill.api.badge import BADGE_PATH, badge_token
 from watchbill.api.exchange import HttpRequest, HttpResponse
-from watchbill.api.scheduler import known_path
 from watchbill.fold import access
 from watchbill.fold.errors import KeyRefused
 from watchbill.operations.base import Function
@@ -44,7 +43,7 @@ class RequestLog:
         self._minute = self._refusals = self._skipped = 0
 
     def record(self, request: HttpRequest, response: HttpResponse) -> None:
-        fields: dict[str, object] = {"path": known_path(self._app, request)}
+        fields: dict[str, object] = {"path": self._app.known_path(request)}
         if response.status in REFUSED:
             if self._over_limit():
                 return

@@ -1,66 +1,56 @@
-"""Where each request to `serve` runs, and for how long."""
+"""Where each request to `serve` runs, and for how long.
+
+Claims, releases, beats and waits run on the event loop, in groups. Any other request runs on a
+thread, in a lane for its team and path, so that a slow one delays only others of its own kind.
+"""
 
 import asyncio
+import threading
 import time
-from contextlib import suppress
-from functools import partial
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from watchbill.api.ack_link import ACK_PATH
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse, problem_response
 from watchbill.api.group_commit import GROUPED, GroupCommit
-from watchbill.api.lanes import Lanes
-from watchbill.api.waiting_room import Answer, Call
-from watchbill.fold.errors import KeyRefused, Unreachable, WatchbillError
+from watchbill.fold.errors import Unreachable
 from watchbill.operations.base import Operation
-from watchbill.operations.catalog import BY_PATH
 from watchbill.service.dispatch import Service
+
+Result = TypeVar("Result")
 
 # Proxies commonly cut a request after 30 seconds.
 ANSWER_SECONDS = 28.0
 # Work that can stop part way, such as a sweep, does so early enough for a sink to time out.
 WORK_SECONDS = 15.0
+# Threads share one interpreter and one connection to the store, so more would only slow the rest.
+LANE_THREADS = 2
 
 
 class Scheduler:
-    def __init__(self, app: App, kept_limit: int) -> None:
-        self._app = app
-        self._grouped, self._lanes = GroupCommit(app, kept_limit), Lanes()
+    def __init__(self, app: App, most_long_polls: int) -> None:
+        self.app = app
+        self._grouped = GroupCommit(app, most_long_polls)
+        # Lanes are never dropped, so a caller must not be able to invent one.
+        self._lanes: dict[Hashable, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(LANE_THREADS)
+        )
         self._closed = False
-        # The requests that are on a thread or in line for one, even if their callers have gone.
-        self.in_lanes: dict[Call, asyncio.Task[None]] = {}
 
-    def answer(self, call: Call) -> None:
-        """The reply comes on a later turn of the loop."""
-        if call.request.path in GROUPED and self._grouped.usable:
-            self._grouped.answer(call)
-        else:
-            self.in_lanes[call] = asyncio.create_task(self._reply_from_lane(call))
+    async def screen(self, request: HttpRequest) -> HttpResponse | None:
+        """The refusal that the headers alone earn, if any. Finding it may read the store."""
+        if not self.app.needs_key(request):
+            return None
+        return await self._in_lane("keys", lambda: self.app.screen(request))
 
-    def abandon(self, call: Call) -> None:
-        """Its caller has gone. Work in a lane may be writing, so that runs on and is logged."""
-        if call not in self.in_lanes:
-            self._grouped.abandon(call)
-
-    def close(self) -> None:
-        """Have every request answered as soon as it can be."""
-        self._closed = True
-        self._grouped.close()
-
-    async def _reply_from_lane(self, call: Call) -> None:
-        outcome: Answer
-        try:
-            outcome = await self._in_lane(call.request)
-        except Exception as error:  # noqa: BLE001 - given to the one request that caused it
-            outcome = error
-        finally:
-            del self.in_lanes[call]
-        call.reply(outcome)
-
-    async def _in_lane(self, request: HttpRequest) -> HttpResponse:
+    async def answer(self, request: HttpRequest, hung_up: asyncio.Future[None]) -> HttpResponse:
+        """A long poll ends when its caller hangs up. Other work may be writing, so it runs on."""
+        if request.path in GROUPED and self.app.service.context.store.local:
+            return await self._grouped.answer(request, hung_up)
         until = time.monotonic() + WORK_SECONDS
 
         def call(service: Service, operation: Operation[Any, Any], asked: Any) -> Any:
@@ -69,29 +59,39 @@ class Scheduler:
             )
             return Service(timed).call(operation, asked)
 
+        key = self.app.known_key(request)
+        lane = key and key.team, self.app.known_path(request)
+        return await self._in_lane(lane, lambda: self.app.handle(request, call))
+
+    def close(self) -> None:
+        """Have every request answered as soon as it can be."""
+        self._closed = True
+        self._grouped.close()
+
+    async def _in_lane(self, lane: Hashable, work: Callable[[], Result]) -> Result | HttpResponse:
+        """Work that has not started in time is never done. Once started, it keeps its thread."""
+        free = self._lanes[lane]
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                lane = await self._team(request), known_path(self._app, request)
-                return await self._lanes.run(lane, partial(self._app.handle, request, call))
+                await free.acquire()
+                done = asyncio.create_task(_on_thread(work))
+                done.add_done_callback(lambda _: free.release())
+                return await asyncio.shield(done)
         except TimeoutError:
             late = f"the service found no answer within {ANSWER_SECONDS:g} seconds; try again"
             return problem_response(Unreachable(late))
 
-    async def _team(self, request: HttpRequest) -> str | None:
-        """The app checks the key again, and words any refusal."""
+
+async def _on_thread(work: Callable[[], Result]) -> Result:
+    """Python would wait at exit for a pool's threads, however stuck they were."""
+    done: Future[Result] = Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
         try:
-            bearer = request.bearer
-            key = self._app.authenticator.last_seen(bearer)
-        except KeyRefused:
-            return None
-        with suppress(WatchbillError):
-            key = key or await self._lanes.run(
-                "keys", partial(self._app.authenticator.admit, bearer)
-            )
-        return key.team if key else None
+            done.set_result(work())
+        except Exception as error:  # noqa: BLE001 - It is raised again in its own request.
+            done.set_exception(error)
 
-
-def known_path(app: App, request: HttpRequest) -> str | None:
-    """A path that is not ours could be anything, a mistyped key included."""
-    path = request.path
-    return path if path in BY_PATH or path in app.pages or path == ACK_PATH else None
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(done)

@@ -1,18 +1,18 @@
-"""The requests that `serve` keeps, filed by what they wait on, so a change wakes only its own."""
+"""The long polls that `serve` keeps, filed by what they wait on, so a change wakes only its own."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
+from enum import Enum, auto
 from functools import partial
 from typing import Any
-
-import msgspec
 
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse
 from watchbill.fold.access import AccessKey
-from watchbill.fold.errors import Unreadable, WatchbillError
+from watchbill.fold.errors import Unreadable
 from watchbill.fold.inbox import addressed_role, role_address
 from watchbill.fold.roles.claims import Outcome
 from watchbill.operations.base import Operation
@@ -22,299 +22,256 @@ from watchbill.repository.layout import Partition
 from watchbill.repository.records import load
 from watchbill.repository.roles import open_role
 from watchbill.service.dispatch import Service
-from watchbill.service.pending import Pending, Question, Review, may_wait
-from watchbill.store.changes import PROMPT_POLL_SECONDS
+from watchbill.service.pending import Pending, Review, mailbox, may_wait, seconds_until
 from watchbill.store.protocol import Key
-from watchbill.store.sqlite import SqliteStore
 
 # A request past this many is answered at once, as on a stack, and its caller polls.
-KEPT_REQUESTS = 5_000
-# A lease is fresh up to and including its last instant, and timers are no finer than this.
-JUST_AFTER_SECONDS = 0.002
-
-Answer = HttpResponse | Exception
+MOST_LONG_POLLS = 5_000
 
 
-class Call(msgspec.Struct, eq=False):
+class _Ending(Enum):
+    """Why a long poll must be answered now, even if not in its caller's favour."""
+
+    TIME_UP = auto()
+    WITHDRAWN = auto()
+
+
+@dataclass(eq=False)
+class Call:
     """One request, from its arrival to its answer."""
 
     request: HttpRequest
-    reply: Callable[[Answer], None]
-    # It has been answered, or its caller has gone.
-    over: bool = False
-    pending: Pending | None = None
-    key: AccessKey | None = None
-    subjects: tuple[Key, ...] = ()
+    hung_up: asyncio.Future[None]
+    response: asyncio.Future[HttpResponse]
+
+
+@dataclass
+class _LongPoll:
+    pending: Pending
+    key: AccessKey
+    # Closing this stops its timer, and stops listening for its caller to hang up.
+    alarms: ExitStack = field(default_factory=ExitStack)
+    ending: _Ending | None = None
+
+    @property
+    def subjects(self) -> tuple[Key, Key]:
+        return self.pending.subject, layout.access_key(self.key.id)
+
+
+@dataclass
+class _Subject:
+    """A role, mailbox or access key on which long polls depend."""
+
+    polls: dict[Call, _LongPoll] = field(default_factory=dict)
+    version: str | None = None
     timer: asyncio.TimerHandle | None = None
-    overdue: bool = False
-    left: bool = False
+    timer_at: datetime | None = None
 
 
 class _NotYetError(Exception):
     """Leaves the app without a response."""
 
 
-class _Subject:
-    """A role, mailbox or access key on which requests depend."""
-
-    def __init__(self) -> None:
-        # The inner dictionaries are sets that keep their order.
-        self.calls: dict[Question, dict[Call, None]] = {}
-        self.version: str | None = None
-        self.timer: asyncio.TimerHandle | None = None
-        self.timer_at: datetime | None = None
-
-    def asking(self, questions: Iterable[Question]) -> list[Call]:
-        return [call for each in questions for call in self.calls.get(each, ())]
-
-
 class WaitingRoom:
     """`ask` and `settle` run on the event loop, inside a transaction, so no write slips between."""
 
-    def __init__(self, app: App, store: SqliteStore, wake: Callable[[], None], limit: int) -> None:
-        """`wake` asks for a call of `settle`."""
-        self._app, self._store, self._wake, self._limit = app, store, wake, limit
-        self._ctx = app.service.context
+    def __init__(self, app: App, wake: Callable[[], None], limit: int) -> None:
+        """`wake` asks for a call of `settle`, and any thread may call it."""
+        self._app, self._wake, self._limit = app, wake, limit
+        self._ctx, self._store = app.service.context, app.service.context.store
         self._loop = asyncio.get_running_loop()
-        self._kept: set[Call] = set()
+        self._polls: dict[Call, _LongPoll] = {}
         self._subjects: dict[Key, _Subject] = {}
-        self._changed: list[Key] = []
-        self._overdue: list[Call] = []
-        # For each team, how many requests wait for mail.
-        self._readers: dict[str, int] = {}
-        # The team and name of each role whose mail or holders have changed.
-        self._role_mail: set[tuple[str, str]] = set()
-        self._outside_mark: object = None
-        self._polling = False
-        # The outcomes that wait for the transaction to be stored.
-        self.answers: list[tuple[Call, Answer]] = []
-        self.settling = False
-        store.on_write = self._written
+        # These keys have changed since the last `settle`. None stands for any key.
+        self._changed: list[Key | None] = []
+        # These answers wait for the transaction to be stored.
+        self.answers: dict[Call, HttpResponse | Exception] = {}
+        self._watching = ExitStack()
+        self._watching.enter_context(self._store.watch(self._written))
 
     def ask(self, call: Call) -> None:
         """Answer the request, or keep it."""
-        if call.pending and call.over:
-            return self.drop(call)
-        outcome: Answer
         try:
-            outcome = self._app.handle(call.request, partial(self._through, call))
+            self.answers[call] = self._app.handle(call.request, partial(self._operate, call))
         except _NotYetError:
-            return self._keep(call)
-        except Exception as error:  # noqa: BLE001 - given to the one request that caused it
-            outcome = error
-        if call.pending:
-            self.drop(call)
-        return self.answers.append((call, outcome))
+            return
+        except Exception as error:  # noqa: BLE001 - It is given to the request that caused it.
+            self.answers[call] = error
+        self._drop(call)
 
     def settle(self) -> None:
         """Answer all that can be, given what has been written and the time."""
-        if not self._kept:
+        while self._changed:
+            changed = set(self._changed)
             self._changed.clear()
-            self._role_mail.clear()
-        elif (mark := self._store.outside_mark()) != self._outside_mark:
-            self._outside_mark = mark
-            self._find_outside_changes()
-        overdue, self._overdue = self._overdue, []
-        self._changed.extend(key for call in overdue for key in call.subjects[:1])
-        self._review_changed()
-        for call in overdue:
-            if call in self._kept:
-                self.ask(call)
-        self._review_changed()
+            keys = {key for key in changed if key}
+            if None in changed:
+                keys.update(self._outside_changes())
+            # A revoked key is found before any of its requests is granted.
+            for key in sorted(keys, key=lambda key: key.partition != layout.KEYS):
+                for call in self._worth_asking(key):
+                    self.ask(call)
 
     def close(self) -> None:
-        """Have every request answered, and keep no more."""
+        """Have every long poll answered, and keep no more."""
         self._limit = 0
-        for call in self._kept:
-            self._time_up(call)
+        for poll in self._polls.values():
+            self._time_up(poll)
+        self._watching.close()
 
     def clear(self) -> list[Call]:
-        calls = list(self._kept)
+        calls = list(self._polls)
         for call in calls:
-            self.drop(call)
+            self._drop(call)
         return calls
 
-    def drop(self, call: Call) -> None:
-        """A claim's place stays for its few seconds, in case the caller connects again."""
-        if call not in self._kept:
-            return
-        assert call.pending and call.timer
-        self._kept.remove(call)
-        call.timer.cancel()
-        self._count_reader(call.pending, -1)
-        for key in call.subjects:
-            subject = self._subjects[key]
-            del subject.calls[call.pending.question][call]
-            if not subject.calls[call.pending.question]:
-                del subject.calls[call.pending.question]
-            if not subject.calls:
-                del self._subjects[key]
-                if subject.timer:
-                    subject.timer.cancel()
-
-    def _through(
+    def _operate(
         self, call: Call, service: Service, operation: Operation[Any, Any], request: Any
     ) -> Any:
-        if call.pending is None:
-            if not may_wait(request) or len(self._kept) >= self._limit:
-                return self._call(service, operation, request)
-            call.pending, call.key = Pending(operation, request), service.context.key
-        if call.left:
-            return call.pending.give_up(placed=False)
-        if (reply := call.pending.ask(service)) is not None:
-            return reply
-        if call.overdue:
-            return call.pending.give_up()
+        if poll := self._polls.get(call):
+            if call.hung_up.done() or poll.ending is _Ending.WITHDRAWN:
+                return poll.pending.give_up(placed=poll.ending is not _Ending.WITHDRAWN)
+            if (reply := poll.pending.ask(service)) is not None:
+                return reply
+            if poll.ending:
+                return poll.pending.give_up()
+        elif may_wait(request) and len(self._polls) < self._limit:
+            pending = Pending(operation, request)
+            if (reply := pending.ask(service)) is not None:
+                return reply
+            assert service.context.key
+            self._keep(call, _LongPoll(pending, service.context.key))
+        else:
+            return self._call_once(service, operation, request)
         raise _NotYetError
 
-    def _call(self, service: Service, operation: Operation[Any, Any], request: Any) -> Any:
+    def _call_once(self, service: Service, operation: Operation[Any, Any], request: Any) -> Any:
         before = len(self._changed)
         reply = service.call(operation, request)
         wrote = len(self._changed) > before
         if wrote and isinstance(reply, ClaimReply) and reply.outcome is Outcome.REFRESHED:
             # A refresh frees nothing, so it matters only if the lease now ends sooner.
-            subject = self._subjects.get(self._changed[-1])
+            key = self._changed[-1]
+            subject = self._subjects.get(key) if key else None
             if subject and subject.timer_at and subject.timer_at <= reply.expires_at:
                 self._changed.pop()
         return reply
 
-    def _keep(self, call: Call) -> None:
-        if call in self._kept or call.over:
-            return
-        assert call.pending and call.key
-        self._kept.add(call)
-        call.timer = self._loop.call_later(call.pending.seconds, self._time_up, call)
-        call.subjects = call.pending.subject, layout.access_key(call.key.id)
-        self._count_reader(call.pending, 1)
-        for key in call.subjects:
+    def _keep(self, call: Call, poll: _LongPoll) -> None:
+        def hang_up(_: object) -> None:
+            # A claim's place stays for its few seconds, in case the caller connects again.
+            if call in self._polls:
+                self.ask(call)
+                self._wake()
+
+        self._polls[call] = poll
+        timer = self._loop.call_later(poll.pending.seconds, self._time_up, poll)
+        poll.alarms.callback(timer.cancel)
+        call.hung_up.add_done_callback(hang_up)
+        poll.alarms.callback(call.hung_up.remove_done_callback, hang_up)
+        for key in poll.subjects:
             if key not in self._subjects:
                 self._subjects[key] = _Subject()
                 self._changed.append(key)
-            self._subjects[key].calls.setdefault(call.pending.question, {})[call] = None
-        if call.pending.question.until == "granted":
+            self._subjects[key].polls[call] = poll
+        if poll.pending.question.until == "granted":
             # Its place may be the next that needs renewing.
-            self._changed.append(call.subjects[0])
-        if not self._polling:
-            self._polling = True
-            self._loop.call_later(PROMPT_POLL_SECONDS, self._poll)
+            self._changed.append(poll.pending.subject)
 
-    def _count_reader(self, pending: Pending, step: int) -> None:
-        if pending.question.until == "mail":
-            team = layout.team_of(pending.subject)
-            if count := self._readers.get(team, 0) + step:
-                self._readers[team] = count
-            else:
-                del self._readers[team]
+    def _drop(self, call: Call) -> None:
+        if poll := self._polls.pop(call, None):
+            poll.alarms.close()
+            for key in poll.subjects:
+                subject = self._subjects[key]
+                del subject.polls[call]
+                if not subject.polls:
+                    del self._subjects[key]
+                    if subject.timer:
+                        subject.timer.cancel()
 
-    def _time_up(self, call: Call) -> None:
-        call.overdue = True
-        self._overdue.append(call)
+    def _time_up(self, poll: _LongPoll) -> None:
+        poll.ending = _Ending.TIME_UP
+        self._note_change(poll.pending.subject)
+
+    def _written(self, key: Key | None) -> None:
+        """The store calls this on any thread, and holds its lock meanwhile."""
+        if self._polls and (key is None or key in self._subjects or _mail_address(key)):
+            self._note_change(key)
+
+    def _note_change(self, key: Key | None) -> None:
+        self._changed.append(key)
         self._wake()
 
-    def _poll(self) -> None:
-        """SQLite does not tell one process of another's writes, so it is asked."""
-        self._polling = bool(self._kept)
-        if self._polling:
-            self._loop.call_later(PROMPT_POLL_SECONDS, self._poll)
-            with suppress(WatchbillError):
-                if self._store.outside_mark() == self._outside_mark:
-                    return
-            self._wake()
-
-    def _written(self, key: Key) -> None:
-        """Any thread may call this, and it holds the store's lock when it does."""
-        if key in self._subjects:
-            self._changed.append(key)
-        elif not (self._readers and self._mail_written(key)):
-            return
-        if not self.settling:
-            self._loop.call_soon_threadsafe(self._wake)
-
-    def _mail_written(self, key: Key) -> bool:
-        """A role gets a new holder only with an event in its history, so refreshes cost nothing."""
-        kind, _, team = key.partition.partition("#")
-        if kind not in (Partition.INBOX, Partition.HISTORY) or team not in self._readers:
-            return False
-        name = layout.parts(key)[0]
-        if kind == Partition.INBOX:
-            self._changed.append(_mailbox(team, name))
-        if role := (name if kind == Partition.HISTORY else addressed_role(name)):
-            self._role_mail.add((team, role))
-        return True
-
-    def _find_outside_changes(self) -> None:
+    def _outside_changes(self) -> Iterator[Key]:
+        """The subjects that another process has changed, and the roles' mailboxes with mail."""
         keys = list(self._subjects)
         for key, version in zip(keys, self._store.first_versions(keys), strict=True):
             if version != self._subjects[key].version:
-                self._changed.append(key)
-        for team in self._readers:
-            self._role_mail.update((team, role) for role in self._roles_with_mail(team))
+                yield key
+        for inboxes in {key.partition for key in keys if _mail_address(key)}:
+            after = None
+            while items := self._store.page(inboxes, role_address(""), after=after, limit=1).items:
+                yield items[0].key
+                # This is the last character there is, so it skips the rest of that mailbox.
+                after = layout.parts(items[0].key)[0] + layout.SEPARATOR + "\U0010ffff"
 
-    def _roles_with_mail(self, team: str) -> Iterator[str]:
-        partition, after = Partition.INBOX.of(team), None
-        while items := self._store.page(partition, role_address(""), after=after, limit=1).items:
-            address = layout.parts(items[0].key)[0]
-            if role := addressed_role(address):
-                yield role
-            # The last character there is, which skips the rest of this mailbox.
-            after = address + layout.SEPARATOR + "\U0010ffff"
+    def _worth_asking(self, key: Key) -> list[Call]:
+        if subject := self._subjects.get(key):
+            [subject.version] = self._store.first_versions([key])
+            try:
+                chosen = self._review(key, subject)
+            except Unreadable:
+                chosen = subject.polls
+            return [call for call, poll in subject.polls.items() if poll.ending or call in chosen]
+        address = _mail_address(key)
+        return self._readers(layout.team_of(key), address) if address else []
 
-    def _review_changed(self) -> None:
-        while self._changed or self._role_mail:
-            while self._role_mail:
-                self._wake_holders(*self._role_mail.pop())
-            # A revoked key is found before any of its requests is granted.
-            keys = sorted(set(self._changed), key=lambda key: key.partition != layout.KEYS)
-            self._changed.clear()
-            for key in keys:
-                if subject := self._subjects.get(key):
-                    for call in self._review(key, subject):
-                        self.ask(call)
-
-    def _review(self, key: Key, subject: _Subject) -> list[Call]:
-        """The requests that are worth asking again."""
-        [subject.version] = self._store.first_versions([key])
-        with suppress(Unreadable):
-            if key.partition == layout.KEYS:
-                self._app.authenticator.forget(key.sort)
-                stored = load(self._store, key, AccessKey)
-                return [call for call in subject.asking(subject.calls) if call.key != stored]
-            if key.partition.startswith(Partition.ROLE):
-                return self._review_role(key, subject)
-            if subject.version is None:
+    def _readers(self, team: str, address: str) -> list[Call]:
+        """The long polls that mail to this address would answer."""
+        members = [address]
+        if name := addressed_role(address):
+            if self._store.first_versions([mailbox(team, address)]) == [None]:
                 return []
-        return subject.asking(subject.calls)
+            with suppress(Unreadable):
+                role = open_role(self._ctx, team, name).change.role
+                members += [lease.agent for lease in role.mail_recipients]
+        subjects = map(self._subjects.get, {mailbox(team, member) for member in members})
+        return [call for subject in subjects if subject for call in subject.polls]
 
-    def _review_role(self, key: Key, subject: _Subject) -> list[Call]:
+    def _review(self, key: Key, subject: _Subject) -> Collection[Call]:
+        if key.partition == layout.KEYS:
+            self._app.authenticator.forget(key.sort)
+            stored = load(self._store, key, AccessKey)
+            return {call for call, poll in subject.polls.items() if poll.key != stored}
+        if _mail_address(key):
+            return subject.polls if subject.version else ()
         role = open_role(self._ctx, layout.team_of(key), key.sort).change.role
-        review = Review(role, subject.calls)
+        review = Review(role, {poll.pending.question for poll in subject.polls.values()})
         review.keep_places(self._ctx)
         again_at = review.again_at
         if again_at and not (subject.timer_at and subject.timer_at <= again_at):
             if subject.timer:
                 subject.timer.cancel()
-            seconds = (again_at - self._ctx.clock()).total_seconds() + JUST_AFTER_SECONDS
-            subject.timer = self._loop.call_later(max(seconds, 0), self._look_again, key)
+            seconds = seconds_until(self._ctx, again_at)
+            subject.timer = self._loop.call_later(seconds, self._look_again, key)
             subject.timer_at = again_at
-        left = subject.asking(review.left())
-        for call in left:
-            call.left = True
-        return left + subject.asking(review.worth_asking())
+        withdrawn, asked = set(review.withdrawn()), set(review.worth_asking())
+        for poll in subject.polls.values():
+            if poll.pending.question in withdrawn:
+                poll.ending = _Ending.WITHDRAWN
+        return {call for call, poll in subject.polls.items() if poll.pending.question in asked}
 
     def _look_again(self, key: Key) -> None:
         self._subjects[key].timer_at = None
-        self._changed.append(key)
-        self._wake()
-
-    def _wake_holders(self, team: str, role: str) -> None:
-        if self._store.first_versions([_mailbox(team, role_address(role))]) == [None]:
-            return
-        with suppress(Unreadable):
-            for lease in open_role(self._ctx, team, role).change.role.mail_recipients:
-                if subject := self._subjects.get(_mailbox(team, lease.agent)):
-                    for call in subject.asking(subject.calls):
-                        self.ask(call)
+        self._note_change(key)
 
 
-def _mailbox(team: str, member: str) -> Key:
-    return layout.message_key(Partition.INBOX, team, member, "")
+def _mail_address(key: Key) -> str | None:
+    """The address whose mail, or whose readers, a write to this key may have changed.
+
+    A role gets a new holder only with an event in its history, so a refresh changes neither.
+    """
+    kind = key.partition.partition("#")[0]
+    if kind == Partition.HISTORY:
+        return role_address(layout.parts(key)[0])
+    return layout.parts(key)[0] if kind == Partition.INBOX else None

@@ -60,7 +60,7 @@ def _remote_link(team: str, url: str, key: str) -> str:
 
 def _serve(team: str, port: int, show: Callable[[str], object]) -> None:
     # The HTTP server is slow to load, and neither `badge` nor a remote board needs it.
-    from watchbill.api.local_board import serve_board
+    from watchbill.api.server import serve_board
 
     def ready(link: str) -> None:
         show(link)

@@ -26,7 +26,7 @@ class Service(msgspec.Struct, frozen=True):
                 access.require_agent(key, getattr(request, operation.actor))
         reply: ReplyT
         if self.keeps_requests and getattr(request, "wait_seconds", None):
-            reply = load("service.local_wait:keep")(Service(self.context), operation, request)
+            reply = load("service.pending:long_poll")(Service(self.context), operation, request)
         elif key and key.role_patterns:
             reply = load(operation.handler)(self._limited(key, operation, request), request)
         else:

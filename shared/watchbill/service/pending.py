@@ -1,4 +1,4 @@
-"""A claim or wait that is kept until it can be answered in its caller's favour."""
+"""A long poll: a claim or wait that is kept until it can be answered in its caller's favour."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -17,14 +17,17 @@ from watchbill.operations.leases import ClaimRequest
 from watchbill.operations.waiting import WaitReply, WaitRequest
 from watchbill.repository import layout
 from watchbill.repository.context import Context
-from watchbill.repository.roles import change_role
+from watchbill.repository.roles import change_role, open_role
 from watchbill.service.dispatch import Service
 from watchbill.service.waiting import is_met
+from watchbill.store.changes import StoreChanges
 from watchbill.store.protocol import Key
 
 # Proxies commonly cut a request after 30 seconds.
 LONGEST_SECONDS = 25.0
 LONG_SECONDS = 10.0
+# A lease is fresh up to and including its last instant, and timers are no finer than this.
+JUST_AFTER_SECONDS = 0.002
 
 
 class Question(NamedTuple):
@@ -38,6 +41,16 @@ class Question(NamedTuple):
 
 def may_wait(request: object) -> bool:
     return isinstance(request, (ClaimRequest, WaitRequest)) and bool(request.wait_seconds)
+
+
+def mailbox(team: str, member: str) -> Key:
+    """The key with which the keys of all its messages start."""
+    return layout.message_key(layout.Partition.INBOX, team, member, "")
+
+
+def seconds_until(ctx: Context, moment: datetime) -> float:
+    """How long to sleep, so as to wake just after the moment."""
+    return max((moment - ctx.clock()).total_seconds(), 0) + JUST_AFTER_SECONDS
 
 
 class Pending:
@@ -60,7 +73,7 @@ class Pending:
         """The key of its role, or the start of its mailbox."""
         request = self.request
         if isinstance(request, WaitRequest) and request.member is not None:
-            return layout.message_key(layout.Partition.INBOX, request.team, request.member, "")
+            return mailbox(request.team, request.member)
         return layout.role_key(request.team, request.role or "")
 
     def ask(self, service: Service) -> Any:
@@ -109,15 +122,15 @@ class Review:
                 yield each
         for each in self._others:
             if each.until == "granted":
-                if not self.has_left(each):
+                if not self._is_withdrawn(each):
                     yield each
             elif role.unread_import or not role.exists or is_met(role, each.until, each.token):
                 yield each
 
-    def left(self) -> list[Question]:
-        return [each for each in self._others if self.has_left(each)]
+    def withdrawn(self) -> list[Question]:
+        return [each for each in self._others if self._is_withdrawn(each)]
 
-    def has_left(self, question: Question) -> bool:
+    def _is_withdrawn(self, question: Question) -> bool:
         """A claim with neither a place nor an offer was withdrawn, and must not be made again."""
         if question.until != "granted" or question in self._places:
             return False
@@ -145,3 +158,29 @@ class Review:
         if (due := self.renew_at) and due <= ctx.clock():
             role, places = self._role, self.places
             change_role(ctx, role.team, role.name, lambda it: queue.keep_places(it.change, places))
+
+
+def long_poll(service: Service, operation: Operation[Any, Any], request: Any) -> Any:
+    """Answer as `serve` would, but in the caller's own thread and straight from a local store."""
+    ctx, pending, changes = service.context, Pending(operation, request), StoreChanges()
+    deadline = time.monotonic() + pending.seconds
+    if (reply := pending.ask(service)) is not None:
+        return reply
+    with ctx.store.watch(changes.announce):
+        while True:
+            seen, seconds = changes.count, deadline - time.monotonic()
+            worth_asking = True
+            if pending.question.until != "mail":
+                role = open_role(ctx, request.team, request.role).change.role
+                review = Review(role, [pending.question])
+                if review.withdrawn():
+                    return pending.give_up(placed=False)
+                review.keep_places(ctx)
+                worth_asking = seconds <= 0 or any(review.worth_asking())
+                if again_at := review.again_at:
+                    seconds = min(seconds, seconds_until(ctx, again_at))
+            if worth_asking and (reply := pending.ask(service)) is not None:
+                return reply
+            if seconds <= 0:
+                return pending.give_up()
+            changes.wait(seen, seconds)

@@ -1,0 +1,164 @@
+"""The app as uvicorn calls it: the headers first, and the body only if they pass."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import replace
+
+from watchbill.api.exchange import (
+    HttpRequest,
+    HttpResponse,
+    forwarded_prefix,
+    forwarded_scheme,
+    problem_response,
+    require_size,
+)
+from watchbill.api.scheduler import Scheduler
+from watchbill.fold.errors import WatchbillError
+from watchbill.fold.limits import REQUEST_BYTES
+from watchbill.sinks.http_client import plain_address
+
+log = logging.getLogger(__name__)
+
+BODY_SECONDS = 30.0
+# The only body that needs no key is the form of an alert's link.
+KEYLESS_BYTES = 64 * 1024
+# The rest of a refused upload is discarded until it pauses for this long.
+LINGER_SECONDS = 1.0
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+
+class TooSlow(WatchbillError):
+    code, http_status = "too_slow", 408
+
+
+class AsgiApp:
+    def __init__(
+        self, scheduler: Scheduler, on_answered: Callable[[HttpRequest, HttpResponse, float], None]
+    ) -> None:
+        """`on_answered` gets the seconds that a request took, even if its caller has left."""
+        self._scheduler, self._on_answered = scheduler, on_answered
+        self._uploads: set[asyncio.Timeout] = set()
+
+    def close(self) -> None:
+        """Refuse the uploads that are under way, and have the rest answered as soon as can be."""
+        self._scheduler.close()
+        for deadline in self._uploads:
+            if not deadline.expired():
+                deadline.reschedule(0)
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        # A request is cancelled only if it outlasts a stop, and its connection is closed by then.
+        with suppress(asyncio.CancelledError, ConnectionAbortedError):
+            await self._exchange(scope, receive, send)
+
+    async def _exchange(self, scope: Message, receive: Receive, send: Send) -> None:
+        began, headers = time.monotonic(), _headers(scope)
+        request, body = _request(scope, headers), None
+        try:
+            require_size(int(headers.get("content-length", 0)))
+            key = self._scheduler.app.known_key(request)
+            response = None if key else await self._scheduler.screen(request)
+            if response is None:
+                keyed = key or self._scheduler.app.known_key(request)
+                body = await self._body(receive, REQUEST_BYTES if keyed else KEYLESS_BYTES)
+                request = replace(request, body=body)
+                response = await self._scheduler.answer(request, scope["state"]["hung_up"])
+        except ConnectionAbortedError:
+            raise
+        except WatchbillError as error:
+            response = problem_response(error)
+        except Exception:
+            log.exception("a request failed")
+            response = problem_response(WatchbillError("the service failed; its log says why"))
+        self._on_answered(request, response, time.monotonic() - began)
+        unread = body is None
+        # The caller may never send the rest of such a request, so no other can follow it.
+        close = unread and (response.status in (408, 413) or "expect" in headers)
+        await send(_response_start(response, close))
+        await send({"type": "http.response.body", "body": response.body, "more_body": unread})
+        if unread:
+            await _discard_body(receive)
+            await send({"type": "http.response.body"})
+
+    async def _body(self, receive: Receive, limit: int) -> bytes:
+        body, more = bytearray(), True
+        deadline = asyncio.timeout(BODY_SECONDS)
+        try:
+            async with deadline:
+                self._uploads.add(deadline)
+                while more:
+                    message = await receive()
+                    if message["type"] == "http.disconnect":
+                        raise ConnectionAbortedError
+                    body += message["body"]
+                    require_size(len(body), limit)
+                    more = message["more_body"]
+        except TimeoutError:
+            raise TooSlow("the request did not arrive in time; send it again") from None
+        finally:
+            self._uploads.discard(deadline)
+        return bytes(body)
+
+
+async def _discard_body(receive: Receive) -> None:
+    """Closing with an upload unread would reset the connection, and the reply could be lost."""
+    with suppress(TimeoutError):
+        while (await asyncio.wait_for(receive(), LINGER_SECONDS)).get("more_body"):
+            pass
+
+
+def _headers(scope: Message) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in scope["headers"]:
+        name, value = raw_name.decode("latin-1"), raw_value.decode(errors="replace")
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return headers
+
+
+def _request(scope: Message, headers: dict[str, str]) -> HttpRequest:
+    host = headers.get("host") or host_and_port(*scope["server"])
+    # A caller that has already left has no address.
+    peer = scope["client"][0] if scope["client"] else "0.0.0.0"
+    return HttpRequest(
+        method=scope["method"],
+        path=scope["path"],
+        query=scope["query_string"].decode(),
+        authorization=headers.get("authorization", ""),
+        origin=f"{forwarded_scheme(headers.get('x-forwarded-proto'))}://{host}",
+        prefix=forwarded_prefix(headers.get("x-forwarded-prefix")),
+        accept_encoding=headers.get("accept-encoding", ""),
+        if_none_match=headers.get("if-none-match", ""),
+        client=_client(peer, headers.get("x-forwarded-for")),
+    )
+
+
+def host_and_port(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+@lru_cache(maxsize=64)
+def _client(peer: str, forwarded_for: str | None) -> str:
+    """Only a proxy on this machine is believed, and only about the last address, which it added."""
+    address = plain_address(peer)
+    if forwarded_for and address.is_loopback:
+        return forwarded_for.rpartition(",")[2].strip()
+    return str(address)
+
+
+def _response_start(response: HttpResponse, close: bool) -> Message:
+    headers = response.headers
+    if response.status != 304:
+        headers["content-length"] = str(len(response.body))
+    if close:
+        headers["connection"] = "close"
+    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+    return {"type": "http.response.start", "status": response.status, "headers": encoded}
