@@ -24,10 +24,9 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from watchbill.client.async_client import AsyncClient
-    from watchbill.client.async_lease import AsyncLease
-    from watchbill.client.client import Client
-    from watchbill.client.lease import Lease, RenewalFailed, Stalled
+    from watchbill.client.async_client import AsyncClient, AsyncLease
+    from watchbill.client.client import Client, Lease
+    from watchbill.client.renewal import RenewalFailed, Stalled
     from watchbill.fold.errors import (
         AlreadyExists,
         BadInput,
@@ -49,9 +48,8 @@ else:
         from watchbill.lazy import load
 
         modules = {
-            "AsyncClient": "client.async_client",
-            "AsyncLease": "client.async_lease",
-            "Client": "client.client",
-            **dict.fromkeys(("Lease", "RenewalFailed", "Stalled"), "client.lease"),
+            **dict.fromkeys(("Client", "Lease"), "client.client"),
+            **dict.fromkeys(("AsyncClient", "AsyncLease"), "client.async_client"),
+            **dict.fromkeys(("RenewalFailed", "Stalled"), "client.renewal"),
         }
         return load(f"{modules.get(name, 'fold.errors')}:{name}")

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.world import run_command
 from watchbill import BadInput, Client
-from watchbill.client.environment import variable
 from watchbill.client.sessions import Tenure, variables_for
+from watchbill.client.settings import variable
 
 
 @pytest.mark.parametrize("value", ["${HOME}/wb", "/srv/$USER/wb", "%APPDATA%", "${{ vars.X }}"])

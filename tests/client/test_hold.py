@@ -18,8 +18,9 @@ from watchbill import (
     Unreachable,
     Unreadable,
 )
-from watchbill.client import acquire
+from watchbill.client import steps
 from watchbill.client.deadlines import Deadlines
+from watchbill.client.waiting import supervised_claim, take_turn
 from watchbill.operations.catalog import CLAIM, FINISH
 
 pytestmark = pytest.mark.usefixtures("one_clock", "operator")
@@ -127,7 +128,7 @@ def test_failed_renewals_lose_it_while_the_lease_still_stands(world, line, ada, 
     with pytest.raises(RenewalFailed) as raised, ada.hold("acme", "deployer") as lease:
         line.before = failing(CLAIM, error)
         world.wait(43)
-        eventually(lambda: lease._trouble)
+        eventually(lambda: lease._last_error)
         assert lease.held
         world.wait(1)
         assert not lease.held
@@ -292,7 +293,7 @@ def test_an_interrupt_releases_a_grant_that_was_on_its_way(line, operator, hang)
             raise KeyboardInterrupt
 
     line.after = lambda operation, request: operation is CLAIM and hang.wait()
-    request = acquire.mutex_claim("acme", "deployer", "ada", 60, None)
+    request = supervised_claim("acme", "deployer", "ada", 60, None)
     with pytest.raises(KeyboardInterrupt):
-        acquire.acquire(line, request, 0, interrupt=interrupt)
+        steps.run(take_turn(request, 0, print), line, interrupt)
     assert kinds(operator) == ["claimed", "released"]

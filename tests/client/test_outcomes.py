@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.serving import eventually
 from watchbill import BadInput, Client, LeaseLost, NotGranted, Unreachable
-from watchbill.client.lease import Stalled
+from watchbill.client.renewal import Stalled
 from watchbill.fold.names import agent_key
 from watchbill.operations.catalog import CLAIM
 

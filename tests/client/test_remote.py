@@ -2,7 +2,6 @@
 
 import httpx
 import pytest
-from msgspec.structs import replace
 
 from tests.support.serving import eventually
 from watchbill import BadInput, Client, Forbidden, KeyRefused, Unreachable
@@ -10,9 +9,7 @@ from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest
 from watchbill.client.remote import Remote
 from watchbill.fold.access import Scope
-from watchbill.fold.errors import NewerFormat
 from watchbill.operations.base import Function
-from watchbill.operations.catalog import CLAIM
 from watchbill.service.keys import create_key
 
 URL = "http://127.0.0.1:9"
@@ -138,17 +135,6 @@ def test_an_https_service_never_leads_to_a_plain_url():
     remote = Remote("https://127.0.0.1:9/wb", "", transport=transport)
     assert remote.endpoint(Function.CLAIM) == "https://127.0.0.1:10/claim"
     assert remote.endpoint(Function.BEAT) == "https://127.0.0.1:9/wb"
-
-
-def test_a_field_or_path_that_the_service_lacks_asks_for_its_upgrade(wire):
-    class LaterClaim(CLAIM.request, kw_only=True):
-        colour: str
-
-    remote, asked = wire.client().backend, {"team": "acme", "role": "job", "agent": "ada"}
-    with pytest.raises(NewerFormat, match=r"`colour` in /v1/claim.*upgrade the service first"):
-        remote.call(CLAIM, LaterClaim(**asked, colour="red"))
-    with pytest.raises(NewerFormat, match=r"/v1/later.*upgrade the service first"):
-        remote.call(replace(CLAIM, path="/v1/later"), CLAIM.request(**asked))
 
 
 def test_kinds_of_sink_and_sweep_from_a_later_service_are_kept_as_text(wire):

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from functools import partial
 from http.client import HTTPConnection
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ import pytest
 from botocore.exceptions import ConnectTimeoutError, ReadTimeoutError
 
 from watchbill import Unreachable
-from watchbill.client.async_remote import AsyncRemote
+from watchbill.client.async_steps import AsyncRemote
 from watchbill.client.remote import Remote
 from watchbill.client.steps import NO_ANSWER, Call
 from watchbill.client.waiting import take_turn
@@ -54,11 +55,12 @@ def test_dynamodb_and_ssm(hang, monkeypatch, kind):
     assert hang.tries == 4
 
 
-@pytest.mark.parametrize("kind", [Remote, AsyncRemote])
+@pytest.mark.parametrize("kind", [Remote, partial(Remote, pooled=False), AsyncRemote])
 @pytest.mark.parametrize(("patience", "tries"), [(math.inf, 2), (60, 2), (20, 1)])
 def test_http_unless_the_callers_wait_is_over(world, hang, monkeypatch, kind, patience, tries):
     monkeypatch.setattr(HTTPConnection, "connect", lambda _: hang(TimeoutError()))
-    monkeypatch.setattr(httpx.AsyncClient, "request", lambda *_, **__: hang(httpx.ReadTimeout("")))
+    for client in (httpx.Client, httpx.AsyncClient):
+        monkeypatch.setattr(client, "request", lambda *_, **__: hang(httpx.ReadTimeout("")))
     key = create_key(world.ctx, "acme", Scope.READ)[1]
     remote = kind(URL, key, retry_seconds=10, timeout_seconds=35).retrying_for(patience)
     with pytest.raises(Unreachable, match="Timeout"):

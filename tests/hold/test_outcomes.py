@@ -4,13 +4,14 @@ import os
 import signal
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests.hold.holding import COMMAND, WORKER, kinds
 from tests.support.serving import WATCHBILL, eventually
 from tests.support.world import run_command
-from watchbill.client import deadlines, progress
+from watchbill.client import deadlines
 from watchbill.fold.names import agent_key
 from watchbill.hold.progress_file import ProgressFile
 from watchbill.hold.run import outcome_of
@@ -101,10 +102,10 @@ def test_progress_under_an_inner_hold_counts_for_the_outer(hold, operator, inner
 
 def test_neither_the_wall_clock_nor_a_sleep_changes_the_deadline(tmp_path, monkeypatch):
     awake = [0]
-    monkeypatch.setattr(progress, "awake", lambda: awake[0])
+    monkeypatch.setattr(deadlines, "time", SimpleNamespace(monotonic=lambda: awake[0]))
     monkeypatch.setattr(deadlines, "now", lambda: 1e12)
     (path := tmp_path / "progress").touch()
-    watched = ProgressFile(path, progress.Progress(10, None))
+    watched = ProgressFile(path, deadlines.Progress(10))
     for dated in (1, 4e9):
         awake[0] += 9
         os.utime(path, (dated, dated))

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from watchbill import Client
-from watchbill.client import blocking, deadlines
+from watchbill.client import deadlines, steps
 
 
 class Line:
@@ -56,7 +56,7 @@ def one_clock(world, monkeypatch):
     )
     monkeypatch.setattr(deadlines, "time", clocks)
     monkeypatch.setattr(deadlines, "TICK_SECONDS", 0.005)
-    monkeypatch.setattr(blocking, "sleep", lambda seconds: world.wait(0.25))
+    monkeypatch.setattr(steps, "sleep", lambda seconds: world.wait(0.25))
 
 
 @pytest.fixture

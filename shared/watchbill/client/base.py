@@ -1,8 +1,7 @@
 """What `Client` and `AsyncClient` share, and how one method is made to serve both."""
 
-import math
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from functools import update_wrapper
 from typing import (
     TYPE_CHECKING,
@@ -19,19 +18,13 @@ from typing import (
 from msgspec.structs import replace
 
 from watchbill.client import settings
-from watchbill.client.deadlines import now
-from watchbill.client.requests import Duration, request_for, seconds
+from watchbill.client.deadlines import BEAT_SECONDS, now
+from watchbill.client.requests import request_for
 from watchbill.client.sessions import Sessions, Tenure
 from watchbill.client.steps import Result, Steps, call
 from watchbill.fold.errors import BadInput, WatchbillError
 from watchbill.operations.base import Backend, Operation, Page, PagedRequestT, ReplyT, RequestT, Row
-from watchbill.operations.catalog import WAIT
 from watchbill.operations.leases import ClaimReply
-from watchbill.operations.waiting import WaitReply
-
-if TYPE_CHECKING:
-    from watchbill.client.async_client import AsyncClient
-    from watchbill.client.client import Client
 
 Arguments = ParamSpec("Arguments")
 ClientT = TypeVar("ClientT", bound=type)
@@ -43,16 +36,18 @@ class method(Generic[Arguments, Result]):
 
     def __init__(self, rule: Callable[Concatenate[Any, Arguments], Steps[Result]]) -> None:
         self.rule = rule
-        # A client's method has this signature, but returns what the steps come to.
+        # A client's method has this signature, but returns the generator's result.
         rule.__annotations__["return"] = get_args(rule.__annotations__["return"])[-1]
 
     if TYPE_CHECKING:
-
-        @overload
-        def __get__(self, client: "Client", owner: type) -> Callable[Arguments, Result]: ...
+        # A client that is used with `with` blocks, and one that is used with `async with` awaits.
         @overload
         def __get__(
-            self, client: "AsyncClient", owner: type
+            self, client: AbstractContextManager[Any], owner: type
+        ) -> Callable[Arguments, Result]: ...
+        @overload
+        def __get__(
+            self, client: AbstractAsyncContextManager[Any], owner: type
         ) -> Callable[Arguments, Coroutine[Any, Any, Result]]: ...
         @overload
         def __get__(self, client: None, owner: type) -> Callable[..., Any]: ...
@@ -105,7 +100,7 @@ class BaseClient:
     def _rows(
         self, operation: Operation[PagedRequestT, Page[Row]], /, **fields: object
     ) -> Steps[list[Row]]:
-        """A page may be empty with more to come."""
+        """The rows of all pages. A page may be empty although more follow."""
         request, rows = request_for(operation, **fields), list[Row]()
         while True:
             page = yield from call(operation, request)
@@ -114,15 +109,9 @@ class BaseClient:
                 return rows
             request = replace(request, cursor=page.cursor)
 
-    def _until_met(self, timeout: Duration | None, **fields: object) -> Steps[WaitReply]:
-        from watchbill.client.waiting import until_met
-
-        patience = math.inf if timeout is None else seconds("timeout", timeout)
-        return until_met(request_for(WAIT, **fields), patience)
-
     @contextmanager
     def _holding(self, claim: ClaimReply) -> Iterator[None]:
-        """Meanwhile the client's own calls on the role act on this tenure."""
+        """Within this block, the client's own calls on the role act on this tenure."""
         tenure = Tenure.of(claim)
         self.sessions.remember(tenure.key, tenure.session)
         self.sessions.held[tenure.key] = tenure
@@ -135,16 +124,14 @@ class BaseClient:
                 del self.sessions.held[tenure.key]
 
     def _owes_beat(self, team: str, summary: str | None) -> bool:
-        """A looping worker that stopped to beat after every turn would rejoin the queue late."""
-        from watchbill.client.renewal import BEAT_SECONDS
-
+        """Whether a hold must wait for its beat. Waiting each time would slow a looping worker."""
         said, at = self._last_beat
         if owed := said != (team, summary) or now() - at >= BEAT_SECONDS:
             self._last_beat = ((team, summary), now())
         return owed
 
     def _waiting(self, obstacle: WatchbillError) -> None:
-        """It is called with each refusal of a claim that goes on waiting."""
+        """Called with each refusal while a claim waits. The command prints it."""
 
     def _worded(self, reply: ReplyT) -> ReplyT:
         """Every reply passes through here, so that the command can reword its warnings."""

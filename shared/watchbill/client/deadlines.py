@@ -1,17 +1,21 @@
-"""How long a holder may act after a claim, by a clock that counts the machine's sleep."""
+"""A holder's deadlines: when it must renew, when it must stop, and when it must show progress."""
 
+import os
 import sys
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 # Timeouts stand still while the machine sleeps, so no wait is longer than this.
 TICK_SECONDS = 0.2
 LONGEST_INTERVAL_SECONDS = 15.0
 LONGEST_GRACE_SECONDS = 10.0
+BEAT_SECONDS = 60.0
+PROGRESS_VARIABLE = "WATCHBILL_PROGRESS"
 
 
 def now() -> float:
-    """Seconds on a clock that every process of this machine shares."""
+    """Seconds on a clock that counts the machine's sleep, and that all its processes share."""
     if sys.platform == "linux":
         return time.clock_gettime(time.CLOCK_BOOTTIME)
     if sys.platform == "win32":
@@ -20,18 +24,13 @@ def now() -> float:
     return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
-def awake() -> float:
-    """Seconds on a clock that stands still while the machine sleeps."""
-    return time.monotonic()
-
-
 def tick_until(instant: float) -> float:
     """How long to wait before looking at the clock again."""
     return max(0.0, min(TICK_SECONDS, instant - now()))
 
 
 class Deadlines(NamedTuple):
-    """They count from before the claim was sent, so they never outlast the service's lease."""
+    """These count from before the claim was sent, so they never outlast the service's lease."""
 
     sent: float
     seconds: float
@@ -54,3 +53,22 @@ class Deadlines(NamedTuple):
     def kill_at(self) -> float:
         """The last tenth allows for a slow machine, and for a clock that drifts."""
         return self.sent + 0.9 * self.seconds
+
+
+class Progress:
+    """Whether work has shown progress in time. The machine's sleep does not count against it."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self._shown_at = seconds, time.monotonic()
+        # An enclosing `watchbill hold` is told of the progress too, through its file.
+        self._outer_file = os.environ.get(PROGRESS_VARIABLE)
+
+    def show(self) -> None:
+        self._shown_at = time.monotonic()
+        if self._outer_file:
+            with suppress(OSError):
+                os.utime(self._outer_file)
+
+    @property
+    def overdue(self) -> bool:
+        return time.monotonic() - self._shown_at > self.seconds

@@ -1,6 +1,6 @@
 """Which URL answers for each function, and how a command avoids asking for that every time.
 
-A URL is presumed only if a request sent there cannot reach another service's store: the service's
+A URL is guessed only if a request sent there cannot reach another service's store: the service's
 own URL, or a stack's function URL, which AWS never gives to another function.
 """
 
@@ -10,10 +10,10 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import msgspec
 
-from watchbill.client.direct import plain_parts
 from watchbill.fold.errors import BadInput
 from watchbill.operations.base import Function
 
@@ -24,12 +24,12 @@ class Endpoints:
     def __init__(self, url: str) -> None:
         self._url = url
         self.known = {Function.STATUS: url}
-        # If it is set, what is learned is kept under that folder for later commands.
+        # The command sets this to its home folder, where the list is cached for later commands.
         self.home: Callable[[], Path] | None = None
 
-    def presumed(self, function: Function) -> str | None:
+    def guess(self, function: Function) -> str | None:
         if self._url.startswith("http://"):
-            # A stack has TLS, so this is `serve`, which answers for every function.
+            # A stack always has TLS, so this must be `serve`, which answers for every function.
             return self._url
         with suppress(OSError, BadInput, msgspec.DecodeError, UnicodeDecodeError):
             if file := self._file():
@@ -64,11 +64,11 @@ class Endpoints:
 
 
 def checked_url(url: str) -> str:
-    if not plain_parts(url):
-        from watchbill.client.via_httpx import is_usable
-
-        if not is_usable(url):
-            raise BadInput(
-                "the service's URL is not usable; write it as https://HOST or http://HOST:PORT"
-            )
-    return url.rstrip("/")
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        # Reading a bad port, or encoding a bad host name, raises `ValueError`.
+        has_address = parts.port != 0 and (parts.hostname or "").encode("idna")
+        has_extras = "@" in parts.netloc or re.search(r"[?# ]", url) or not url.isprintable()
+        if parts.scheme in ("http", "https") and has_address and not has_extras:
+            return url.rstrip("/")
+    raise BadInput("the service's URL is not usable; write it as https://HOST or http://HOST:PORT")

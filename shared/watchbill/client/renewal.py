@@ -1,11 +1,10 @@
-"""The rules for keeping one tenure: when to renew, when it is lost, and how it ends.
+"""Keeping one tenure: when to renew, when it is lost, and how it ends.
 
-`Lease` drives them with threads and `AsyncLease` with tasks. Each asks `_due` for errands, runs
-every errand apart so that one that hangs is overtaken by the next, and sleeps until `_next_at`.
+`Lease` drives them with threads and `AsyncLease` with tasks. Each asks `_due` for jobs, starts
+every job separately so that one that hangs delays no other, and sleeps until `_next_at`.
 """
 
 import math
-import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,11 +12,16 @@ from typing import Any
 
 import msgspec
 
-from watchbill.client.deadlines import Deadlines, now
-from watchbill.client.outcome import Outcome, RenewalFailed, Stalled, last_call
-from watchbill.client.progress import VARIABLE, Progress
+from watchbill.client.deadlines import BEAT_SECONDS, Deadlines, Progress, now
 from watchbill.client.steps import NO_ANSWER, Steps, call
-from watchbill.client.waiting import CLEAN_UP_SECONDS, KEPT_SECONDS, Grant, renewal_of
+from watchbill.client.waiting import (
+    CLEAN_UP_SECONDS,
+    LONG_POLL_SECONDS,
+    Grant,
+    Outcome,
+    finish_request,
+    renewal_of,
+)
 from watchbill.fold.errors import LeaseLost, Unreachable, WatchbillError
 from watchbill.fold.roles.ending import Cause, Ending
 from watchbill.fold.times import spell_duration
@@ -26,12 +30,33 @@ from watchbill.operations.leases import HandoffReply, HandoffRequest, ReleaseReq
 from watchbill.operations.presence import BeatRequest
 from watchbill.operations.waiting import WaitRequest
 
-BEAT_SECONDS = 60.0
 RETRY_SECONDS = 1.0
 RELEASE_SECONDS = 15.0
-# The work starts first, and a tenure that is shorter than this makes no further request.
+# The work gets this head start, so a shorter tenure makes no request until it finishes.
 SETTLE_SECONDS = 0.05
 _GIVING_UP = (Cause.RELEASED, Cause.HANDED_OFF)
+
+
+class RenewalFailed(LeaseLost):
+    """No renewal succeeded in time. The lease may still stand, but it is about to expire."""
+
+
+class Stalled(LeaseLost):
+    """The work showed no progress in time, so its hold has stopped renewing."""
+
+
+def outcome_of_block(error: BaseException | None, loss: LeaseLost | None) -> Outcome | None:
+    """`error` is what the block raised, and `loss` how its lease was lost before that."""
+    if isinstance(loss, Stalled):
+        return Outcome("stalled")
+    if isinstance(error, SystemExit):
+        failed = error.code not in (None, 0)
+    else:
+        # An interrupt or a cancellation is no `Exception`, and is no fault of the work.
+        failed = isinstance(error, Exception) and not (loss and isinstance(error, LeaseLost))
+    if failed:
+        return Outcome("raised")
+    return None if isinstance(loss, RenewalFailed) else Outcome()
 
 
 class BaseLease(ABC):
@@ -44,7 +69,7 @@ class BaseLease(ABC):
         request, claim, deadlines = grant
         self.claim, self.token = claim, claim.token
         self.ending: Ending | None = None
-        self._progress = Progress(progress_seconds, os.environ.get(VARIABLE))
+        self._progress = Progress(progress_seconds)
         self._request, self._renewal, self._deadlines = request, renewal_of(grant), deadlines
         self._tenure_fields: dict[str, Any] = {
             "team": request.team,
@@ -58,18 +83,18 @@ class BaseLease(ABC):
         if grant.provisional:
             self._renew_at = min(self._renew_at, self._watch_at)
         self._on_renewal: Callable[[Deadlines], object] = lambda deadlines: None
-        self._trouble: Exception | None = None
+        self._last_error: Exception | None = None
         self._loss: LeaseLost | None = None
         self._over = False
         # A renewal that is refused during a handoff is a loss only if the handoff fails.
         self._handoffs = 0
         self._refusal: LeaseLost | None = None
-        # It is never held across a call. Work on any thread may ask whether the lease is held.
+        # Work on any thread may ask whether the lease is held. No call is made under this lock.
         self._lock = threading.RLock()
 
     @abstractmethod
     def _wake(self) -> None:
-        """The tenure has ended, or something is due sooner than it was."""
+        """Called when the tenure has ended, or when a job is due sooner than it was."""
 
     @property
     def held(self) -> bool:
@@ -115,9 +140,9 @@ class BaseLease(ABC):
     def unrenewed(self) -> RenewalFailed:
         missed_its_turn = now() - self._renew_at > self._deadlines.interval
         silence = "this process was paused or asleep" if missed_its_turn else NO_ANSWER
-        cause = self._trouble or silence
+        cause = self._last_error or silence
         failure = RenewalFailed(f"could not renew {self.claim.role}: {cause}")
-        failure.__cause__ = self._trouble
+        failure.__cause__ = self._last_error
         return failure
 
     @property
@@ -125,19 +150,19 @@ class BaseLease(ABC):
         return min(self._renew_at, self._watch_at, self._beat_at, self._deadlines.stop_at)
 
     def _due(self) -> list[Steps[None]]:
-        errands, at = [], now()
+        jobs, at = [], now()
         with self._lock:
             # The process may have been paused past its deadline since the caller last looked.
             if at >= self._renew_at and self.held:
                 self._renew_at = at + self._deadlines.interval
-                errands.append(self._renew())
+                jobs.append(self._renew())
             if at >= self._watch_at:
                 self._watch_at = math.inf
-                errands.append(self._watch())
+                jobs.append(self._watch())
             if at >= self._beat_at:
                 self._beat_at = at + BEAT_SECONDS
-                errands.append(self._beat())
-        return errands
+                jobs.append(self._beat())
+        return jobs
 
     def _renew(self) -> Steps[None]:
         sent = now()
@@ -149,13 +174,13 @@ class BaseLease(ABC):
                 if not self._handoffs:
                     self._end(loss)
             return
-        except WatchbillError as trouble:
-            self._trouble = trouble
+        except WatchbillError as error:
+            self._last_error = error
             self._renew_by(now() + RETRY_SECONDS)
             return
         with self._lock:
             if self.held and sent > self._deadlines.sent:
-                self._deadlines, self._trouble = Deadlines(sent, reply.expires_in_seconds), None
+                self._deadlines, self._last_error = Deadlines(sent, reply.expires_in_seconds), None
                 # The SLA may have been lowered.
                 self._renew_by(sent + self._deadlines.interval)
                 self._on_renewal(self._deadlines)
@@ -166,9 +191,9 @@ class BaseLease(ABC):
         self._wake()
 
     def _watch(self) -> Steps[None]:
-        """Hear of a loss at once from a server that keeps requests. Any other is asked once."""
+        """Hear of a loss at once, by a long poll. A service without long polls is asked once."""
         tenure = {name: self._tenure_fields[name] for name in ("team", "role", "token")}
-        request = WaitRequest(**tenure, until="lost", wait_seconds=KEPT_SECONDS)
+        request = WaitRequest(**tenure, until="lost", wait_seconds=LONG_POLL_SECONDS)
         try:
             reply = yield from call(WAIT, request)
         except Unreachable:
@@ -214,7 +239,7 @@ class BaseLease(ABC):
         with self._lock:
             was_held = self.held
             self._end(None)
-        request = last_call(self._request, self.token, outcome)
+        request = finish_request(self._request, self.token, outcome)
         in_outage = isinstance(self._loss, RenewalFailed)
         limit = CLEAN_UP_SECONDS if in_outage else RELEASE_SECONDS
         try:

@@ -1,15 +1,16 @@
 """What the environment says: which backend, which agent, and where this machine keeps its files.
 
-Imports inside functions keep a local command from loading httpx or platformdirs, and a remote one
-from loading the service.
+The imports inside functions keep a local command from loading HTTP code, and a remote one from
+loading the service.
 """
 
 import os
 import platform
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from watchbill.client.environment import refuse_unexpanded, variable
+from watchbill.client.sessions import set_by_hold
 from watchbill.fold.errors import BadInput, KeyRefused
 from watchbill.fold.names import HOST_AGENT_PREFIX, agent_name
 from watchbill.operations.base import Backend
@@ -21,17 +22,26 @@ if TYPE_CHECKING:
 SERVE_PORT = 8765
 BACKEND_VARIABLES = ("WATCHBILL_URL", "WATCHBILL_KEY", "WATCHBILL_TABLE", "WATCHBILL_HOME")
 
+_REFERENCE = re.compile(r"\$\{.*\}|\$\(.*\)|\$[A-Za-z_]\w*|%[A-Za-z_]\w*%")
+_URL_ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
+_NAMES = ("HOME", "TABLE", "URL", "KEY", "AGENT", "FALLBACK", "SESSION", "TEAM", "ALERT_TOPIC")
+_VARIABLES = (*(f"WATCHBILL_{name}" for name in _NAMES), "FULCRA_COORD_AGENT", "FULCRA_COORD_HUMAN")
+# Another service chose these, so they may have any character, and only a whole reference counts.
+_FOREIGN = ("WATCHBILL_SINK_URL", "WATCHBILL_SINK_SECRET")
 
-def backend() -> Backend:
+
+def backend(*, pooled: bool = True) -> Backend:
     """Half-set variables are refused: a caller on the wrong store would think it held a role."""
     url_and_key = remote_settings()
-    return remote(*url_and_key) if url_and_key else _direct_deployment().service.waiting()
+    if url_and_key:
+        return remote(*url_and_key, pooled=pooled)
+    return _direct_deployment().service.waiting()
 
 
-def remote(url: str, key: str) -> "Remote":
+def remote(url: str, key: str, *, pooled: bool = True) -> "Remote":
     from watchbill.client.remote import Remote
 
-    return Remote(url, key)
+    return Remote(url, key, pooled=pooled)
 
 
 def remote_settings() -> tuple[str, str] | None:
@@ -46,7 +56,7 @@ def remote_settings() -> tuple[str, str] | None:
 
 
 def operator_deployment(what: str) -> "Deployment":
-    """For what only an operator does. A table that is named wins over a URL beside it."""
+    """The store itself, for managing keys, sinks and backups. A table wins over a URL."""
     _refuse_unusable()
     has_url = {"WATCHBILL_URL", "WATCHBILL_KEY"} & set(os.environ)
     if has_url and "WATCHBILL_TABLE" not in os.environ and not _served_from_here():
@@ -83,7 +93,7 @@ def agent(given: str | None = None) -> str:
 
 
 def acknowledger(agent: str) -> str:
-    """The id that a whole host shares would not tell anyone who has taken an alert on."""
+    """Who acknowledges an alert. A host's shared id names nobody, so the login name is used."""
     if not agent.startswith(HOST_AGENT_PREFIX):
         return agent
     import getpass
@@ -124,9 +134,30 @@ def _direct_deployment() -> "Deployment":
 
 
 def _refuse_unusable() -> None:
-    refuse_unexpanded()
+    for name in (*_VARIABLES, *_FOREIGN):
+        variable(name)
     for name in BACKEND_VARIABLES:
         if not os.environ.get(name, "unset").strip():
             raise BadInput(
                 f"{name} is set but empty, as a missing secret would be; fill or unset it"
             )
+
+
+def variable(name: str) -> str | None:
+    """The value, which is refused if a reference such as `${HOME}` is still in it."""
+    value = os.environ.get(name)
+    if value and _unexpanded(name, value.strip()) and not set_by_hold(value):
+        # The message leaves the value out, because it may be a secret.
+        raise BadInput(
+            f"{name} has a reference to another variable that was not expanded; "
+            "set it to the value itself"
+        )
+    return value
+
+
+def _unexpanded(name: str, value: str) -> bool:
+    if _REFERENCE.fullmatch(value):
+        return True
+    if name == "WATCHBILL_URL":
+        value = _URL_ESCAPE.sub("/", value)
+    return name not in _FOREIGN and bool(_REFERENCE.search(value))

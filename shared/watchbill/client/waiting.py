@@ -1,19 +1,19 @@
-"""The rules for waiting: in a role's queue, or until something has happened.
+"""Waiting: in a role's queue, or until something has happened.
 
-Each reply says when to ask again. `serve` keeps a request until it can be met and then says "at
-once"; a stack answers at once and names a pause. So one loop suits both.
+Each reply says when to ask again. `serve` answers a long poll when it can be met, and then says
+"at once". A stack answers at once, and names a pause. So one loop suits both.
 """
 
 import math
 import random
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from watchbill.client.deadlines import Deadlines, now
-from watchbill.client.outcome import last_call
+from watchbill.client.requests import request_for
 from watchbill.client.sessions import new_session
 from watchbill.client.steps import Pause, Steps, call
 from watchbill.fold.errors import (
@@ -28,18 +28,17 @@ from watchbill.fold.errors import (
 from watchbill.fold.names import same
 from watchbill.fold.notes import Remark
 from watchbill.operations.catalog import CLAIM, FINISH, WAIT
-from watchbill.operations.leases import ClaimReply, ClaimRequest
+from watchbill.operations.leases import ClaimReply, ClaimRequest, FinishRequest
 from watchbill.operations.waiting import WaitReply, WaitRequest
 
-# The longest and shortest that a server is asked to keep one request.
-KEPT_SECONDS, AT_ONCE_SECONDS = 25.0, 0.001
-# A service that keeps no request answers quickly. One hung ask must not cost a waiter its place.
-ASK_SECONDS = 4.0
+# The longest and the shortest long poll.
+LONG_POLL_SECONDS, AT_ONCE_SECONDS = 25.0, 0.001
+# A service without long polls answers quickly, and one hung request must not cost a waiter its
+# place in the queue.
+SHORT_POLL_TIMEOUT_SECONDS = 4.0
 OUTAGE_PAUSE_SECONDS = 1.0
 CLEAN_UP_SECONDS = 3.0
 LATE_GRANTS = 3
-
-OnWait = Callable[[WatchbillError], None]
 
 
 class Grant(NamedTuple):
@@ -49,64 +48,89 @@ class Grant(NamedTuple):
 
     @property
     def provisional(self) -> bool:
-        """A waiter may have died while its request was kept, so its first lease may be short."""
+        """A waiter may have died during its long poll, so its first lease may be short."""
         asked = self.request.ttl_seconds or math.inf
         return self.reply.waited_seconds > 0 and self.reply.expires_in_seconds < asked
 
 
+class Outcome(NamedTuple):
+    """How work ended. Work that never began, or that was cut short by a loss, has none."""
+
+    failure: Literal["exited", "raised", "stalled", "failed"] | None = None
+    exit_code: int | None = None
+
+
+def supervised_claim(
+    team: str, role: str, agent: str, ttl: float, summary: str | None, takeover: bool = False
+) -> ClaimRequest:
+    """The claim that a hold makes. It takes the role as a mutex, and promises to call `finish`."""
+    lease = {"team": team, "role": role, "agent": agent, "summary": summary, "ttl_seconds": ttl}
+    request = request_for(CLAIM, **lease, if_free=not takeover, takeover=takeover)
+    return replace(request, request_id=new_session(), session=new_session(), supervised=True)
+
+
 def take_turn(
-    request: ClaimRequest, patience: float, on_wait: OnWait, *, confirm: bool = False
+    request: ClaimRequest,
+    patience: float,
+    on_wait: Callable[[WatchbillError], None],
+    *,
+    confirm: bool = False,
 ) -> Steps[Grant]:
     """Win a role as a mutex, or leave neither a lease nor a place in its queue.
 
-    Every ask has the same session and request id, so a grant whose reply was lost is found.
+    Every request has the same session and idempotency key, so a grant whose reply was lost is
+    found again. `patience` is how many seconds to wait.
     `confirm` is for a caller that will not renew soon, and so needs its full lease now.
     """
     give_up_at, late_grants, queueing = now() + patience, 0, patience > 0
     taking_over = request.takeover
-    # The first ask is answered at once, so that the caller can be told why it waits.
-    kept = False
-    ask_limit = math.inf
+    # The first request is no long poll, so that the caller can be told why it waits.
+    long_poll = False
+    timeout = math.inf
     # Whether the service may have a lease, an offer or a place for this request.
-    owed = False
+    pending = False
     withdrawn_for: WatchbillError | None = None
     try:
         while True:
-            sent, owed_before, owed = now(), owed, True
-            seconds = _kept_for(give_up_at) if kept else AT_ONCE_SECONDS
+            sent, was_pending, pending = now(), pending, True
+            seconds = _poll_seconds(give_up_at) if long_poll else AT_ONCE_SECONDS
             asked = replace(request, wait_seconds=seconds if queueing else None)
             limits = {"limit": math.inf, "retry_seconds": give_up_at - sent if queueing else None}
             try:
-                reply = yield from call(CLAIM, asked, **limits | {"limit": ask_limit})
+                reply = yield from call(CLAIM, asked, **limits | {"limit": timeout})
                 sent = min(sent + reply.waited_seconds, now())
                 grant = Grant(request, reply, Deadlines(sent, reply.expires_in_seconds))
                 if confirm and grant.provisional:
                     grant = yield from _confirmed(grant)
             except (BadInput, KeyRefused, Forbidden):
-                owed = owed_before
+                pending = was_pending
                 raise
             except (NotGranted, LeaseLost, Unreachable) as obstacle:
-                owed = owed_before or queueing or isinstance(obstacle, Unreachable)
+                pending = was_pending or queueing or isinstance(obstacle, Unreachable)
                 if not isinstance(obstacle, Unreachable):
-                    # It takes over once, or two restarts would displace each other for ever.
+                    # Two restarts that both kept taking over would displace each other for ever.
                     request = replace(request, takeover=False)
                 if taking_over and _own_id_is_stopping(obstacle, request):
                     # A takeover waits for the old work however little patience it has.
-                    give_up_at, queueing, owed = max(give_up_at, now() + KEPT_SECONDS), True, True
-                elif _may_be_own_doing(obstacle, request, withdrawn_for):
-                    owed = True
+                    give_up_at = max(give_up_at, now() + LONG_POLL_SECONDS)
+                    queueing = pending = True
+                elif _may_have_missed_grant(obstacle, request, withdrawn_for):
+                    pending = True
                     with suppress(Unreachable):
-                        yield from call(FINISH, last_call(request), **limits)
-                        request = afresh(request) if request.supervised else with_new_id(request)
-                        owed, withdrawn_for = False, obstacle
+                        yield from call(FINISH, finish_request(request), **limits)
+                        request = replace(request, request_id=new_session())
+                        if request.supervised:
+                            # A late withdrawal of the old session must not end the new claim.
+                            request.session = new_session()
+                        pending, withdrawn_for = False, obstacle
                 if now() >= give_up_at:
                     raise
                 on_wait(obstacle)
-                # Only an ask that could have been kept shows whether this server keeps them.
-                if kept or not isinstance(obstacle, NotGranted):
+                # Only the answer to a long poll shows whether this service has them.
+                if long_poll or not isinstance(obstacle, NotGranted):
                     yield _pause(obstacle.facts.get("retry_after_seconds"), give_up_at)
-                    ask_limit = _next_limit(obstacle, ask_limit)
-                kept = True
+                    timeout = _next_timeout(obstacle, timeout)
+                long_poll = True
                 continue
             taken = now() - grant.deadlines.sent
             if taken < grant.deadlines.seconds / 2:
@@ -120,18 +144,18 @@ def take_turn(
     except GeneratorExit:
         raise
     except BaseException:
-        if owed:
-            # This retires the request id, so a claim that is still on its way is refused.
+        if pending:
+            # This retires the idempotency key, so a claim that is still on its way is refused.
             with suppress(WatchbillError):
-                yield from call(FINISH, last_call(request), limit=CLEAN_UP_SECONDS, final=True)
+                yield from call(FINISH, finish_request(request), limit=CLEAN_UP_SECONDS, final=True)
         raise
 
 
 def until_met(request: WaitRequest, patience: float) -> Steps[WaitReply]:
-    """It rides out an outage, but one that lasts to the end is raised: unknown is not unmet."""
+    """An outage is waited out. One that outlasts the wait raises, since the answer is unknown."""
     give_up_at = now() + patience
     while True:
-        asked = replace(request, wait_seconds=_kept_for(give_up_at) if patience else None)
+        asked = replace(request, wait_seconds=_poll_seconds(give_up_at) if patience else None)
         try:
             reply = yield from call(WAIT, asked, retry_seconds=give_up_at - now())
         except Unreachable:
@@ -141,21 +165,27 @@ def until_met(request: WaitRequest, patience: float) -> Steps[WaitReply]:
             continue
         if reply.met or now() >= give_up_at:
             return reply
-        # A service that advises no further ask is asked as after an outage.
+        # If the service names no pause, the one for an outage is used.
         yield _pause(reply.retry_after_seconds, give_up_at)
 
 
-def afresh(request: ClaimRequest) -> ClaimRequest:
-    """The session is new too, so that a late withdrawal of the old request cannot end this one."""
-    return replace(with_new_id(request), session=new_session())
-
-
-def with_new_id(request: ClaimRequest) -> ClaimRequest:
-    return replace(request, request_id=new_session())
+def finish_request(
+    claim: ClaimRequest, token: int | None = None, outcome: Outcome | None = None
+) -> FinishRequest:
+    """Without an outcome it carries no token, and counts as neither a failure nor a success."""
+    return FinishRequest(
+        team=claim.team,
+        role=claim.role,
+        agent=claim.agent,
+        session=claim.session or "",
+        claim_id=claim.request_id,
+        token=token if outcome else None,
+        **(outcome._asdict() if outcome else {}),
+    )
 
 
 def renewal_of(grant: Grant) -> ClaimRequest:
-    """It has the token, so that a tenure that has ended is never begun again."""
+    """A renewal has the fencing token, so that a tenure that has ended is never begun again."""
     claim = grant.request
     return ClaimRequest(
         team=claim.team,
@@ -176,15 +206,15 @@ def _confirmed(grant: Grant) -> Steps[Grant]:
     return Grant(grant.request, reply, Deadlines(sent, full.expires_in_seconds))
 
 
-def _next_limit(obstacle: WatchbillError, limit: float) -> float:
-    """It doubles while no answer comes, so that a service that is only slow is heard in the end."""
+def _next_timeout(obstacle: WatchbillError, limit: float) -> float:
+    """The timeout doubles while no answer comes, so that a slow service is heard in the end."""
     if isinstance(obstacle, Unreachable):
         return 2 * limit
-    return ASK_SECONDS if obstacle.facts.get("retry_after_seconds") else math.inf
+    return SHORT_POLL_TIMEOUT_SECONDS if obstacle.facts.get("retry_after_seconds") else math.inf
 
 
-def _kept_for(until: float) -> float:
-    return max(AT_ONCE_SECONDS, min(KEPT_SECONDS, until - now()))
+def _poll_seconds(until: float) -> float:
+    return max(AT_ONCE_SECONDS, min(LONG_POLL_SECONDS, until - now()))
 
 
 def _pause(advised: float | None, give_up_at: float) -> Pause:
@@ -197,12 +227,13 @@ def _own_id_is_stopping(obstacle: WatchbillError, request: ClaimRequest) -> bool
     return stopping and same(obstacle.facts["holder"], request.agent)
 
 
-def _may_be_own_doing(
+def _may_have_missed_grant(
     obstacle: WatchbillError, request: ClaimRequest, earlier: WatchbillError | None
 ) -> bool:
-    """Whether this request may have been granted unheard, and its tenure then ended by another.
+    """Whether this request may have won a tenure whose reply was lost, and which has since ended.
 
-    The role would wait for work that never began. `earlier` has been ruled out already.
+    The role would then wait for work that never began. `earlier` is a refusal for which the request
+    has been withdrawn already.
     """
     if request.supervised and _own_id_is_stopping(obstacle, request):
         until = obstacle.facts["stopping_until"]

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from watchbill.client.progress import Progress
+from watchbill.client.deadlines import Progress
 
 
 class ProgressFile:

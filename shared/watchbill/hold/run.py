@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 
-from watchbill.client.acquire import acquire
-from watchbill.client.client import Client
+from watchbill.client import steps
+from watchbill.client.client import Client, Lease
 from watchbill.client.deadlines import now
-from watchbill.client.lease import Lease
-from watchbill.client.outcome import Outcome, RenewalFailed, Stalled
+from watchbill.client.renewal import RenewalFailed, Stalled
 from watchbill.client.sessions import Tenure, variables_for
+from watchbill.client.waiting import Outcome, take_turn
 from watchbill.fold.errors import LeaseLost, NotGranted, WatchbillError
 from watchbill.fold.names import same
 from watchbill.fold.notes import Remark, for_command
@@ -63,8 +63,9 @@ class HoldRun:
         backend, request = self._client.backend, self._request
         if wait_seconds or request.takeover:
             supervisor.prepare()
+        turn = take_turn(request, wait_seconds, self._on_wait)
         try:
-            grant = acquire(backend, request, wait_seconds, self._on_wait, self._interrupt)
+            grant = steps.run(turn, backend, self._interrupt)
         except NotGranted as refusal:
             raise NotGranted(self._explained(refusal), **refusal.facts) from None
         lease = Lease(backend, grant)

@@ -14,8 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from watchbill.client.deadlines import TICK_SECONDS, Deadlines, now
-from watchbill.client.progress import VARIABLE
+from watchbill.client.deadlines import PROGRESS_VARIABLE, TICK_SECONDS, Deadlines, now
 from watchbill.hold import watchdog
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants
 from watchbill.hold.progress_file import remove
@@ -61,7 +60,9 @@ class Supervisor:
             self._bystanders = descendants(spared=[self._process.pid])
         self._variables, self._modes = dict(variables), _terminal_modes()
         if self._progress_seconds is not None:
-            descriptor, self._variables[VARIABLE] = tempfile.mkstemp(prefix="watchbill-progress-")
+            descriptor, self._variables[PROGRESS_VARIABLE] = tempfile.mkstemp(
+                prefix="watchbill-progress-"
+            )
             os.close(descriptor)
         self.extend(deadlines)
         self._order(watchdog.START, json.dumps(self._variables))
@@ -98,7 +99,7 @@ class Supervisor:
 
     def close(self) -> None:
         """Dismiss the watchdog. If the command is running, the watchdog ends it first."""
-        if path := self._variables.get(VARIABLE):
+        if path := self._variables.get(PROGRESS_VARIABLE):
             # The watchdog removes it too, since either process may be killed.
             remove(Path(path))
         if self._watchdog:

@@ -18,8 +18,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from watchbill.client.deadlines import now, tick_until
-from watchbill.client.progress import VARIABLE, Progress
+from watchbill.client.deadlines import PROGRESS_VARIABLE, Progress, now, tick_until
 from watchbill.hold.launcher import Launcher, rehearse
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants, reap
 from watchbill.hold.progress_file import ProgressFile, remove
@@ -118,8 +117,10 @@ class Watchdog:
             elif verb == START:
                 self._variables, self._variables_json = json.loads(rest), rest.encode()
                 if self._progress_seconds is not None:
-                    deadline = Progress(self._progress_seconds, os.environ.get(VARIABLE))
-                    self._progress = ProgressFile(Path(self._variables[VARIABLE]), deadline)
+                    deadline = Progress(self._progress_seconds)
+                    self._progress = ProgressFile(
+                        Path(self._variables[PROGRESS_VARIABLE]), deadline
+                    )
             else:
                 self._pass_on(verb, *rest.split())
         return bool(received)

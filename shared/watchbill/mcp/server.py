@@ -12,8 +12,8 @@ from mcp.types import ToolAnnotations
 from msgspec.structs import replace
 from pydantic import Field
 
-from watchbill.client.background import in_background
 from watchbill.client.deadlines import now
+from watchbill.client.steps import in_background
 from watchbill.fold.errors import (
     BadInput,
     Forbidden,

@@ -9,11 +9,10 @@ from typing import Any
 
 import msgspec
 
-from watchbill.client.background import in_background
 from watchbill.client.client import Client
-from watchbill.client.deadlines import LONGEST_INTERVAL_SECONDS, Deadlines, now
-from watchbill.client.renewal import BEAT_SECONDS
+from watchbill.client.deadlines import BEAT_SECONDS, LONGEST_INTERVAL_SECONDS, Deadlines, now
 from watchbill.client.sessions import LeaseKey, Tenure, lease_key
+from watchbill.client.steps import in_background
 from watchbill.client.waiting import CLEAN_UP_SECONDS
 from watchbill.fold.errors import LeaseLost, NotGranted, Unreadable, WatchbillError
 from watchbill.fold.names import same

@@ -39,7 +39,7 @@ def over_http(rig, monkeypatch, team="acme", **options):
 
     transport = httpx.MockTransport(answer)
     monkeypatch.setattr(
-        "watchbill.client.remote.Remote", lambda *where: Remote(*where, transport=transport)
+        "watchbill.client.remote.Remote", lambda *where, **_: Remote(*where, transport=transport)
     )
     monkeypatch.setenv("WATCHBILL_URL", "http://127.0.0.1:9")
     monkeypatch.setenv("WATCHBILL_KEY", create_key(rig.ctx, team, Scope.READ, **options)[1])

@@ -15,7 +15,7 @@ from watchbill.cli.options import (
     wait_option,
 )
 from watchbill.cli.terminal.output import finish, note
-from watchbill.client.acquire import mutex_claim
+from watchbill.client.waiting import supervised_claim
 from watchbill.fold.errors import BadInput
 
 
@@ -61,7 +61,7 @@ def hold(
     from watchbill.hold.run import HoldRun
 
     client = CommandClient(agent)
-    request = mutex_claim(team, role, client.agent, ttl, summary, takeover)
+    request = supervised_claim(team, role, client.agent, ttl, summary, takeover)
     if shutil.which(command[0]) is None:
         raise BadInput(
             f"cannot run {command[0]!r}: there is no such executable file; to run a line of "

@@ -1,4 +1,4 @@
-"""Connections that the standard library makes, against real sockets on loopback."""
+"""Both kinds of connection, against real sockets on loopback."""
 
 import gzip
 import os
@@ -13,18 +13,23 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 import trustme
 
-from watchbill import Client
-from watchbill.client.direct import Direct, plain_parts
-from watchbill.client.messages import NoResponseError, Request
+from watchbill import BadInput, Client
+from watchbill.client.connections import NoResponseError, Pool, Request, Unpooled
+from watchbill.client.remote import Remote
 from watchbill.fold.errors import TooLarge
 from watchbill.operations.catalog import BEAT
 
-GET = Request("GET", "/")
+GET = Request("GET", "/", {})
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 
 
+@pytest.fixture(params=[Pool, Unpooled])
+def kind(request):
+    return request.param
+
+
 @contextmanager
-def answering(*connections, tls=None):
+def answering(kind, *connections, tls=None):
     """Each of `connections` lists the replies that one connection gets before it is closed."""
     closed = threading.Semaphore(0)
 
@@ -41,28 +46,28 @@ def answering(*connections, tls=None):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
         url = f"{'https' if tls else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
-        with closing(Direct(*plain_parts(url), 2, 2)) as direct:
-            yield direct, closed
+        with closing(kind(url, 2)) as client:
+            yield client, closed
 
 
-def test_a_connection_is_used_again_until_the_server_closes_it():
-    with answering([OK, OK], [OK]) as (direct, closed):
-        assert [direct.send(GET).content for _ in range(2)] == [b"ok"] * 2
+def test_a_pooled_connection_is_used_again_until_the_server_closes_it():
+    with answering(Pool, [OK, OK], [OK]) as (client, closed):
+        assert [client.send(GET).content for _ in range(2)] == [b"ok"] * 2
         closed.acquire()
-        assert direct.send(GET).content == b"ok"
+        assert client.send(GET).content == b"ok"
 
 
 @pytest.mark.parametrize("reply", [b"", b"SSH-2.0\r\n", OK[:-1]])
-def test_a_broken_reply_is_no_response(reply):
-    with answering([reply]) as (direct, _), pytest.raises(NoResponseError) as raised:
-        direct.send(GET)
+def test_a_broken_reply_is_no_response(kind, reply):
+    with answering(kind, [reply]) as (client, _), pytest.raises(NoResponseError) as raised:
+        client.send(GET)
     assert not raised.value.timed_out
 
 
 def test_a_compressed_reply_is_read():
     reply = b"HTTP/1.0 200 OK\r\ncontent-encoding: gzip\r\n\r\n" + gzip.compress(b"ok")
-    with answering([reply]) as (direct, _):
-        assert direct.send(GET).content == b"ok"
+    with answering(Pool, [reply]) as (client, _):
+        assert client.send(GET).content == b"ok"
 
 
 @pytest.mark.parametrize(
@@ -70,7 +75,7 @@ def test_a_compressed_reply_is_read():
     [("127.0.0.1", True, True), ("127.0.0.1", False, False), ("wb.example", True, False)],
 )
 def test_a_certificate_must_be_trusted_and_for_the_host(
-    tmp_path, monkeypatch, name, trusted, accepted
+    kind, tmp_path, monkeypatch, name, trusted, accepted
 ):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert(name).configure_cert(tls)
@@ -79,24 +84,44 @@ def test_a_certificate_must_be_trusted_and_for_the_host(
         monkeypatch.delenv(setting, raising=False)
     if trusted:
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    with answering([OK], tls=tls) as (direct, _):
+    with answering(kind, [OK], tls=tls) as (client, _):
         if accepted:
-            assert direct.send(GET).content == b"ok"
+            assert client.send(GET).content == b"ok"
         else:
             with pytest.raises(NoResponseError, match="CERTIFICATE_VERIFY_FAILED"):
-                direct.send(GET)
+                client.send(GET)
 
 
 @pytest.mark.parametrize(
     "url",
-    ["http://[::1]:9", "http://bücher.example", "http://a..b", "http://h:70000", "http://u@h"],
+    [
+        "http://a..b",
+        "http://h:70000",
+        "http://u@h",
+        "http://h?q",
+        "http://h/a b",
+        "http://[",
+        "h:9",
+    ],
 )
-def test_an_unusual_url_is_left_to_httpx(url):
-    assert plain_parts(url) is None
+def test_an_unusable_url_is_refused(url):
+    with pytest.raises(BadInput, match="URL is not usable"):
+        Remote(url, "")
 
 
-def test_threads_get_their_own_replies_and_a_large_body_its_refusal(served):
-    with Client(served.url, served.key(), agent="ada") as client, ThreadPoolExecutor(8) as pool:
+def test_a_proxy_and_an_international_name_are_left_to_httpx(monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")
+    assert Unpooled.can_reach("https://[::1]:9")
+    assert not Unpooled.can_reach("https://wb.example")
+    monkeypatch.setenv("no_proxy", "*")
+    assert Unpooled.can_reach("https://wb.example")
+    assert not Unpooled.can_reach("https://bücher.example")
+
+
+def test_threads_get_their_own_replies_and_a_large_body_its_refusal(served, kind):
+    remote = Remote(served.url, served.key(), pooled=kind is Pool)
+    with Client(backend=remote, agent="ada") as client, ThreadPoolExecutor(8) as pool:
         roles = [f"role-{number}" for number in range(64)]
         assert [each.role for each in pool.map(lambda r: client.claim("acme", r), roles)] == roles
         request = BEAT.request(team="acme", agent="ada")

@@ -1,0 +1,502 @@
+"""One method for each operation. `Client`, `AsyncClient`, the command and MCP all call these."""
+
+import math
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, Literal, TypeVar
+
+from msgspec.structs import replace
+
+from watchbill.client import settings
+from watchbill.client.base import BaseClient, method
+from watchbill.client.requests import (
+    Duration,
+    Instant,
+    patience,
+    request_for,
+    seconds,
+    seconds_if_given,
+)
+from watchbill.client.sessions import Tenure, lease_key, new_session
+from watchbill.client.steps import Steps, call
+from watchbill.client.waiting import take_turn, until_met
+from watchbill.fold.alerts.heartbeat import Source
+from watchbill.fold.alerts.incident import IncidentStatus
+from watchbill.fold.alerts.monitoring import MonitoringState
+from watchbill.fold.alerts.outbox import Backlog
+from watchbill.fold.audit import AuditEntry
+from watchbill.fold.errors import BadInput
+from watchbill.fold.notes import with_notes
+from watchbill.fold.presence import AgentPresence, Mode
+from watchbill.fold.roles.config import Policy
+from watchbill.fold.roles.coverage import Coverage
+from watchbill.fold.roles.events import Event
+from watchbill.fold.roles.status import RoleStatus
+from watchbill.fold.tasks import Task
+from watchbill.fold.workload import AgentWorkload
+from watchbill.operations import board, catalog
+from watchbill.operations.alerts import AckReply
+from watchbill.operations.base import Operation
+from watchbill.operations.files import FileChange, FileText, FolderEntry
+from watchbill.operations.inbox import ArchiveReply, InboxMessage, SendReply
+from watchbill.operations.leases import (
+    ClaimReply,
+    FinishReply,
+    HandoffReply,
+    ReleaseReply,
+    VerifyReply,
+)
+from watchbill.operations.presence import BeatReply
+from watchbill.operations.reports import Timeline
+from watchbill.operations.roles import DeleteReply, TeamParkReply
+from watchbill.operations.sweep import SweepReply
+from watchbill.operations.tasks import SyncReply
+from watchbill.operations.tidying import ForgetReply, PruneReply, Team, TeamDeleteReply
+from watchbill.operations.transfer import ExportRow, ImportReply, TransferRecord
+from watchbill.operations.waiting import WaitReply
+
+PartT = TypeVar("PartT", PruneReply, TeamDeleteReply, TeamParkReply)
+
+
+class Methods(BaseClient):
+    # Leases and presence
+
+    @method
+    def claim(
+        self,
+        team: str,
+        role: str,
+        *,
+        summary: str | None = None,
+        ttl: Duration | None = None,
+        if_free: bool = False,
+        token: int | None = None,
+        takeover: bool = False,
+        undefined_ok: bool = False,
+        supervised: bool = False,
+        wait: Duration | bool = False,
+    ) -> Steps[ClaimReply]:
+        """Take a role, or refresh the lease on it.
+
+        `if_free` needs a document or `undefined_ok`. `wait` is `if_free` that joins the queue,
+        for that long or for ever. `supervised` promises a call to `finish`.
+        """
+        if (waits := patience(wait)) and token is not None:
+            raise BadInput(
+                "wait and token contradict each other; a refresh has nothing to wait for"
+            )
+        request = request_for(
+            catalog.CLAIM,
+            **self._lease(team, role, token),
+            summary=summary,
+            ttl_seconds=seconds_if_given("ttl", ttl),
+            if_free=if_free or bool(waits and not takeover),
+            takeover=takeover,
+            undefined_ok=undefined_ok,
+        )
+        request, note = self.sessions.for_claim(request)
+        request.supervised = supervised
+        if note:
+            self._log(note.text())
+        if waits and request.token is None:
+            request.request_id = new_session()
+            grant = yield from take_turn(request, waits, self._waiting, confirm=True)
+            reply = grant.reply
+        else:
+            reply = yield from call(catalog.CLAIM, request)
+        if request.if_free:
+            self.sessions.remember(Tenure.of(reply).key, reply.session)
+        return self._worded(with_notes(reply, note))
+
+    @method
+    def release(
+        self, team: str, role: str, *, token: int | None = None, failed: bool = False
+    ) -> Steps[ReleaseReply]:
+        """Give up the lease, or withdraw as a contender. `failed` records a failed tenure."""
+        request = request_for(catalog.RELEASE, **self._lease(team, role, token), failed=failed)
+        return self._send(catalog.RELEASE, self.sessions.signed(request))
+
+    @method
+    def finish(
+        self,
+        team: str,
+        role: str,
+        *,
+        session: str | None = None,
+        token: int | None = None,
+        claim_id: str | None = None,
+        failure: str | None = None,
+        exit_code: int | None = None,
+    ) -> Steps[FinishReply]:
+        """Say that a session's work has stopped, and end what it has. `hold` does this itself."""
+        session = session or self.sessions.session_for(lease_key(team, role, self.agent))
+        lease = self._lease(team, role, token) | {"session": session, "claim_id": claim_id}
+        return self._call(catalog.FINISH, **lease, failure=failure, exit_code=exit_code)
+
+    @method
+    def handoff(
+        self, team: str, role: str, to: str, note: str = "", *, token: int | None = None
+    ) -> Steps[HandoffReply]:
+        """Pass the role to a successor, who has 15 minutes to claim it."""
+        request = request_for(catalog.HANDOFF, **self._lease(team, role, token), to=to, note=note)
+        return self._send(catalog.HANDOFF, self.sessions.signed(request))
+
+    @method
+    def beat(
+        self,
+        team: str,
+        *,
+        workstreams: Sequence[str] | None = None,
+        summary: str | None = None,
+        engagement: Mode | str | None = None,
+        until: Instant | None = None,
+        roles: Sequence[str] = (),
+    ) -> Steps[BeatReply]:
+        """Record a heartbeat and renew `roles`. The reply's `lost` names any that were lost."""
+        said = {"workstreams": workstreams, "summary": summary, "engagement": engagement}
+        request = request_for(
+            catalog.BEAT, team=team, agent=self.agent, roles=roles, until=until, **said
+        )
+        keys = {role: lease_key(team, role, self.agent) for role in request.roles}
+        request.sessions = {role: self.sessions.session_for(key) for role, key in keys.items()}
+        return self._send(catalog.BEAT, request)
+
+    @method
+    def verify(self, team: str, role: str, token: int) -> Steps[VerifyReply]:
+        """Raises `LeaseLost` unless the fencing token is valid now."""
+        return self._call(catalog.VERIFY, team=team, role=role, token=token)
+
+    @method
+    def wait(
+        self,
+        team: str,
+        role: str | None = None,
+        *,
+        until: Literal["held", "vacant", "lost", "mail"],
+        token: int | None = None,
+        member: str | None = None,
+        timeout: Duration | None = None,
+    ) -> Steps[WaitReply]:
+        """Wait until a role is held or vacant, `token` is lost, or `member` has mail.
+
+        After `timeout`, the reply's `met` is false. It takes no place in the role's queue.
+        """
+        fields = {"role": role, "until": until, "token": token, "member": member}
+        return _until_met(timeout, team=team, **fields)
+
+    def _lease(self, team: str, role: str, token: int | None) -> dict[str, object]:
+        who = {"agent": self.agent, "session": self.sessions.given}
+        return {"team": team, "role": role, "token": token, **who}
+
+    # Messages
+
+    @method
+    def inbox(
+        self, team: str, member: str | None = None, *, archived: bool = False
+    ) -> Steps[list[InboxMessage]]:
+        """The messages to a member, by default this agent, and to the roles that it holds."""
+        rows = yield from self._rows(
+            catalog.INBOX, team=team, member=self._member(member), archived=archived
+        )
+        return sorted(rows, key=lambda message: message.name)
+
+    @method
+    def inbox_wait(
+        self, team: str, member: str | None = None, *, timeout: Duration | None = None
+    ) -> Steps[WaitReply]:
+        """Wait until `inbox` would list something. After `timeout`, the reply's `met` is false."""
+        return _until_met(timeout, team=team, until="mail", member=self._member(member))
+
+    @method
+    def inbox_read(self, team: str, name: str, *, member: str | None = None) -> Steps[InboxMessage]:
+        return self._call(catalog.READ, team=team, member=self._member(member), name=name)
+
+    @method
+    def inbox_archive(
+        self, team: str, name: str, *, member: str | None = None
+    ) -> Steps[ArchiveReply]:
+        return self._call(catalog.ARCHIVE, team=team, member=self._member(member), name=name)
+
+    @method
+    def inbox_send(self, team: str, to: str, topic: str, body: str) -> Steps[SendReply]:
+        """`to` is an agent, `@ROLE` or `*`."""
+        return self._call(catalog.SEND, team=team, sender=self.agent, to=to, topic=topic, body=body)
+
+    def _member(self, member: str | None) -> str:
+        return self.agent if member is None else member
+
+    # Reading a team
+
+    @method
+    def status(self, team: str, role: str, *, at: Instant | None = None) -> Steps[RoleStatus]:
+        """Who holds a role, now or as it would be at a later time."""
+        return self._call(catalog.STATUS, team=team, role=role, at=at)
+
+    @method
+    def roles(self, team: str, *, at: Instant | None = None) -> Steps[list[RoleStatus]]:
+        return self._rows(catalog.ROLES, team=team, at=at)
+
+    @method
+    def history(
+        self,
+        team: str,
+        role: str,
+        *,
+        limit: int | None = None,
+        since: Instant | timedelta | None = None,
+    ) -> Steps[list[Event]]:
+        """Oldest first. `limit` keeps only the latest events, and `since` those from then on."""
+        return self._rows(catalog.HISTORY, team=team, role=role, limit=limit, since=since)
+
+    @method
+    def audit(
+        self, team: str, *, since: Instant | timedelta | None = None
+    ) -> Steps[list[AuditEntry]]:
+        """Who changed the team's roles, keys and sinks, oldest first. It needs an admin key."""
+        return self._rows(catalog.AUDIT, team=team, since=since)
+
+    @method
+    def presence(self, team: str, *, at: Instant | None = None) -> Steps[list[AgentPresence]]:
+        """The roster."""
+        return self._rows(catalog.ROSTER, team=team, at=at)
+
+    @method
+    def agents(self, team: str, *, at: Instant | None = None) -> Steps[list[AgentWorkload]]:
+        """Each agent's liveness, roles and open work."""
+        rows = yield from self._rows(catalog.AGENTS, team=team, at=at)
+        return sorted(rows, key=lambda row: row.agent)
+
+    @method
+    def report(
+        self, team: str, *, since: Instant | timedelta | None = None, roles: Sequence[str] = ()
+    ) -> Steps[list[Coverage]]:
+        """How well each role was attended, by default over seven days."""
+        return self._rows(catalog.REPORT, team=team, since=since, roles=roles)
+
+    @method
+    def timelines(
+        self, team: str, *, since: Instant | timedelta | None = None, roles: Sequence[str] = ()
+    ) -> Steps[list[Timeline]]:
+        """Each role's changes of status, by default over seven days."""
+        return self._rows(catalog.TIMELINES, team=team, since=since, roles=roles)
+
+    @method
+    def alerts(self, team: str) -> Steps[list[IncidentStatus]]:
+        """The open incidents: who was paged, who acknowledged and who is next."""
+        return self._rows(catalog.ALERTS, team=team)
+
+    @method
+    def watch(self, team: str | None = None) -> Steps[MonitoringState]:
+        """The service's clock, the client's key, the latest sweeps and a team's sinks."""
+        state = yield from self._call(catalog.WATCH, team=team)
+        if state.secrets_unchecked:
+            return (yield from self._call(catalog.WATCH_SECRETS, team=team))
+        return state
+
+    @method
+    def watch_secrets(self, team: str | None = None) -> Steps[MonitoringState]:
+        """As `watch`, from the one function of a stack that may read the sinks' secrets."""
+        return self._call(catalog.WATCH_SECRETS, team=team)
+
+    @method
+    def backlogs(self, team: str) -> Steps[list[Backlog]]:
+        """Alerts that have not reached their sinks."""
+        return self._rows(catalog.BACKLOGS, team=team)
+
+    @method
+    def board_viewer(self, team: str | None = None) -> Steps[board.Viewer]:
+        """The team and scope of the client's key."""
+        return self._call(catalog.VIEWER, team=team)
+
+    @method
+    def board_roles(self, team: str) -> Steps[list[board.RoleRow]]:
+        """As `roles`, with the length of each history."""
+        return self._rows(catalog.ROWS, team=team)
+
+    @method
+    def board_alerting(self, team: str) -> Steps[board.Alerting]:
+        """What `check` finds wrong with the sweeps and the sinks."""
+        return self._call(catalog.ALERTING, team=team)
+
+    @method
+    def board_secrets(self, team: str) -> Steps[board.Alerting]:
+        """What `check` finds wrong with the sinks' secrets."""
+        return self._call(catalog.SECRETS, team=team)
+
+    @method
+    def board_role(
+        self, team: str, role: str, *, events: int | None = None
+    ) -> Steps[board.RoleDetail]:
+        """A role's duties and latest events, newest first."""
+        return self._call(catalog.DETAIL, team=team, role=role, events=events)
+
+    # Changing roles, and alerts
+
+    @method
+    def define(
+        self,
+        /,
+        team: str,
+        role: str,
+        *,
+        document: str | None = None,
+        policy: Policy | str | None = None,
+        sla_hours: float | None = None,
+        maintainer: str | None = None,
+        **keys: object,
+    ) -> Steps[RoleStatus]:
+        """Create a role or, with an admin key, edit any of its keys. What is not named is kept."""
+        keys.update(policy=policy, sla_hours=sla_hours, maintainer=maintainer)
+        return self._call(catalog.DEFINE, team=team, role=role, document=document, **keys)
+
+    @method
+    def park(
+        self, team: str, role: str, until: Instant | None = None, *, for_: Duration | None = None
+    ) -> Steps[RoleStatus]:
+        end = {"until": until, "for_seconds": seconds_if_given("for_", for_)}
+        return self._call(catalog.PARK, team=team, role=role, **end)
+
+    @method
+    def unpark(self, team: str, role: str) -> Steps[RoleStatus]:
+        return self._call(catalog.UNPARK, team=team, role=role)
+
+    @method
+    def teams_park(
+        self, team: str, until: Instant | None = None, *, for_: Duration | None = None
+    ) -> Steps[TeamParkReply]:
+        """Park every role, even one defined later. The reply lists those that are unreadable."""
+        end = {"until": until, "for_seconds": seconds_if_given("for_", for_)}
+        return _in_parts(catalog.TEAM_PARK, team=team, **end)
+
+    @method
+    def teams_unpark(self, team: str) -> Steps[TeamParkReply]:
+        """End the team's park. A role's own park goes on."""
+        return _in_parts(catalog.TEAM_UNPARK, team=team)
+
+    @method
+    def alerts_ack(
+        self,
+        team: str,
+        role: str,
+        *,
+        for_: Duration | None = None,
+        note: str = "",
+        incident: str | None = None,
+    ) -> Steps[AckReply]:
+        """Stop a role's pages, by default for 4 hours. With no agent id, the login name is used."""
+        ack = {"agent": settings.acknowledger(self.agent), "note": note, "incident": incident}
+        lasts = seconds_if_given("for_", for_)
+        return self._call(catalog.ACK, team=team, role=role, for_seconds=lasts, **ack)
+
+    @method
+    def evict(self, team: str, role: str, agent: str, *, force: bool = False) -> Steps[RoleStatus]:
+        """End a lease. With `force`, the next holder does not wait for supervised work to stop."""
+        return self._call(catalog.EVICT, team=team, role=role, agent=agent, force=force)
+
+    @method
+    def repair(self, team: str, role: str) -> Steps[RoleStatus]:
+        """Repair a role whose record is damaged, or was written by a clock that was ahead."""
+        return self._call(catalog.REPAIR, team=team, role=role)
+
+    @method
+    def delete(self, team: str, role: str) -> Steps[DeleteReply]:
+        return self._call(catalog.DELETE, team=team, role=role)
+
+    @method
+    def sweep(
+        self,
+        team: str | None = None,
+        *,
+        dry_run: bool = False,
+        source: Source | str | None = None,
+        every: Duration | None = None,
+    ) -> Steps[SweepReply]:
+        """Escalate overdue roles, and deliver waiting alerts. A scheduler gives its period."""
+        sweeper = {"source": source, "every_seconds": every and seconds("every", every)}
+        return self._call(catalog.SWEEP, team=team, dry_run=dry_run, **sweeper)
+
+    # Teams and tidying
+
+    @method
+    def teams(self, team: str | None = None) -> Steps[list[Team]]:
+        """Without a team, the key's own or, straight on the store, every team."""
+        return self._rows(catalog.TEAMS, team=team)
+
+    @method
+    def teams_delete(self, team: str) -> Steps[TeamDeleteReply]:
+        """Delete a team with all of its records. If it raises, calling again goes on."""
+        return _in_parts(catalog.TEAM_DELETE, team=team)
+
+    @method
+    def prune(self, team: str, older_than: Duration, *, dry_run: bool = False) -> Steps[PruneReply]:
+        """Remove old history, markers, archived mail and agents. Calling again is safe."""
+        age = seconds("older_than", older_than)
+        return _in_parts(catalog.PRUNE, team=team, older_than_seconds=age, dry_run=dry_run)
+
+    @method
+    def presence_forget(self, team: str, agent: str) -> Steps[ForgetReply]:
+        """Take an agent off the roster, until its next beat. Its leases and mail stay."""
+        return self._call(catalog.FORGET, team=team, agent=agent)
+
+    # Files, import and export
+
+    @method
+    def file(self, team: str, path: str) -> Steps[FileText]:
+        """`path` is what follows `team/TEAM/`, such as `roles/reviewer.md`."""
+        return self._call(catalog.DOWNLOAD, team=team, path=path)
+
+    @method
+    def files(self, team: str, path: str = "") -> Steps[list[FolderEntry]]:
+        return self._rows(catalog.LIST, team=team, path=path)
+
+    @method
+    def file_upload(self, team: str, path: str, text: str) -> Steps[FileChange]:
+        return self._call(catalog.UPLOAD, team=team, path=path, text=text)
+
+    @method
+    def file_delete(self, team: str, path: str) -> Steps[FileChange]:
+        from watchbill.documents.paths import Kind, file_at
+
+        session = None
+        if (place := file_at(path)) and place.kind is Kind.LEASE:
+            session = self.sessions.session_for_file(team, place.owner, place.stem, self.agent)
+        return self._call(catalog.REMOVE, team=team, path=path, session=session)
+
+    @method
+    def export(self, team: str) -> Steps[list[ExportRow]]:
+        """All of a team's records. Needs an admin key."""
+        return self._rows(catalog.EXPORT, team=team)
+
+    @method
+    def import_(
+        self, team: str, pieces: Sequence[TransferRecord], *, dry_run: bool = False
+    ) -> Steps[ImportReply]:
+        """Bring in up to 200 of the records that `export` gives, in its order."""
+        return self._call(catalog.IMPORT, team=team, pieces=pieces, dry_run=dry_run)
+
+    @method
+    def tasks_sync(
+        self, team: str, tasks: Sequence[Task] = (), *, remove: Sequence[str] = ()
+    ) -> Steps[SyncReply]:
+        """Store and forget tasks, up to 200 of each."""
+        return self._call(catalog.SYNC, team=team, tasks=tasks, remove=remove)
+
+
+def _until_met(timeout: Duration | None, **fields: object) -> Steps[WaitReply]:
+    limit = math.inf if timeout is None else seconds("timeout", timeout)
+    return until_met(request_for(catalog.WAIT, **fields), limit)
+
+
+def _in_parts(operation: Operation[Any, PartT], /, **fields: object) -> Steps[PartT]:
+    """Follow the cursor, and return one reply with the counts and lists of all parts added up."""
+    request = request_for(operation, **fields)
+    total = yield from call(operation, request)
+    while total.cursor:
+        part = yield from call(operation, replace(request, cursor=total.cursor))
+        sums = {
+            name: getattr(total, name) + getattr(part, name)
+            for name in part.__struct_fields__
+            if type(getattr(part, name)) in (int, tuple)
+        }
+        total = replace(part, **sums)
+    return total
