@@ -33,7 +33,7 @@ def test_an_item_comes_back_as_it_was_put(store):
     assert store.get(A) is None
     store.commit([Put(A, bytes(range(256)), ABSENT, Due("q", 5))])
     item = store.get(A)
-    assert (item.key, item.body, item.due, item.format) == (A, bytes(range(256)), Due("q", 5), 2)
+    assert (item.key, item.body, item.due, item.format) == (A, bytes(range(256)), Due("q", 5), 3)
 
 
 def test_a_write_needs_the_version_that_it_expects(store):

@@ -33,7 +33,7 @@ def page_of(rows: Iterable[tuple[str, Row]], after: str | None = None) -> Page[R
 def write_each(
     ctx: Context, work: Callable[[Job], Result], jobs: Sequence[Job], workers: int | None = None
 ) -> list[Result]:
-    """Each job commits for itself. On SQLite many share a disk flush, before this returns."""
+    """Each job makes its own commit. On a local store, many of them share one disk flush."""
     if not ctx.store.local:
         return ctx.each(work, jobs, workers)
     results: list[Result] = []

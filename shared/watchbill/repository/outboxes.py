@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from watchbill.fold.alerts.alert import Alert
 from watchbill.fold.alerts.outbox import Backlog, BacklogState, Outbox, backlog_of, enqueue
-from watchbill.fold.errors import NewerFormat, Unreadable
+from watchbill.fold.errors import Unreadable
 from watchbill.fold.times import NEVER, epoch_ms
 from watchbill.repository import layout
 from watchbill.repository.context import Context
@@ -17,6 +17,7 @@ from watchbill.repository.records import (
     if_readable,
     retrying,
     scan,
+    unless_damaged,
     version_of,
 )
 from watchbill.repository.sinks import Sinks
@@ -163,13 +164,9 @@ def _copies(ctx: Context, sinks: Sinks, news: Outbox, items: dict[str, Item]) ->
         heard = [each for each in news.pending if sink and sink.hears(each)]
         if name <= news.fanned_out_to or not (heard or (news.resumed and item)):
             continue
-        outbox = Outbox(team=news.team, role=news.role, sink=sink.name if sink else name)
-        try:
-            outbox = decode(item, Outbox) if item else outbox
-        except NewerFormat:
-            raise
-        except Unreadable:
-            # What it held is beyond saving, and must not keep new alerts out.
-            if not heard:
-                continue
+        outbox = unless_damaged(item, Outbox) if item else None
+        if outbox is None and not heard:
+            continue
+        # A damaged outbox is beyond saving, and must not keep new alerts out.
+        outbox = outbox or Outbox(team=news.team, role=news.role, sink=sink.name if sink else name)
         yield outbox_write(enqueue(outbox, heard, ctx.clock(), news.resumed), version_of(item))

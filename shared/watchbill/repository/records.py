@@ -55,6 +55,12 @@ def if_readable(item: Item, kind: type[Stored]) -> Stored | None:
         return None
 
 
+def unless_damaged(item: Item, kind: type[Stored]) -> Stored | None:
+    """For a caller that would replace a damaged record. A later release's is still refused."""
+    _require_known_format(item)
+    return if_readable(item, kind)
+
+
 def load(store: Store, key: Key, kind: type[Stored]) -> Stored | None:
     item = store.get(key)
     return decode(item, kind) if item else None

@@ -20,7 +20,7 @@ ROLE_MAIL = role_address("")
 def held_mailboxes(
     ctx: Context, partition: Partition, team: str, member: str, start: str = ""
 ) -> Iterator[str]:
-    """Those that have mail, in order, from the one that the sort key `start` is in."""
+    """The mailboxes of the member's roles that have mail, in order from the sort key `start`."""
     first = start.partition(SEPARATOR)[0]
     listed = (under(role_address(role)) for role in roles_of(ctx, team, member))
     prefixes = [each for each in listed if each >= first and each != under(member)]
@@ -51,6 +51,6 @@ def _acts_in(ctx: Context, team: str, name: str, member: str) -> bool:
         role = load(ctx.store, role_key(team, name), Role)
         acting = RoleChange(role, ctx.clock()).role.mail_recipients if role else []
     except Unreadable:
-        # Better one reader too many than a holder who misses its mail.
+        # An extra reader does less harm than a holder who misses its mail.
         return True
     return any(same(lease.agent, member) for lease in acting)

@@ -128,7 +128,7 @@ def send(ctx: Context, request: SendRequest) -> SendReply:
 
 
 def commit_message(ctx: Context, team: str, member: str, topic: str, writes: list[Write]) -> None:
-    """A vacancy's notice that someone sends by hand spares the sweep from writing a second."""
+    """If the message reports a vacancy, the role records it, so that the sweep sends no second."""
     if topic.startswith(markers.VACANCY_TOPIC) and topic != markers.VACANCY_TOPIC:
         with suppress(Unreadable):
             opened = open_role(ctx, team, topic.removeprefix(markers.VACANCY_TOPIC))

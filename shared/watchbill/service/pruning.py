@@ -9,7 +9,7 @@ from itertools import groupby
 
 from watchbill import lazy
 from watchbill.fold import retention
-from watchbill.fold.errors import NewerFormat, NotFound, Unreadable
+from watchbill.fold.errors import NotFound, Unreadable
 from watchbill.fold.presence import Presence
 from watchbill.fold.roles.events import Event, EventKind, Events, Revision
 from watchbill.fold.roles.role import Role
@@ -24,7 +24,7 @@ from watchbill.repository.history import newest_first
 from watchbill.repository.import_receipts import message_receipt_key, origin_key, put_import_receipt
 from watchbill.repository.layout import Partition, parts
 from watchbill.repository.mailboxes import message_of
-from watchbill.repository.records import Stored, decode, encode, load
+from watchbill.repository.records import Stored, decode, encode, load, unless_damaged
 from watchbill.repository.teams import has_records
 from watchbill.repository.walks import Walk, position_at
 from watchbill.store.protocol import COMMIT_WRITES, Conflict, Delete, Item, Put, Write
@@ -59,14 +59,8 @@ class Pruning:
         self.counts: Counter[str] = Counter()
 
     def readable(self, items: list[Item], kind: type[Stored]) -> list[tuple[Item, Stored]]:
-        found = []
-        for item in items:
-            try:
-                found.append((item, decode(item, kind)))
-            except NewerFormat:
-                raise
-            except Unreadable:
-                self.counts["unreadable"] += 1
+        found = [(item, record) for item in items if (record := unless_damaged(item, kind))]
+        self.counts["unreadable"] += len(items) - len(found)
         return found
 
     def remove(

@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from watchbill.fold import access
-from watchbill.fold.errors import NewerFormat, Unreadable
+from watchbill.fold.errors import Unreadable
 from watchbill.fold.inbox import Message
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.role import Role
@@ -18,9 +18,9 @@ from watchbill.operations.tasks import SyncReply, SyncRequest
 from watchbill.repository.bulk import page_of, write_each
 from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition, task_key
-from watchbill.repository.records import Stored, decode, encode, from_cursor, scan
+from watchbill.repository.records import Stored, decode, encode, from_cursor, scan, unless_damaged
 from watchbill.service.presence import presence_of
-from watchbill.store.protocol import Delete, Item, Put, Write
+from watchbill.store.protocol import Delete, Put, Write
 
 
 def agents(ctx: Context, request: TeamAtRequest) -> Page[AgentWorkload]:
@@ -72,10 +72,10 @@ def sync(ctx: Context, request: SyncRequest) -> SyncReply:
 
 
 def task_change(ctx: Context, team: str, name: str, task: Task | None) -> tuple[str, Write | None]:
-    """What storing a task, or forgetting it, comes to. Tasks are a copy, so the last write wins."""
+    """The outcome and write of storing or removing a task. The last write wins: it is a copy."""
     key = task_key(team, name)
     item = ctx.store.get(key)
-    stored = _if_readable(item)
+    stored = unless_damaged(item, Task) if item else None
     # A task that comes without its text, and is otherwise the same, leaves the stored text alone.
     if (task is None and item is None) or (
         task and stored and task in (stored, replace(stored, text=None))
@@ -86,12 +86,3 @@ def task_change(ctx: Context, team: str, name: str, task: Task | None) -> tuple[
     if task is None:
         return "removed", Delete(key, None)
     return "updated" if item else "added", Put(key, encode(task), None)
-
-
-def _if_readable(item: Item | None) -> Task | None:
-    try:
-        return decode(item, Task) if item else None
-    except NewerFormat:
-        raise
-    except Unreadable:
-        return None

@@ -141,7 +141,7 @@ class _Deletion:
         if role.exists or role.incidents or newest(self.ctx.store, history, layout.under(name)):
             self.roles_left.append(role.name)
         elif role.stopping or role.last_token >= epoch_ms(now - FUTURE_WRITE):
-            # A hold may still be at work, or a slow clock could give out the last token again.
+            # A `hold` may still be at work, or a slow clock could give out the last token again.
             blank = replace(opened.change.finished(), events=0, revision=0, marker=None)
             self.ctx.store.commit([Put(item.key, encode(blank), version_of(item))])
         else:

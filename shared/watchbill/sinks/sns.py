@@ -9,6 +9,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from watchbill.fold.alerts.alert import Alert
 from watchbill.fold.alerts.monitoring import Subscription
 from watchbill.fold.alerts.outbox import Refusal
+from watchbill.fold.alerts.pace import EMAIL_GAP_SECONDS
 from watchbill.fold.errors import Unreachable
 from watchbill.sinks.content import EMAIL_LIMIT, facts, plain_text, subject
 from watchbill.sinks.https import TOO_SLOW
@@ -16,8 +17,6 @@ from watchbill.store.aws import shared_client, with_retries
 
 # SNS takes 256 KiB, subject included.
 MESSAGE_LIMIT = 255 * 1024
-# SNS suspends an email subscription that gets over ten messages a second.
-GAP_SECONDS = 0.11
 RETRY_SECONDS = 1
 # A refused permission is not permanent, because another sweeper's role may have it.
 _PERMANENT = ("InvalidParameter", "InvalidParameterValue", "NotFound", "ParameterValueInvalid")
@@ -31,7 +30,7 @@ class Topic:
     def send(self, alerts: Sequence[Alert], deadline: float) -> Refusal | None:
         for number, (heading, message) in enumerate(_messages(alerts)):
             if number:
-                time.sleep(GAP_SECONDS)
+                time.sleep(EMAIL_GAP_SECONDS)
             if time.monotonic() > deadline:
                 return TOO_SLOW
             try:

@@ -34,11 +34,9 @@ class Backoff:
 
 def attempts(seconds: float) -> Iterator[int]:
     """Yield at once, then after each pause, until the next pause would pass the deadline."""
-    began = time.monotonic()
-    yield 0
-    backoff = Backoff(began + seconds - time.monotonic())
-    for attempt in count(1):
+    backoff = Backoff(seconds)
+    for attempt in count():
+        yield attempt
         if (pause := backoff.pause()) is None:
             return
         time.sleep(pause)
-        yield attempt

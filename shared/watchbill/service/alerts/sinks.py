@@ -10,7 +10,7 @@ from watchbill.fold.alerts import outbox as rules
 from watchbill.fold.alerts.alert import TEST, Alert, alert_id
 from watchbill.fold.alerts.outbox import Backlog, BacklogState, Outbox, Refusal
 from watchbill.fold.alerts.sinks import Sink, SinkKind, require_room, sink_name
-from watchbill.fold.errors import AlreadyExists, BadInput, NewerFormat, NotFound, Unreadable
+from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreadable
 from watchbill.fold.names import agent_name, identity, same, team_name
 from watchbill.repository import layout
 from watchbill.repository.audit import audit_write
@@ -18,12 +18,12 @@ from watchbill.repository.context import Context
 from watchbill.repository.outboxes import outbox_write, sink_of, stored_backlog
 from watchbill.repository.paces import forget_pace
 from watchbill.repository.records import (
-    decode,
     due_pages,
     encode,
     if_readable,
     retrying,
     scan,
+    unless_damaged,
     version_of,
 )
 from watchbill.repository.sinks import EMAIL_SINK, Sinks, load_sinks
@@ -191,12 +191,10 @@ def retry_sink(ctx: Context, name: str, team: str | None = None) -> int:
     """Make all that failed due now. Returns how many outboxes that touched."""
 
     def write(item: Item) -> Write | None:
-        try:
-            outbox = decode(item, Outbox)
-        except Unreadable:
+        outbox = if_readable(item, Outbox)
+        if outbox is None or not outbox.failing:
             return None
-        retried = rules.retry(outbox, ctx.clock())
-        return outbox_write(retried, item.version) if outbox.failing else None
+        return outbox_write(rules.retry(outbox, ctx.clock()), item.version)
 
     touched = _change_outboxes(ctx, "sinks retry", name, team, write)
     forget_pace(ctx, sink_name(name))
@@ -207,11 +205,7 @@ def dismiss_sink(ctx: Context, name: str, team: str | None = None) -> int:
     """Forget dead letters and damaged outboxes. Alerts that are still being tried stay."""
 
     def write(item: Item) -> Write | None:
-        try:
-            outbox = decode(item, Outbox)
-        except NewerFormat:
-            raise
-        except Unreadable:
+        if (outbox := unless_damaged(item, Outbox)) is None:
             return Delete(item.key, item.version)
         return (
             outbox_write(rules.dismiss(outbox), item.version) if outbox.has_dead_letters else None
