@@ -17,7 +17,6 @@ from watchbill.api import request_log
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest
 from watchbill.service.alerts import sweeper
-from watchbill.store.changes import StoreChanges
 
 
 def bearer(key):
@@ -85,9 +84,7 @@ def test_health_and_pings_stop_with_the_store_or_the_sweep_and_come_back(tmp_pat
 def test_a_sweeper_that_is_stuck_is_not_healthy(world, monkeypatch):
     stopping, pinged, freed = threading.Event(), threading.Event(), threading.Event()
     monkeypatch.setattr(sweeper, "STUCK_SECONDS", 1.5)
-    resident = sweeper.ResidentSweeper(
-        world.ctx, StoreChanges(), stopping, 60, lambda _: freed.wait(), pinged.set
-    )
+    resident = sweeper.ResidentSweeper(world.ctx, stopping, 60, lambda _: freed.wait(), pinged.set)
     assert not resident.healthy
     resident.start()
     try:

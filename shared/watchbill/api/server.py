@@ -29,7 +29,6 @@ from watchbill.service.alerts.sweeper import ResidentSweeper
 from watchbill.service.dispatch import Service
 from watchbill.service.keys import mint_key
 from watchbill.service.keys_cache import Authenticator
-from watchbill.store.changes import StoreChanges
 
 if sys.platform == "win32":
     from asyncio import run
@@ -56,9 +55,7 @@ def serve(
 ) -> None:
     """Listen, and sweep for as long."""
     stopping = threading.Event()
-    sweeper = ResidentSweeper(
-        service.context, StoreChanges(), stopping, sweep_seconds, on_sweep, on_healthy_sweep
-    )
+    sweeper = ResidentSweeper(service.context, stopping, sweep_seconds, on_sweep, on_healthy_sweep)
     app = App(service)
     traffic: Traffic = {}
     monitoring = Monitoring(app, sweeper, traffic)

@@ -62,7 +62,7 @@ class Context(msgspec.Struct, frozen=True, kw_only=True):
     outage: Outage | None = None
     # Where people reach the service, with no final slash. Alerts' links start with it.
     public_url: str | None = None
-    # How long the server has kept the request that is being answered.
+    # How long the long poll that is being answered has waited.
     waited_seconds: float = 0.0
     alert_topic: str | None = None
     # The caller's key. There is none for an operator who works straight on the store.

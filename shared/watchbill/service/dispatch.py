@@ -16,7 +16,7 @@ class Service(msgspec.Struct, frozen=True):
 
     context: Context
     # A call with `wait_seconds` blocks, as it does through `serve`. See `waiting`.
-    keeps_requests: bool = False
+    long_polls: bool = False
 
     def call(self, operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
         if key := self.context.key:
@@ -25,7 +25,7 @@ class Service(msgspec.Struct, frozen=True):
             if operation.actor:
                 access.require_agent(key, getattr(request, operation.actor))
         reply: ReplyT
-        if self.keeps_requests and getattr(request, "wait_seconds", None):
+        if self.long_polls and getattr(request, "wait_seconds", None):
             reply = load("service.pending:long_poll")(Service(self.context), operation, request)
         elif key and key.role_patterns:
             reply = load(operation.handler)(self._limited(key, operation, request), request)
@@ -48,7 +48,7 @@ class Service(msgspec.Struct, frozen=True):
         return replace(self.context, store=RoleFilter(self.context.store, key))
 
     def waiting(self) -> "Service":
-        """For a client: it keeps requests if the store can say cheaply when it has changed."""
+        """A service for a client, which long polls if the store can say when it has changed."""
         return Service(self.context, self.context.store.local)
 
     def close(self) -> None:

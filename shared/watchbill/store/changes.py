@@ -6,7 +6,6 @@ from watchbill.store.protocol import Key
 
 # How often a store that is being watched looks for other processes' writes.
 POLL_SECONDS = 0.02
-PROMPT_POLL_SECONDS = POLL_SECONDS
 
 
 class StoreChanges:
@@ -21,12 +20,9 @@ class StoreChanges:
     No change is missed in that order. The thread's own writes count too.
     """
 
-    def __init__(self, _mark: object = None) -> None:
+    def __init__(self) -> None:
         self._changed = threading.Condition()
         self.count = 0
-
-    def watch(self, stopping: threading.Event) -> None:
-        """Deprecated, with `_mark`: `ResidentSweeper.start` watches the store by itself."""
 
     def announce(self, _key: Key | None = None) -> None:
         """Wake all who wait."""

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -33,7 +33,7 @@ from watchbill.store.protocol import (
     newer_format,
     overlay,
 )
-from watchbill.store.sqlite_database import Database, outside_mark
+from watchbill.store.sqlite_database import Database
 from watchbill.store.sqlite_file import SqliteFile
 
 _AHEAD_MS = FUTURE_WRITE // timedelta(milliseconds=1)
@@ -54,8 +54,6 @@ class SqliteStore(Store):
         self.path = path
         self._file = SqliteFile(path)
         self._database = Database(self._file)
-        # Deprecated: use `watch`.
-        self.on_write: Callable[[Key], None] | None = None
 
     def get(self, key: Key) -> Item | None:
         if item := self._database.recall(key):
@@ -117,8 +115,6 @@ class SqliteStore(Store):
                     if write.expect is not None and write.expect != _version(db, write.key):
                         raise Conflict(write.key)
                     _apply(db, write)
-                if self.on_write:
-                    self.on_write(write.key)
 
     def merge(self, key: Key, fields: Mapping[str, bytes], first: Mapping[str, bytes]) -> Item:
         with self.transaction() as db:
@@ -128,16 +124,6 @@ class SqliteStore(Store):
             body = overlay(item.body if item else b"\x80", fields, first)
             self._database.written(key, None)
             return Item(key, body, _put(db, Put(key, body, None)))
-
-    def change_mark(self) -> object:
-        """Deprecated: use `watch`."""
-        with self._database as db:
-            return id(db), db.total_changes, db.execute("PRAGMA data_version").fetchone()[0]
-
-    def outside_mark(self) -> object:
-        """Deprecated: use `watch`."""
-        with self._database as db:
-            return outside_mark(db)
 
     def first_versions(self, starts: Sequence[Key]) -> list[str | None]:
         query = (

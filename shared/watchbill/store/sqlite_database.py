@@ -14,11 +14,6 @@ CACHED_ITEMS = 4096
 LARGEST_CACHED_BYTES = 2048
 
 
-def outside_mark(db: sqlite3.Connection) -> object:
-    """It differs after a write by another connection, or if the file is replaced."""
-    return db, db.execute("PRAGMA data_version").fetchone()[0]
-
-
 class Database:
     """A `with` block has the connection to itself, and its failures are raised as `Unreachable`."""
 
@@ -137,7 +132,9 @@ class Database:
                     self._notify(None)
 
     def _notice_outside_writes(self, db: sqlite3.Connection) -> None:
-        if (mark := outside_mark(db)) != self._outside_mark:
+        # The mark differs after a write by another connection, or if the file was replaced.
+        mark = db, db.execute("PRAGMA data_version").fetchone()[0]
+        if mark != self._outside_mark:
             self._outside_mark = mark
             self._cache.clear()
             self._notify(None)
@@ -147,7 +144,7 @@ class Database:
             listener(key)
 
     def one_write(self) -> AbstractContextManager[sqlite3.Connection]:
-        """It cannot fail half way, so inside a transaction it needs no savepoint."""
+        """A single write cannot fail half way, so inside a transaction it needs no savepoint."""
         if self._writer != threading.get_ident():
             return self.transaction()
         self._require_not_rolled_back()

@@ -9,7 +9,6 @@ from tests.support.serving import eventually
 from watchbill.repository import layout
 from watchbill.service.alerts.dispatcher import Dispatcher
 from watchbill.service.alerts.sweeper import ResidentSweeper
-from watchbill.store.changes import StoreChanges
 
 
 @pytest.fixture
@@ -18,7 +17,7 @@ def rig(sqlite_store, tmp_path):
 
 
 def started(rig):
-    sweeper = ResidentSweeper(rig.ctx, StoreChanges(), threading.Event(), 60, lambda _: None)
+    sweeper = ResidentSweeper(rig.ctx, threading.Event(), 60, lambda _: None)
     sweeper.judge()
     return sweeper
 

@@ -25,8 +25,8 @@ from watchbill.fold.errors import (
     NotFound,
     WatchbillError,
 )
+from watchbill.fold.roles.config import KEYS
 from watchbill.fold.times import MINUTE, spell_duration, stamp
-from watchbill.store.protocol import FORMAT
 
 
 @verb(team_argument)
@@ -60,10 +60,10 @@ def doctor(team: str, as_json: bool) -> None:
 
 
 def _idle_keys(client: CommandClient, found: TeamSnapshot) -> dict[str, tuple[str, ...]]:
-    """Only a document that was stored under an earlier format is fetched."""
+    """Only a document that was stored before some key existed is fetched."""
     idle = {}
     for role in found.roles:
-        if role.document_format and role.document_format < FORMAT:
+        if role.document_format and any(key.format > role.document_format for key in KEYS.values()):
             # A role may be deleted meanwhile.
             with suppress(NotFound):
                 text = client.file(found.team, f"roles/{role.role}.md").text

@@ -43,7 +43,6 @@ class ResidentSweeper:
     def __init__(
         self,
         ctx: Context,
-        changes: StoreChanges,
         stopping: threading.Event,
         every_seconds: float,
         on_sweep: Callable[[SweepReply | WatchbillError], None],
@@ -51,7 +50,7 @@ class ResidentSweeper:
     ) -> None:
         """`on_healthy_sweep` follows each scheduled sweep that ran to its end."""
         self._ctx = replace(ctx, out_of_time=stopping.is_set)
-        self._changes, self._stopping = changes, stopping
+        self._changes, self._stopping = StoreChanges(), stopping
         self._every_seconds, self._on_sweep = every_seconds, on_sweep
         self._queue = DueQueue(layout.ROLE_QUEUE)
         self._next_sweep = time.monotonic()
