@@ -20,7 +20,7 @@ from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import FAILURES, Cause
 from watchbill.fold.roles.hours import parse_hours
 from watchbill.fold.times import epoch_ms
-from watchbill.operations.flat_role import FlatRole
+from watchbill.operations.flat_role import FlatIncident, FlatRole
 from watchbill.repository import holdings, reindex, roles
 from watchbill.repository.layout import sink_key
 from watchbill.repository.receipts import Receipt
@@ -83,7 +83,10 @@ def recoveries_with(changed):
 
 
 def next_page_forgetting(**fields):
-    return lambda role, incident: next_page(role, replace(incident, **fields))
+    def forgetful(role, incident):
+        return next_page(role, replace(FlatIncident.of(incident), **fields).to_incident())
+
+    return forgetful
 
 
 def step_a_second_early(role, incident):
@@ -110,7 +113,7 @@ def due_while_acknowledged(role, incident, now):
 
 
 def any_incident(role, link):
-    found = [each for each in role.incidents if not each.ended_at]
+    found = [each for each in role.incidents if each.is_open]
     return found[0] if found else linked_incident(role, link)
 
 

@@ -56,7 +56,7 @@ def workloads(
     for change in roles:
         for lease in change.role.mail_recipients:
             held[identity(lease.agent)].append(change.role.name)
-        incidents |= {each.id for each in change.role.incidents if not each.ended_at}
+        incidents |= {each.id for each in change.role.incidents if each.is_open}
     for message in inboxes if incidents else ():
         if message.incident in incidents:
             count(message.member, PROPOSED)

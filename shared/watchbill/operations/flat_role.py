@@ -1,4 +1,4 @@
-"""A role with its tenures as three lists of flags. Exports have this shape, as formats 1 and 2 do.
+"""A role with flags for its phases and states. Exports have this shape, as formats 1 and 2 do.
 
 The fold never sees it: a record is converted as it is read or imported.
 """
@@ -10,7 +10,17 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.alerts.alert import alert_id
-from watchbill.fold.alerts.incident import Incident
+from watchbill.fold.alerts.incident import (
+    Acknowledged,
+    Acknowledgement,
+    Due,
+    Incident,
+    IncidentFacts,
+    Open,
+    Paging,
+    Recovering,
+    Resolve,
+)
 from watchbill.fold.record import recast
 from watchbill.fold.roles.role import Role, RoleFacts
 from watchbill.fold.roles.tenure import (
@@ -45,27 +55,59 @@ class FlatLease(LeaseTerms, frozen=True, kw_only=True):
         return recast(self, Offered) if self.offered else recast(self, Holding)
 
 
+class FlatIncident(IncidentFacts, frozen=True, kw_only=True):
+    kind: str = "vacant"
+    passed: tuple[str, ...] | None = None
+    returned_at: datetime | None = None
+    ack: Acknowledgement | None = None
+    parked: bool = False
+    ended_at: datetime | None = None
+    ended_by: str | None = None
+
+    @classmethod
+    def of(cls, incident: Incident) -> Self:
+        flat = recast(incident, cls, parked=incident.suppressed)
+        if isinstance(paging := incident.open_state, Paging):
+            flat = replace(flat, passed=paging.passed, returned_at=paging.returned_at)
+        if isinstance(ended := incident.state, Recovering):
+            flat = replace(flat, ended_at=ended.at, ended_by=ended.by)
+        return flat
+
+    def to_incident(self) -> Incident:
+        state: Open = Due()
+        if self.ack:
+            state = Acknowledged(ack=self.ack)
+        elif self.passed is not None:
+            state = Paging(passed=self.passed, returned_at=self.returned_at)
+        incident = recast(self, Incident, state=state, suppressed=self.parked)
+        return incident.after(Resolve(self.ended_at, self.ended_by)) if self.ended_at else incident
+
+
 class FlatRole(RoleFacts, frozen=True, kw_only=True):
     leases: tuple[FlatLease, ...] = ()
     stopping: tuple[Stopping, ...] = ()
     waiting: tuple[Waiting, ...] = ()
-    incidents: tuple[Incident, ...] = ()
+    incidents: tuple[FlatIncident, ...] = ()
     # Only format 1 stored these two, in place of incidents.
-    vacancy: Incident | None = msgspec.field(default=None, name="incident")
+    vacancy: FlatIncident | None = msgspec.field(default=None, name="incident")
     contest_alerted: date | None = None
 
     @classmethod
     def of(cls, role: Role) -> Self:
         leases = tuple(map(FlatLease.of, role.leases))
         stopping, waiting = tuple(role.stopping), tuple(role.waiting)
-        return recast(role, cls, leases=leases, stopping=stopping, waiting=waiting)
+        incidents = tuple(map(FlatIncident.of, role.incidents))
+        return recast(
+            role, cls, leases=leases, stopping=stopping, waiting=waiting, incidents=incidents
+        )
 
     def to_role(self) -> Role:
         tenures = (*(each.to_tenure() for each in self.leases), *self.stopping, *self.waiting)
-        incidents = (*self.incidents, *self._format_1_incidents())
+        flat = (*self.incidents, *self._format_1_incidents())
+        incidents = tuple(each.to_incident() for each in flat)
         return recast(self, Role, tenures=tenures, incidents=incidents)
 
-    def _format_1_incidents(self) -> list[Incident]:
+    def _format_1_incidents(self) -> list[FlatIncident]:
         incidents = []
         if self.vacancy:
             # Format 1 alerted with each day's marker, and kept no time for that.
@@ -74,7 +116,7 @@ class FlatRole(RoleFacts, frozen=True, kw_only=True):
         day = self.contest_alerted
         if day and self.contested_since and day >= self.contested_since.date():
             # PagerDuty knows the contest by the id of its alert, so the recovery must have that id.
-            contest = Incident(
+            contest = FlatIncident(
                 id=alert_id(self.team, self.name, "contested", day),
                 kind="contested",
                 since=self.contested_since,

@@ -10,6 +10,7 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
+from watchbill.fold.alerts.incident import Acknowledge
 from watchbill.fold.alerts.next_check import next_check
 from watchbill.fold.errors import BadInput, NewerFormat, Unreadable
 from watchbill.fold.roles.change import RoleChange
@@ -81,7 +82,7 @@ def open_alerted(ctx: Context, item: Item, fault: str | None = None) -> AlertedR
                 change.put_incident(incident)
             elif own.id == incident.id and incident.ack and not own.ack:
                 # It was acknowledged while the record could not be read.
-                change.put_incident(replace(own, ack=incident.ack))
+                change.put_incident(own.after(Acknowledge(incident.ack)))
     return AlertedRole(item, OpenRole(item, change), copy)
 
 

@@ -11,13 +11,7 @@ from msgspec.structs import asdict
 from watchbill.fold import access
 from watchbill.fold.access import AccessKey
 from watchbill.fold.alerts.conditions import CONDITIONS, Condition, condition
-from watchbill.fold.alerts.health import (
-    Finding,
-    Level,
-    TeamSnapshot,
-    check,
-    secret_findings,
-)
+from watchbill.fold.alerts.health import Finding, Level, TeamSnapshot, check, secret_findings
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.alerts.incident import IncidentState, IncidentStatus
 from watchbill.fold.errors import BadInput, Forbidden, NotFound, Unreadable

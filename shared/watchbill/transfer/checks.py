@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from watchbill.fold import limits
 from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.alerts.escalation import HEARD_KEPT
+from watchbill.fold.alerts.incident import Recovering
 from watchbill.fold.errors import BadInput, PastLimit
 from watchbill.fold.inbox import Message, address, file_name
 from watchbill.fold.limits import DOCUMENT_BYTES, bounded
@@ -110,8 +111,8 @@ def _incidents_fit(role: Role) -> bool:
     for each in incidents:
         for name in (*each.recipients, *each.inboxes):
             address("a name in an incident", name)
-        ack = each.ack
-        past = filter(None, (each.paged_at, each.ended_at, ack.at if ack else None))
+        ack, ended_at = each.ack, each.state.at if isinstance(each.state, Recovering) else None
+        past = filter(None, (each.paged_at, ended_at, ack.at if ack else None))
         if (
             max(len(each.recipients), len(each.inboxes)) > HEARD_KEPT
             or any(instant > role.written_at for instant in past)

@@ -1,6 +1,6 @@
 """What a sweep does about one role's incidents.
 
-`trouble.py` describes the model.
+`incident.py` has their states, and `conditions.py` the kinds of trouble.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,18 @@ from watchbill.fold.alerts import trouble
 from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, Alert, alert_id
 from watchbill.fold.alerts.chain import HoldersOf, first_told, page_from
 from watchbill.fold.alerts.conditions import CONDITIONS, VACANT, Condition, condition
-from watchbill.fold.alerts.incident import Acknowledgement, Incident, Recovery
+from watchbill.fold.alerts.incident import (
+    Acknowledge,
+    Acknowledgement,
+    Due,
+    Incident,
+    Page,
+    Paging,
+    Recovering,
+    Recovery,
+    Restart,
+    Skip,
+)
 from watchbill.fold.alerts.markers import Marker, mark
 from watchbill.fold.alerts.pages import page, write_to
 from watchbill.fold.errors import NotFound, PastLimit
@@ -58,7 +69,7 @@ class Review(msgspec.Struct):
     # Who got today's notice of the vacancy.
     noticed: tuple[str, ...] = ()
     alerts: list[Alert] = []
-    # The incidents whose park has ended, so that their held deliveries go on.
+    # The incidents that are no longer suppressed, so that their deliveries go on.
     resumed: list[str] = []
     # Set if an alert waits for holders to return after an outage.
     grace_until: datetime | None = None
@@ -75,7 +86,7 @@ def review(change: RoleChange, sweeper: Sweeper) -> Review:
             _pass_on_news(change, incident, sweeper, found)
         since = row.troubled_since(change.role, change.now)
         if since and not row.is_suppressed(change.role, change.now):
-            _climb(change, row, since, sweeper, found)
+            _open_or_page(change, row, since, sweeper, found)
     vacant_since = VACANT.troubled_since(change.role, change.now)
     if not vacant_since or _grace_until(change.role, vacant_since, sweeper.outage) <= change.now:
         _daily_notice(change, found, sweeper.fallback)
@@ -99,19 +110,20 @@ def acknowledge(
     until = after(change.now, seconds)
     ack = Acknowledgement(by=by, at=change.now, until=until, note=note, by_link=by_link)
     for incident in incidents:
-        change.put_incident(replace(incident, ack=ack))
+        change.put_incident(incident.after(Acknowledge(ack)))
         detail = f"by {by} until {stamp(until)}" + (f": {note}" if note else "")
         change.record(EventKind.ACKNOWLEDGED, detail=detail, about=incident.kind, by=by)
 
 
 def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, found: Review) -> None:
-    """The end of a park, an acknowledgement or a recovery."""
+    """Resume a suppressed incident if it may go on, and send its acknowledgement or recovery."""
     role, kind, now = change.role, incident.kind, change.now
     # While a role cannot be read, its other incidents are not known to have changed.
-    may_go_on = incident.ended_at or not condition(kind).is_suppressed(role, now)
-    if incident.parked and may_go_on and not role.unread_import:
+    may_go_on = not incident.is_open or not condition(kind).is_suppressed(role, now)
+    if incident.suppressed and may_go_on and not role.unread_import:
         found.resumed.append(incident.id)
-        change.put_incident(incident := replace(incident, parked=False, passed=None))
+        incident = replace(incident.after(Restart()), suppressed=False)
+        change.put_incident(incident)
 
     def tell(news: str, at: datetime, *occasion: object, **facts: Any) -> None:
         alert = Alert(
@@ -131,14 +143,15 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
         found.alerts.append(alert)
         write_to(change, incident.inboxes, alert)
 
-    if incident.ended_at and not role.unread_import and trouble.recovery_due(role, incident) <= now:
-        holders = (incident.ended_by,) if incident.ended_by and role.exists else ()
-        ended_at = max(incident.ended_at, incident.ack.at) if incident.ack else incident.ended_at
+    state, is_due = incident.state, trouble.recovery_due(role, incident) <= now
+    if isinstance(state, Recovering) and is_due and not role.unread_import:
+        holders = (state.by,) if state.by and role.exists else ()
+        ended_at = max(state.at, incident.ack.at) if incident.ack else state.at
         tell(RECOVERED, ended_at, agents=holders)
         change.drop_incident(kind)
         others = (each for each in role.recoveries if each.kind != kind)
         if role.exists:
-            change.update(recoveries=(*others, Recovery(kind=kind, at=incident.ended_at)))
+            change.update(recoveries=(*others, Recovery(kind=kind, at=state.at)))
         change.record(EventKind.RECOVERED, detail=f"no longer {kind}", about=kind)
     elif (ack := incident.ack) and not ack.told:
         again = {"next": role.config.maintainer or sweeper.fallback, "next_at": ack.until}
@@ -151,10 +164,10 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
             detail=ack.note,
             **again,
         )
-        change.put_incident(replace(incident, ack=replace(ack, told=True)))
+        change.put_incident(incident.after(Acknowledge(replace(ack, told=True))))
 
 
-def _climb(
+def _open_or_page(
     change: RoleChange, row: Condition, since: datetime, sweeper: Sweeper, found: Review
 ) -> None:
     """Open an incident for trouble that has none, and page the next step if it is due."""
@@ -166,23 +179,20 @@ def _climb(
     step, due = trouble.next_page(role, incident)
     if incident.pages and due > now:
         return
-    reached = page_from(
-        role, incident.passed if step else None, sweeper.fallback, sweeper.holders_of
-    )
+    state = incident.open_state
+    passed = state.passed if step and isinstance(state, Paging) else None
+    reached = page_from(role, passed, sweeper.fallback, sweeper.holders_of)
     told, inboxes = reached.told, reached.inboxes
     if not told:
         # The rest of the chain is vacant, so the next round may be due already.
-        change.put_incident(replace(incident, passed=reached.passed))
-        _climb(change, row, since, sweeper, found)
+        change.put_incident(incident.after(Skip(reached.passed)))
+        _open_or_page(change, row, since, sweeper, found)
         return
     if step == 0 and row is not VACANT:
         inboxes = distinct(*first_told(role, sweeper.fallback), *inboxes)
     incident = replace(
-        incident,
-        passed=reached.passed,
-        ack=None,
+        incident.after(Page(reached.passed)),
         acks_expired=incident.acks_expired + bool(incident.ack),
-        returned_at=None,
         secret=incident.secret or sweeper.new_secret(),
         recipients=distinct(*told, *incident.recipients)[:HEARD_KEPT],
         inboxes=distinct(*inboxes, *incident.inboxes)[:HEARD_KEPT],
@@ -214,6 +224,7 @@ def _open(change: RoleChange, row: Condition, troubled_at: datetime) -> Incident
         id=alert_id(role.team, role.name, kind, iso(since), role.events),
         kind=kind,
         since=since,
+        state=Due(),
         recipients=(),
         flapping=any(
             each.kind == kind and troubled_at < each.at + trouble.FLAPPING

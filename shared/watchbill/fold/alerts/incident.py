@@ -1,8 +1,34 @@
-"""An incident: trouble with a role, from its first alert until everyone has heard of its end."""
+"""An incident is one kind of trouble with a role, from its first alert until its recovery is sent.
+
+An incident is always in one of four states, and only an event moves it to another.
+
+    State          Event        Next state
+    -------------  -----------  ---------------------------------------------------------
+    any            Page         Paging, at the step that was paged
+    Paging         Skip         Paging, past steps that reach nobody
+    Paging         Restart      Due
+    any open one   Acknowledge  Acknowledged
+    any open one   Resolve      Recovering, which remembers the state before it
+    Recovering     Relapse      the state before it
+
+It opens as Due, and the sweep pages the maintainer at once. While it is Paging, the sweep pages the
+chain a step at a time, and begins a new round after `repeat_after`. A new maintainer or the end of
+a park restarts the chain. An acknowledgement stops the pages until it runs out, and the next page
+then goes to the maintainer. Once the trouble is resolved, the sweep sends a recovery to everyone
+who heard, and drops the incident.
+
+Trouble that returns within an hour of a recovery opens a flapping incident. Such an incident stays
+Recovering until the role has been well for an hour, and so it can relapse.
+
+Any other event leaves the state as it is. While an incident is Recovering, an Acknowledge or a
+Restart applies to the remembered state. `trouble.py` says when each event is due.
+"""
 
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from watchbill.fold.record import OpenEnum, Record
 
@@ -18,33 +44,124 @@ class Acknowledgement(Record, frozen=True, kw_only=True):
     told: bool = False
 
 
-class Incident(Record, frozen=True, kw_only=True):
+class Due(Record, frozen=True, kw_only=True, tag="due"):
+    """The maintainer is to be paged now."""
+
+
+class Paging(Record, frozen=True, kw_only=True, tag="paging"):
+    # The names of `escalate_to` that this round has paged or skipped. They are names and not a
+    # count, as the chain may be edited meanwhile.
+    passed: tuple[str, ...] = ()
+    # When the trouble of a flapping incident came back, if nobody has been paged since.
+    returned_at: datetime | None = None
+
+
+class Acknowledged(Record, frozen=True, kw_only=True, tag="acknowledged"):
+    ack: Acknowledgement
+
+
+Open = Due | Paging | Acknowledged
+
+
+class Recovering(Record, frozen=True, kw_only=True, tag="recovering"):
+    at: datetime
+    # Who held the role when the trouble ended.
+    by: str | None = None
+    before: Open
+
+
+State = Open | Recovering
+
+
+class Page(NamedTuple):
+    passed: tuple[str, ...]
+
+
+class Skip(NamedTuple):
+    passed: tuple[str, ...]
+
+
+class Restart(NamedTuple):
+    pass
+
+
+class Acknowledge(NamedTuple):
+    ack: Acknowledgement
+
+
+class Resolve(NamedTuple):
+    at: datetime
+    by: str | None
+
+
+class Relapse(NamedTuple):
+    at: datetime
+
+
+IncidentEvent = Page | Skip | Restart | Acknowledge | Resolve | Relapse
+
+
+def next_state(state: State, event: IncidentEvent) -> State:
+    """The table at the top of this file."""
+    match state, event:
+        case _, Page(passed):
+            return Paging(passed=passed)
+        case Paging() as paging, Skip(passed):
+            return replace(paging, passed=passed)
+        case Paging(), Restart():
+            return Due()
+        case Due() | Paging() | Acknowledged(), Acknowledge(ack):
+            return Acknowledged(ack=ack)
+        case (Due() | Paging() | Acknowledged()) as before, Resolve(at, by):
+            return Recovering(at=at, by=by, before=before)
+        case Recovering(before=before), Relapse(at):
+            return replace(before, returned_at=at) if isinstance(before, Paging) else before
+        case Recovering(before=before) as recovering, Acknowledge() | Restart():
+            return replace(recovering, before=next_state(before, event))
+    return state
+
+
+class IncidentFacts(Record, frozen=True, kw_only=True):
+    """The fields that an incident has both in the store and in an export."""
+
     id: str
     since: datetime
     # Everyone who has heard of it.
     recipients: tuple[str, ...]
-    kind: str = "vacant"
     # Those of them whose inboxes heard, apart from the daily notice of a vacancy.
     inboxes: tuple[str, ...] = ()
     pages: int = 0
-    # The names of `escalate_to` that this round has paged or skipped. They are names and not a
-    # count, as the chain may be edited meanwhile. At None it starts again with the maintainer.
-    passed: tuple[str, ...] | None = None
-    ack: Acknowledgement | None = None
+    paged_at: datetime | None = None
     # How many of its acknowledgements have run out.
     acks_expired: int = 0
     # It came back soon after a recovery, so its end is told only once that has lasted.
     flapping: bool = False
-    # When the trouble of a flapping incident came back, if nobody has been paged since.
-    returned_at: datetime | None = None
     # It signs the links that acknowledge this incident.
     secret: str = ""
-    paged_at: datetime | None = None
-    # A park, or the end of active hours, holds back its deliveries until a sweep resumes them.
-    parked: bool = False
-    ended_at: datetime | None = None
-    # Who held the role when it ended.
-    ended_by: str | None = None
+
+
+class Incident(IncidentFacts, frozen=True, kw_only=True):
+    kind: str
+    state: State
+    # The role stopped being wanted, so its deliveries wait until a sweep resumes them.
+    suppressed: bool = False
+
+    def after(self, event: IncidentEvent) -> "Incident":
+        return replace(self, state=next_state(self.state, event))
+
+    @property
+    def is_open(self) -> bool:
+        return not isinstance(self.state, Recovering)
+
+    @property
+    def open_state(self) -> Open:
+        """Its state, or the one that a relapse would bring back."""
+        return self.state.before if isinstance(self.state, Recovering) else self.state
+
+    @property
+    def ack(self) -> Acknowledgement | None:
+        """Its acknowledgement, which may have run out, until the next page."""
+        return state.ack if isinstance(state := self.open_state, Acknowledged) else None
 
 
 class Recovery(Record, frozen=True, kw_only=True):
@@ -55,6 +172,8 @@ class Recovery(Record, frozen=True, kw_only=True):
 
 
 class IncidentState(OpenEnum):
+    """The state as users see it."""
+
     OPEN = "open"
     ACKNOWLEDGED = "acknowledged"
     # The role is parked, or outside its active hours.

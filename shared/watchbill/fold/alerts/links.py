@@ -44,7 +44,7 @@ def linked_incident(role: Role | None, link: Link) -> Incident:
         signed = incident.secret and hmac.compare_digest(
             link.signature, _signature(incident, link.to)
         )
-        if signed and incident.ended_at is None:
+        if signed and incident.is_open:
             return incident
     raise NotFound("this link's incident is over, so there is nothing to acknowledge")
 

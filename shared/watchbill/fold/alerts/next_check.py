@@ -28,7 +28,7 @@ def next_check(change: RoleChange, grace_until: datetime | None = None) -> datet
         at = row.could_begin_at(role, now) if row.applies_to(role) else NEVER
         if at >= NEVER or row.is_covered(role, now):
             continue
-        if (incident := role.incident(row.kind)) and not incident.ended_at:
+        if (incident := role.incident(row.kind)) and incident.is_open:
             due = trouble.next_page(role, incident)[1]
             if row is VACANT:
                 due = min(due, next_midnight(now) if marked_today(change) else now)
@@ -46,9 +46,9 @@ def _news_at(role: Role, incident: Incident, now: datetime) -> datetime:
     """When there could next be something to do for an incident, other than a page."""
     if incident.ack and not incident.ack.told:
         return now
-    if incident.ended_at:
-        return now if incident.parked else trouble.recovery_due(role, incident)
+    if not incident.is_open:
+        return now if incident.suppressed else trouble.recovery_due(role, incident)
     row = condition(incident.kind)
-    if incident.parked != row.is_suppressed(role, now):
+    if incident.suppressed != row.is_suppressed(role, now):
         return now
     return min(wanted(role, now).changes_at, row.could_end_at(role))

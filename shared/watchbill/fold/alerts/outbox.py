@@ -159,7 +159,7 @@ def enqueue(
 def sendable(outbox: Outbox, role: Role | None) -> tuple[Alert, ...]:
     """The pending alerts, without a parked incident's first page and all its later alerts."""
     incidents = role.incidents if role else ()
-    parked = {each.kind: each.id for each in incidents if each.parked}
+    parked = {each.kind: each.id for each in incidents if each.suppressed}
     suppressed, alerts = set(), []
     for alert in outbox.pending:
         # Format 1's page of a contest names no incident.

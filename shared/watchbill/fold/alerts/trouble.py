@@ -1,12 +1,4 @@
-"""How an incident follows its role, and when its next page is due.
-
-Every kind goes through one model. Trouble opens an incident, which pages the role's chain a step
-at a time, and starts again after `repeat_after`. An acknowledgement, a park or the end of active
-hours stops the pages, and when it is over the chain starts from its first step. The incident ends
-with a recovery to everyone who heard. If the trouble returns within an hour it is flapping, and
-that incident stays open until the role has been well for an hour. If it comes back and stays
-for 15 minutes, a chain that has run out starts again.
-"""
+"""When an incident is resolved, relapses, pages and recovers. `incident.py` has its states."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -15,57 +7,67 @@ from msgspec.structs import replace
 
 from watchbill.fold.alerts.chain import steps_left
 from watchbill.fold.alerts.conditions import condition
-from watchbill.fold.alerts.incident import Incident, IncidentState, IncidentStatus
+from watchbill.fold.alerts.incident import (
+    Acknowledged,
+    Due,
+    Incident,
+    IncidentState,
+    IncidentStatus,
+    Recovering,
+    Relapse,
+    Resolve,
+)
 from watchbill.fold.roles.role import Role
 from watchbill.fold.times import NEVER, after
 
+# Trouble that returns this soon is flapping, and must then stay away this long to recover.
 FLAPPING = timedelta(hours=1)
+# A relapse that lasts this long starts a chain again that has run out.
 RELAPSE = timedelta(minutes=15)
 
 
 def relapsed(role: Role, at: datetime) -> Iterator[Incident]:
-    """Each flapping incident whose trouble came back before its recovery was due, open again."""
+    """Reopen each flapping incident whose trouble came back before its recovery was due."""
     for incident in role.incidents:
-        row = condition(incident.kind)
-        if incident.flapping and incident.ended_at and row.applies_to(role):
+        row, state = condition(incident.kind), incident.state
+        if incident.flapping and isinstance(state, Recovering) and row.applies_to(role):
             since = row.condition_since(role, at)
             if since and since < recovery_due(role, incident):
-                since = max(since, incident.ended_at)
-                yield replace(incident, ended_at=None, ended_by=None, returned_at=since)
+                yield incident.after(Relapse(max(since, state.at)))
 
 
 def resolved_or_suppressed(role: Role, at: datetime) -> Iterator[Incident]:
-    """Each open incident that has just ended, or whose alerts must now be held back, so changed."""
+    """Resolve each open incident whose trouble is over, and suppress any that must not page."""
     for incident in role.incidents:
         row = condition(incident.kind)
-        if incident.ended_at:
+        if not incident.is_open:
             continue
         if row.is_resolved(role, at):
             holder = next((lease.agent for lease in role.granted), None)
             # Receivers order alerts by their times, so an end never predates its alert.
-            ended_at = max(at, incident.paged_at or at)
-            yield replace(incident, ended_at=ended_at, ended_by=holder)
-        elif row.is_suppressed(role, at) and not incident.parked:
-            yield replace(incident, parked=True)
+            yield incident.after(Resolve(max(at, incident.paged_at or at), holder))
+        elif row.is_suppressed(role, at) and not incident.suppressed:
+            yield replace(incident, suppressed=True)
 
 
 def next_page(role: Role, incident: Incident) -> tuple[int, datetime]:
     """The step of the chain that is paged next, where 0 is the maintainer, and when."""
     config, paged_at = role.config, incident.paged_at or incident.since
-    if incident.ack:
-        return 0, incident.ack.until
-    if incident.passed is None or incident.parked:
+    state = incident.open_state
+    if isinstance(state, Acknowledged):
+        return 0, state.ack.until
+    if isinstance(state, Due) or incident.suppressed:
         return 0, paged_at
-    if left := steps_left(role, incident.passed):
+    if left := steps_left(role, state.passed):
         return left[0], after(paged_at, config.escalate_after)
     repeat = NEVER if config.repeat_after == "never" else after(paged_at, config.repeat_after)
-    return 0, min(repeat, incident.returned_at + RELAPSE if incident.returned_at else NEVER)
+    return 0, min(repeat, state.returned_at + RELAPSE if state.returned_at else NEVER)
 
 
 def recovery_due(role: Role, incident: Incident) -> datetime:
-    if incident.ended_at is None:
+    if not isinstance(state := incident.state, Recovering):
         return NEVER
-    return incident.ended_at + FLAPPING if incident.flapping and role.exists else incident.ended_at
+    return state.at + FLAPPING if incident.flapping and role.exists else state.at
 
 
 def describe_incident(role: Role, incident: Incident, now: datetime) -> IncidentStatus:
@@ -78,7 +80,7 @@ def describe_incident(role: Role, incident: Incident, now: datetime) -> Incident
         step, next_at = 0, row.suppressed_until(role, next_at)
     if row.is_suppressed(role, now) and not ack:
         state = IncidentState.QUIET
-    if incident.ended_at:
+    if not incident.is_open:
         state, next_at = IncidentState.RECOVERING, NEVER
     return IncidentStatus(
         id=incident.id,

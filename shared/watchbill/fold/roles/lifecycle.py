@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from watchbill.fold.alerts.incident import Restart
 from watchbill.fold.errors import BadInput, NotFound, Unreadable
 from watchbill.fold.names import identity
 from watchbill.fold.notes import Note, Remark
@@ -34,7 +35,7 @@ def define(
         change.update(parked_by_command=False)
     if identity(config.maintainer or "") != identity(role.config.maintainer or ""):
         # The new maintainer has yet to hear of the open incidents.
-        change.update(incidents=tuple(replace(each, passed=None) for each in role.incidents))
+        change.update(incidents=tuple(each.after(Restart()) for each in role.incidents))
     change.update(exists=True, defined=config, revision=role.revision + 1, unread_import=None)
     change.record(kind, detail=detail or f"revision {change.role.revision}")
     turned_exclusive = change.role.exclusive and not role.exclusive

@@ -56,7 +56,7 @@ def ack(ctx: Context, request: AckRequest) -> AckReply:
         chosen = [
             each
             for each in change.role.incidents
-            if request.incident in (None, each.id) and not each.ended_at
+            if request.incident in (None, each.id) and each.is_open
         ]
         for incident in chosen:
             access.require_paged(ctx.key, request.agent, incident.recipients)

@@ -1,0 +1,63 @@
+"""An incident's table of transitions, and its flat shape in exports and earlier formats."""
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pytest
+
+from watchbill.fold.alerts.incident import (
+    Acknowledge,
+    Acknowledged,
+    Acknowledgement,
+    Due,
+    Incident,
+    Page,
+    Paging,
+    Recovering,
+    Relapse,
+    Resolve,
+    Restart,
+    Skip,
+    next_state,
+)
+from watchbill.operations.flat_role import FlatIncident
+
+NOON = datetime(2031, 3, 3, 12, tzinfo=UTC)
+LATER = NOON + timedelta(minutes=5)
+ACK = Acknowledgement(by="maya", at=NOON, until=LATER)
+PAGING, RELAPSED = Paging(passed=("bo",)), Paging(passed=("bo",), returned_at=LATER)
+TAKEN = Acknowledged(ack=ACK)
+OPEN = [Due(), PAGING, RELAPSED, TAKEN]
+
+
+def recovering(before):
+    return Recovering(at=NOON, by="ada", before=before)
+
+
+@pytest.mark.parametrize(
+    ("state", "event", "expected"),
+    [
+        *((each, Page(("bo",)), PAGING) for each in (*OPEN, recovering(TAKEN))),
+        *((each, Acknowledge(ACK), TAKEN) for each in OPEN),
+        *((each, Resolve(NOON, "ada"), recovering(each)) for each in OPEN),
+        (Paging(returned_at=LATER), Skip(("bo",)), RELAPSED),
+        (PAGING, Restart(), Due()),
+        (TAKEN, Restart(), TAKEN),
+        (recovering(PAGING), Relapse(LATER), RELAPSED),
+        (recovering(TAKEN), Relapse(LATER), TAKEN),
+        (recovering(PAGING), Restart(), recovering(Due())),
+        (recovering(PAGING), Acknowledge(ACK), recovering(TAKEN)),
+        (recovering(PAGING), Resolve(LATER, None), recovering(PAGING)),
+    ],
+)
+def test_each_transition(state, event, expected):
+    assert next_state(state, event) == expected
+
+
+@pytest.mark.parametrize("state", [*OPEN, Paging(), *map(recovering, OPEN)])
+def test_every_state_survives_an_export(state):
+    incident = Incident(
+        id="one", kind="failing", since=NOON, recipients=("maya",), state=state, suppressed=True
+    )
+    exported = msgspec.json.encode(FlatIncident.of(incident))
+    assert msgspec.json.decode(exported, type=FlatIncident).to_incident() == incident
