@@ -1,7 +1,6 @@
 """Durable roles, leases and presence for teams of agents."""
 
-# Every command imports this package, so even `typing` waits until it is needed.
-TYPE_CHECKING = False
+from typing import TYPE_CHECKING
 
 __all__ = [
     "AlreadyExists",
@@ -41,7 +40,7 @@ if TYPE_CHECKING:
         WatchbillError,
     )
 else:
-
+    # Every command imports this package, so each name is imported only when it is used.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'watchbill' has no attribute {name!r}")

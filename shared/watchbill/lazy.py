@@ -2,15 +2,11 @@
 
 import importlib
 from functools import cache
-
-# Every command imports this module, and `typing` is slow to load.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from typing import Any
 
 
 @cache
-def load(name: str) -> "Any":
+def load(name: str) -> Any:
     """The object at `module:attribute`, where the module is inside this package."""
     module, _, attribute = name.partition(":")
     return getattr(importlib.import_module(f"watchbill.{module}"), attribute)

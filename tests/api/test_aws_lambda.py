@@ -91,7 +91,7 @@ def test_the_status_function_lists_its_own_address_with_the_others(key, monkeypa
 
 
 def test_the_claim_function_starts_with_its_client_made_and_loads_only_what_a_claim_uses():
-    first_claim = "watchbill.service.leases, watchbill.documents.duties"
+    first_claim = "watchbill.service.leases, watchbill.documents.frontmatter"
     script = f"import sys, functions.claim.app, {first_claim}; print(*sys.modules)"
     env = os.environ | {"WATCHBILL_TABLE": "unused"}
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=env, text=True)

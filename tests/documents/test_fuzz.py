@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support.world import START
 from watchbill.documents import role_document, task_document
-from watchbill.documents.duties import read_duties
+from watchbill.documents.frontmatter import read_duties
 from watchbill.fold.errors import BadInput
 from watchbill.transfer import file_formats
 

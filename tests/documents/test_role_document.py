@@ -5,8 +5,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from watchbill.documents.duties import read_duties
-from watchbill.documents.frontmatter import parse
+from watchbill.documents.frontmatter import parse, read_duties
 from watchbill.documents.role_document import (
     edit,
     is_other_document,

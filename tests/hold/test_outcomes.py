@@ -13,9 +13,9 @@ from tests.support.serving import WATCHBILL, eventually
 from tests.support.world import run_command
 from watchbill.client import deadlines
 from watchbill.fold.names import agent_key
-from watchbill.hold.progress_file import ProgressFile
 from watchbill.hold.run import outcome_of
 from watchbill.hold.signals import Received
+from watchbill.hold.watchdog import ProgressFile
 
 ROLE = ("acme", "deployer")
 TOUCHING = 'for i in $(seq 15); do touch "$WATCHBILL_PROGRESS"; sleep 0.1; done'

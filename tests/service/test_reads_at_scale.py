@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.crowds import add_agents, add_alike_roles, add_tenures
 from tests.support.http import Door
-from watchbill.cli.terminal import streaming
+from watchbill.cli.terminal import tables
 from watchbill.fold.errors import BadInput
 from watchbill.fold.tasks import OPEN, Task
 from watchbill.operations.catalog import AGENTS, BEAT, CLAIM, FINISH, HISTORY, REPORT, SYNC
@@ -81,7 +81,7 @@ def test_a_write_between_pages_does_not_overrun_the_limit(world, monkeypatch):
 
 
 def test_the_command_and_http_take_a_limit_and_the_command_prints_in_batches(world, monkeypatch):
-    monkeypatch.setattr(streaming, "BATCH_ROWS", 4)
+    monkeypatch.setattr(tables, "BATCH_ROWS", 4)
     add_tenures(world, "job", 5)
     assert [each["number"] for each in Door(world).ok("history", role="job", limit=2)] == [10, 11]
     assert [e["number"] for e in world.ok("roles history acme job --json").json] == [*range(1, 12)]

@@ -18,7 +18,7 @@ from watchbill.operations.base import Backend, ReplyT, all_rows
 
 
 class CommandClient(Client):
-    """It reads the agent and sessions on first use, so a bad one fails only verbs that need it."""
+    """The agent and sessions are read on first use, so a bad one fails only verbs that need it."""
 
     _obstacle: object = None
 
@@ -70,7 +70,7 @@ class HomeSessions(Sessions):
                 return won.read_text()
             if not usual.exists():
                 draft = _draft(folder, new_session())
-                # A link is made whole or not at all, so first commands that race agree.
+                # Linking is atomic, so commands that race to make the file all get one session.
                 with suppress(FileExistsError):
                     usual.hardlink_to(draft)
                 draft.unlink()

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 import click
 
-from watchbill.cli.options import LazyGroup
+from watchbill.cli.options import LazyGroup, Verb
 from watchbill.cli.terminal.output import note, printable, problem, say_json
 from watchbill.fold.errors import BadInput, WatchbillError
 
@@ -55,15 +55,15 @@ watchbill = LazyGroup(
         "export": "transfer:export",
         "backup": "backup:backup",
         "restore": "backup:restore",
-        "prune": "prune:prune",
+        "prune": "teams:prune",
         "lint": "roles.lint:lint",
         "tasks": "agents.tasks:tasks",
-        "audit": "audit:audit",
+        "audit": "teams:audit",
         "keys": "keys:keys",
         "sinks": "alerts.sinks:sinks",
         "serve": "serve:serve",
         "mcp": "agents.mcp:mcp",
-        "completion": "completion:completion",
+        "completion": "main:completion",
     },
     help="Who holds each role, who is alive, and an alert when a role goes unattended.\n\n"
     "It calls the service at $WATCHBILL_URL with $WATCHBILL_KEY, or opens the DynamoDB table "
@@ -72,6 +72,17 @@ watchbill = LazyGroup(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 click.version_option(package_name="watchbill")(watchbill)
+
+
+@click.command(cls=Verb)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print shell completion. Load it with: eval "$(watchbill completion bash)"."""
+    from click.shell_completion import get_completion_class
+
+    if script := get_completion_class(shell):
+        click.echo(script(ctx.find_root().command, {}, "watchbill", "_WATCHBILL_COMPLETE").source())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,11 +1,12 @@
-"""`teams list`, `park`, `unpark` and `delete`."""
+"""The verbs about a whole team: `teams`, `prune` and `audit`."""
 
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import park_options, require_one_end, team_argument, verb
-from watchbill.cli.terminal.output import TROUBLE, answer, finish, warn
+from watchbill.cli.options import Duration, park_options, require_one_end, team_argument, verb
+from watchbill.cli.terminal.output import TROUBLE, answer, finish, say_json, warn
 from watchbill.cli.terminal.tables import table
+from watchbill.fold.audit import UNREADABLE, AuditEntry
 from watchbill.fold.errors import BadInput
 from watchbill.fold.names import arguments
 from watchbill.fold.times import stamp
@@ -70,3 +71,41 @@ def _report(as_json: bool, reply: TeamParkReply) -> None:
     done = f"{done} until {stamp(reply.until)}" if reply.until else f"un{done}"
     answer(as_json, reply, f"{done} ({reply.roles} role(s))")
     finish(TROUBLE if reply.unreadable else 0)
+
+
+@verb(team_argument)
+@click.option("--older-than", required=True, type=Duration(), help="How old, such as 90d.")
+@click.option("--dry-run", is_flag=True, help="Count what would go, and remove nothing.")
+def prune(team: str, older_than: float, dry_run: bool, as_json: bool) -> None:
+    """Remove a team's old records.
+
+    These are history, markers (the notes of the days on which a role was overdue), archived mail
+    and agents that have gone silent. Exits 3 if a record is unreadable.
+    """
+    reply = CommandClient().prune(team, older_than, dry_run=dry_run)
+    if reply.unreadable:
+        warn([f"{reply.unreadable} record(s) cannot be read; `watchbill export` names them"])
+    counts = (
+        f"{reply.events} event(s), {reply.markers} marker(s), {reply.messages} archived "
+        f"message(s) and {reply.agents} agent(s)"
+    )
+    done = "would remove" if dry_run else "removed"
+    answer(as_json, reply, f"{done} {counts} of team/{team} from before {stamp(reply.before)}")
+    finish(TROUBLE if reply.unreadable else 0)
+
+
+@verb(team_argument)
+@click.option("--since", metavar="DURATION|TIME", help="Such as 30d or 2031-08-05. Default: all.")
+def audit(team: str, since: str | None, as_json: bool) -> None:
+    """List who changed a team's roles, keys and sinks, oldest first."""
+    entries = CommandClient().audit(team, since=since)
+    if as_json:
+        say_json(entries)
+    else:
+        click.echo(table(("AT", "WHO", "ACTION", "SUBJECT", "CHANGES"), map(_audit_row, entries)))
+    finish(1 if any(entry.action == UNREADABLE for entry in entries) else 0)
+
+
+def _audit_row(entry: AuditEntry) -> tuple[object, ...]:
+    changes = "; ".join(map(str, entry.changes))
+    return stamp(entry.at), entry.actor, entry.action, entry.subject, changes

@@ -1,6 +1,6 @@
 """Which session and token a call acts under, for the Python client, the command and MCP.
 
-A lease that a hold keeps is used under the hold's session and token. Any other is used under the
+A supervised lease is used under its hold's session and fencing token. Any other is used under the
 session that won it as a mutex, or else the caller's usual one. `watchbill hold` passes its tenure
 to its command in the environment.
 """
@@ -60,7 +60,7 @@ class Sessions:
     def __init__(self, given: str | None) -> None:
         self.given, self._usual = given, given or new_session()
         self._won: dict[LeaseKey, str] = {}
-        # A call on one of these carries its token, so it can never begin or end another tenure.
+        # A call on one of these carries its fencing token, so it never affects another tenure.
         self.held = {tenure.key: tenure for tenure in _tenures()}
 
     def session_for(self, key: LeaseKey) -> str:

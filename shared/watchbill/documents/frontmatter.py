@@ -234,3 +234,10 @@ def stated(line: str) -> tuple[str, str] | None:
     return _key_of(found), _unquoted(
         _uncommented(line[found.end() :]), ('""', "''", *_CURLY_QUOTES)
     )
+
+
+def read_duties(text: str) -> tuple[str, str | None]:
+    """What a claim gives from a role's document: its body, and its `checkpoint_ref`."""
+    document = parse(text, "document")
+    entry = document.entries.get("checkpoint_ref")
+    return document.body, entry.text() if entry else None

@@ -16,38 +16,40 @@ _SHOWN = 80
 _MEANT = {spelling: key.name for key in KEYS.values() for spelling in key.meant_by}
 
 
-class Slip(NamedTuple):
+class Misplaced(NamedTuple):
     key: str
     line: int
     words: str
 
 
-def require_in_place(document: Document, keys: Collection[str]) -> list[Slip]:
+def require_in_place(document: Document, keys: Collection[str]) -> list[Misplaced]:
     """Refuse one of `keys` that is misspelled or misplaced, or return it to be warned of.
 
     A key that came after the first format is only warned of, and only if it is not set, since
     documents that were accepted then may use such words for other tools.
     """
     first = [key for key in keys if KEYS[key].format == 1]
-    for slip in _slips(document, (*_PLAIN, *first), keys):
-        raise fault(document.source, slip.line, slip.words)
+    for each in _misplaced(document, (*_PLAIN, *first), keys):
+        raise fault(document.source, each.line, each.words)
     later = [key for key in keys if key not in first and key not in document.entries]
-    slips: dict[str, Slip] = {}
-    for slip in _slips(document, later, (*_PLAIN, *keys)) if later else ():
-        slips.setdefault(slip.key, slip)
-    return list(slips.values())
+    found: dict[str, Misplaced] = {}
+    for each in _misplaced(document, later, (*_PLAIN, *keys)) if later else ():
+        found.setdefault(each.key, each)
+    return list(found.values())
 
 
-def _slips(document: Document, sought: Collection[str], known: Collection[str]) -> Iterator[Slip]:
+def _misplaced(
+    document: Document, sought: Collection[str], known: Collection[str]
+) -> Iterator[Misplaced]:
     absent = [key for key in sought if key in KEYS and key not in document.entries]
     for entry in document.entries.values():
         if entry.key.lower() not in (*sought, *known):
             yield from _misspelled(entry, sought, absent)
         for number, line in enumerate(entry.below, entry.line + 1):
             if role_key := _key_on(line, absent):
-                yield Slip(role_key, number, _nested(role_key, entry))
+                yield Misplaced(role_key, number, _nested(role_key, entry))
         for role_key in _keys_in(entry.value(), absent):
-            yield Slip(role_key, entry.line, _nested(role_key, entry))
+            yield Misplaced(role_key, entry.line, _nested(role_key, entry))
     commented = False
     for number, line in enumerate(document.lines[: document.opening], 1):
         key = line.partition(":")[0].strip().lower()
@@ -55,25 +57,25 @@ def _slips(document: Document, sought: Collection[str], known: Collection[str]) 
             commented = "-->" not in line
         elif role_key := key if key in absent and ":" in line else _key_on(line, absent):
             words = f"{role_key} is above the frontmatter; move it below the ---"
-            yield Slip(role_key, number, words)
+            yield Misplaced(role_key, number, words)
     for number, line in _just_below(document):
         if role_key := _key_on(line, absent):
             words = (
                 f"{role_key} is below the frontmatter, where it has no effect;"
                 f" move it above the --- on line {document.closing + 1}"
             )
-            yield Slip(role_key, number, words)
+            yield Misplaced(role_key, number, words)
 
 
-def _misspelled(entry: Entry, sought: Collection[str], absent: list[str]) -> Iterator[Slip]:
+def _misspelled(entry: Entry, sought: Collection[str], absent: list[str]) -> Iterator[Misplaced]:
     key, not_a_key = entry.key.lower(), f"{entry.key[:_SHOWN]} is not a key of a role"
     if meant := _meant(key, sought):
-        yield Slip(meant, entry.line, f"{not_a_key}; did you mean {meant}?")
+        yield Misplaced(meant, entry.line, f"{not_a_key}; did you mean {meant}?")
     value = entry.value()
     says_exclusive = isinstance(value, str) and value.lower() == Policy.EXCLUSIVE
     if "policy" in absent and (says_exclusive or letters(key).removeprefix("is") in tuple(Policy)):
         words = f"{not_a_key}; write `policy: exclusive` or `policy: shared`"
-        yield Slip("policy", entry.line, words)
+        yield Misplaced("policy", entry.line, words)
 
 
 def _meant(key: str, known: Collection[str]) -> str | None:

@@ -1,11 +1,11 @@
-"""A role's document: `roles/ROLE.md`."""
+"""A role's document, `roles/ROLE.md`: reading its keys, and editing them in place."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from watchbill.documents.editing import edit
-from watchbill.documents.frontmatter import Document, Entry, parse
+from watchbill.documents.frontmatter import BOM, COMMENT, Document, Entry, indent_of, parse
 from watchbill.documents.misplaced_keys import require_in_place
 from watchbill.documents.typos import near_miss
 from watchbill.documents.yaml_writing import PLAIN_TEXT, inline
@@ -17,6 +17,8 @@ from watchbill.fold.roles.key_readers import Severity
 from watchbill.store.protocol import FORMAT
 
 _QUOTES = tuple("\"'“‘„«`")
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')"""
+_QUOTED_OR_LIST = re.compile(rf"""\s*(?:{_QUOTED}|\[(?:{_QUOTED}|\w'|[^\]"'])*+\])""")
 # Other tools have keys of these names, and no alert is lost when one is ignored.
 _COMMON_WORDS = {
     "severity": f"is not one of {', '.join(Severity)}, so it is ignored",
@@ -71,7 +73,7 @@ def _keys_of(format_: int) -> dict[str, RoleKey]:
 
 
 def idle_keys(text: str, format_: int) -> tuple[str, ...]:
-    """The keys in a document stored under that format which do nothing until it is defined."""
+    """The document's keys that came after its format. They apply once it is defined again."""
     later = [name for name, key in KEYS.items() if key.format > format_]
     entries = parse(text, "document").entries if later else {}
     return tuple(name for name in later if name in entries)
@@ -86,11 +88,11 @@ def read_keys(document: Document, format_: int = FORMAT) -> tuple[RoleConfig, li
     """The role's settings and the lines to warn of. An ambiguous document is refused."""
     _check_type(document)
     keys = _keys_of(format_)
-    slips = require_in_place(document, keys)
+    misplaced = require_in_place(document, keys)
     if checkpoint_ref := document.entries.get("checkpoint_ref"):
         checkpoint_ref.text()
     values: dict[str, Any] = {}
-    flaws = [Flaw(slip.line, Remark.DOCUMENT_FLAW(flaw=slip.words)) for slip in slips]
+    flaws = [Flaw(each.line, Remark.DOCUMENT_FLAW(flaw=each.words)) for each in misplaced]
     for key in keys.values():
         if (entry := document.entries.get(key.name)) is None:
             continue
@@ -142,7 +144,7 @@ def _value(key: RoleKey, entry: Entry, format_: int) -> object:
 
 
 def _items(entry: Entry) -> list[str] | None:
-    """None if the value is no list."""
+    """The items of a list, or None if the value is not a list."""
     if not isinstance(value := entry.value(), list):
         return None
     if not all(isinstance(item, str) for item in value):
@@ -157,3 +159,37 @@ def _check_type(document: Document) -> None:
         raise document.fault("type is missing; add the line `type: Role`")
     if (kind := entry.text() or "").lower() != "role":
         raise entry.fault(f"type is {kind[:40]!r}; a role's document has `type: Role`")
+
+
+def edit(text: str, changes: Mapping[str, str | list[str] | None]) -> str:
+    """Set top-level keys, or remove those given as None. Every other byte stays."""
+    for key, value in changes.items():
+        document = parse(text, "document")
+        lines, entry = document.lines, document.entries.get(key.lower())
+        if entry:
+            first = entry.line - 1
+            edited = [] if value is None else [_with_value(lines[first], entry, inline(value))]
+            lines[first : first + 1 + len(entry.below)] = edited
+        elif value is not None:
+            line = f"{document.indent}{key}: {inline(value)}"
+            lines.insert(document.closing, line + _ending(lines[document.opening]))
+        text = (BOM if text.startswith(BOM) else "") + "".join(lines)
+    return text
+
+
+def _with_value(line: str, entry: Entry, value: str) -> str:
+    ending = _ending(line)
+    key = line[: len(line) - len(ending) - len(entry.rest)]
+    old = entry.rest.lstrip()
+    gap = indent_of(entry.rest) if old and not old.startswith("#") else ""
+    # A `#` between quotes starts no comment.
+    quote = _QUOTED_OR_LIST.match(entry.rest)
+    comment = COMMENT.search(entry.rest, quote.end() if quote else 0)
+    tail = entry.rest[len(entry.rest[: comment.start()].rstrip()) :] if comment else ""
+    if tail.startswith("#"):
+        tail = " " + tail
+    return f"{key}{gap or ' '}{value}{tail}{ending}"
+
+
+def _ending(line: str) -> str:
+    return line[len(line.rstrip("\r\n")) :]

@@ -57,7 +57,7 @@ def load(entry: str) -> Value:
         problem = getattr(error, "problem", None) or "it holds a control character"
         # libyaml reads ahead, and can meet its own limit before we see a single level.
         raise (PastLimit(_TOO_DEEP) if "nesting" in problem else NotYaml(problem)) from None
-    # Only now, since text such as `*very* urgent` starts like an alias and is not YAML at all.
+    # Aliases are refused last, since text such as `*very* urgent` starts like one but is not YAML.
     if aliases:
         raise BadInput(
             f"*{aliases[0][:40]} is a YAML alias, and aliases are not allowed;"

@@ -32,8 +32,8 @@ class Launcher:
                 unsent = unsent[os.write(self._opener, unsent) :]
 
 
-def rehearse() -> None:
-    """After a fork, each page's first use is a fault. This takes some before the hand-over."""
+def warm_up() -> None:
+    """Run the code that a launch needs, so that its page faults come before the hand-over."""
     json.loads(b'{"name": "value"}')
     signal.pthread_sigmask(signal.SIG_BLOCK, ())
 
@@ -49,7 +49,7 @@ def _become(command: list[str], gate: int) -> NoReturn:
         # In a process this fresh from a fork, searching the path takes milliseconds.
         paths = (f"{folder or '.'}/{command[0]}" for folder in os.get_exec_path())
         found = next((each for each in paths if os.access(each, os.X_OK)), None)
-        rehearse()
+        warm_up()
         line = b""
         while not line.endswith(b"\n") and (part := os.read(gate, 65536)):
             line += part

@@ -37,7 +37,7 @@ def reap() -> dict[int, int]:
 
 
 def descendants(spared: Collection[int] = (), mark: str = "") -> list[int]:
-    """Parents first, so that a script cannot go on to its next line when a child ends."""
+    """Parents come first, so that no script goes on to its next line when its child is killed."""
     children = defaultdict(list)
     for pid, parent in _from_proc() if sys.platform == "linux" else _from_ps(mark):
         if pid not in spared:

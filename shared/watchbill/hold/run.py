@@ -34,7 +34,7 @@ class _Interrupted(BaseException):
 
 
 class HoldRun:
-    """It takes over the process's signals, so the process must do nothing else."""
+    """One run of `hold`. It takes over the signals, so the process must do nothing else."""
 
     def __init__(self, client: Client, request: ClaimRequest, note: Callable[[str], None]) -> None:
         self._client, self._request, self._write = client, request, note
@@ -138,7 +138,7 @@ def moved_far(said: int | None, place: int | None) -> bool:
 
 
 def outcome_of(report: int | str, passed_on: Sequence[Received], at: float) -> Outcome | None:
-    """`report` is the supervisor's, and `at` is when it came."""
+    """What to tell the service, given the supervisor's report and the time at which it came."""
     if isinstance(report, str):
         return {watchdog.STALLED: Outcome("stalled"), UNGUARDED: Outcome("failed")}.get(report)
     code = report if report >= 0 else 128 - report
@@ -151,7 +151,7 @@ def outcome_of(report: int | str, passed_on: Sequence[Received], at: float) -> O
 
 
 def _exit_code(lease: Lease, report: int | str) -> int:
-    """A lost role raises, and says how it was lost."""
+    """The command's exit code. If the role was lost, this raises an error that says how."""
     if report == UNGUARDED:
         raise WatchbillError("the command was killed, because the process that guards it died")
     if report == watchdog.SURVIVED:

@@ -17,7 +17,6 @@ from typing import Any
 from watchbill.client.deadlines import PROGRESS_VARIABLE, TICK_SECONDS, Deadlines, now
 from watchbill.hold import watchdog
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants
-from watchbill.hold.progress_file import remove
 from watchbill.hold.signals import Received, in_foreground
 
 SURVEY_SECONDS = 1.0
@@ -38,7 +37,7 @@ class Supervisor:
         self._bystanders: list[int] = []
 
     def prepare(self) -> None:
-        """Have a watchdog ready. It needs far longer to load than a hand-over takes."""
+        """Start the watchdog early, since it needs far longer to load than a hand-over takes."""
         if self._watchdog and self._watchdog.poll() is None:
             return
         adopt_orphans()
@@ -101,7 +100,8 @@ class Supervisor:
         """Dismiss the watchdog. If the command is running, the watchdog ends it first."""
         if path := self._variables.get(PROGRESS_VARIABLE):
             # The watchdog removes it too, since either process may be killed.
-            remove(Path(path))
+            with suppress(OSError):
+                Path(path).unlink()
         if self._watchdog:
             with suppress(OSError):
                 self._channel.shutdown(socket.SHUT_WR)
@@ -114,7 +114,7 @@ class Supervisor:
         return self._watchdog
 
     def _report(self, watchdog_pid: int) -> str | None:
-        """Empty if the watchdog died, and None if it has not answered by the last deadline."""
+        """The watchdog's report: empty if it died, and None if it missed the last deadline."""
         listed_at = now()
         while not self._answered(min(TICK_SECONDS, self._deadlines.grace / 4)):
             if now() > self._deadlines.kill_at + self._deadlines.grace / 4:
@@ -138,7 +138,7 @@ class Supervisor:
 
 
 def _terminal_modes() -> list[Any] | None:
-    """None unless the terminal is this job's to change."""
+    """The terminal's settings, or None if this job is not in its foreground."""
     with suppress(termios.error):
         return termios.tcgetattr(0) if in_foreground() else None
     return None

@@ -19,9 +19,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from watchbill.client.deadlines import PROGRESS_VARIABLE, Progress, now, tick_until
-from watchbill.hold.launcher import Launcher, rehearse
+from watchbill.hold.launcher import Launcher, warm_up
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants, reap
-from watchbill.hold.progress_file import ProgressFile, remove
 
 # `until STOP_AT KILL_AT`: when to send the command's tree TERM, and KILL.
 UNTIL = "until"
@@ -45,6 +44,27 @@ def mark(session: str) -> str:
     return f"WATCHBILL_SESSION={session}"
 
 
+class ProgressFile:
+    """The command touches it to show progress. Any change counts, since the clock may be set."""
+
+    def __init__(self, path: Path, progress: Progress) -> None:
+        self.path, self._progress = path, progress
+        self._seen = self._stamp()
+
+    def stalled(self) -> bool:
+        if (stamp := self._stamp()) not in (None, self._seen):
+            self._seen = stamp
+            self._progress.show()
+        return self._progress.overdue
+
+    def _stamp(self) -> tuple[int, int] | None:
+        try:
+            found = self.path.stat()
+        except OSError:
+            return None
+        return found.st_mtime_ns, found.st_ctime_ns
+
+
 class Watchdog:
     def __init__(
         self, channel: socket.socket, progress_seconds: float | None, command: list[str]
@@ -60,7 +80,7 @@ class Watchdog:
         self._group, self._launcher = os.getpgrp(), Launcher(command)
         self._forked_at = now()
         os.setsid()
-        rehearse()
+        warm_up()
 
     def run(self) -> None:
         report = self._watch()
@@ -72,14 +92,15 @@ class Watchdog:
         if survivors and not isinstance(report, int):
             report = SURVIVED
         if self._progress:
-            remove(self._progress.path)
+            with suppress(OSError):
+                self._progress.path.unlink()
         if not self._variables:
             return
         with suppress(OSError):
             self._channel.sendall(f"{report}\n".encode())
             if survivors:
                 print(f"warning: could not end the processes {survivors}", file=sys.stderr)
-            # An exit takes the processor from the hand-over, so it waits until `hold` has done.
+            # Exiting would compete with the hand-over for the processor, so wait for `hold` first.
             while self._channel.recv(65536):
                 pass
 
@@ -107,7 +128,7 @@ class Watchdog:
                 return STALLED
 
     def _obey(self) -> bool:
-        """False once `hold` is gone."""
+        """Carry out the orders that have arrived. It returns False once `hold` is gone."""
         received = self._channel.recv(65536)
         *orders, self._unread = (self._unread + received).split(b"\n")
         for order in orders:
@@ -127,13 +148,13 @@ class Watchdog:
 
     def _pass_on(self, verb: str, number: str, pressed_at: str = "") -> None:
         with suppress(ProcessLookupError, PermissionError):
-            if verb == SIGNAL or not self._heard(float(pressed_at)):
+            if verb == SIGNAL or not self._got_key(float(pressed_at)):
                 os.kill(self._launcher.pid, int(number))
         if verb == SIGNAL and int(number) in _ENDING_SIGNALS:
             _wake_descendants()
 
-    def _heard(self, key_pressed_at: float) -> bool:
-        """Many programs take a second Ctrl-C to mean "quit at once", so none is sent twice."""
+    def _got_key(self, key_pressed_at: float) -> bool:
+        """Whether the terminal sent the key to the command too. A second Ctrl-C may kill it."""
         return key_pressed_at > self._forked_at and os.getpgid(self._launcher.pid) == self._group
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from importlib.metadata import version
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any, Literal
 
 from mcp.server import MCPServer
@@ -41,6 +42,7 @@ Team = Annotated[str | None, Field(description="Leave it out for this server's o
 Role = Annotated[str, Field(description="The role's name, such as reviewer.")]
 Summary = Annotated[str | None, Field(description="One line on what you are doing.")]
 
+_TEAM = Parameter("team", Parameter.KEYWORD_ONLY, default=None, annotation=Team)
 _READS = ToolAnnotations(read_only_hint=True)
 _ADDS = ToolAnnotations(destructive_hint=False)
 
@@ -99,77 +101,85 @@ def mcp_server(session: McpSession, own_team: str | None, ttl_seconds: float) ->
             )
             raise ToolError("\n".join(lines)) from None
 
-    @server.tool()
+    def tool(annotations: ToolAnnotations | None = None) -> Callable[[Callable[..., object]], None]:
+        """Add a tool whose first argument is the team. The model may leave that argument out."""
+
+        def add(work: Callable[..., object]) -> None:
+            @wraps(work)
+            def run(team: str | None = None, **arguments: object) -> Result:
+                return answer(team, partial(work, **arguments))
+
+            _, *parameters = signature(work).parameters.values()
+            # The SDK makes the tool's schemas from this signature.
+            run.__signature__ = Signature([*parameters, _TEAM], return_annotation=Result)  # type: ignore[attr-defined]
+            server.add_tool(run, annotations=annotations)
+
+        return add
+
+    @tool()
     def claim(
+        team: str,
         role: Role,
-        team: Team = None,
         summary: Summary = None,
         takeover: Annotated[
             bool, Field(description="Take it from an earlier session of yours that has ended.")
         ] = False,
-    ) -> Result:
+    ) -> object:
         """Take a role before you act in it. Fails, and changes nothing, if it is taken.
 
         Gives a fencing token and, when your tenure begins, the role's duties, its checkpoint_ref,
         the previous holder's last summary and waiting messages. Read them before you start.
         """
-        return answer(team, lambda team: session.claim(team, role, summary, takeover))
+        return session.claim(team, role, summary, takeover)
 
-    @server.tool()
-    def release(role: Role, team: Team = None) -> Result:
+    @tool()
+    def release(team: str, role: Role) -> object:
         """Give up a role when you have finished. If work remains for someone, use handoff."""
-        return answer(team, lambda team: session.release(team, role))
+        return session.release(team, role)
 
-    @server.tool()
+    @tool()
     def handoff(
+        team: str,
         role: Role,
         to: Annotated[str, Field(description="The successor's id, as roster shows it.")],
         note: Annotated[str, Field(description="What is done, what is next, and where.")] = "",
-        team: Team = None,
-    ) -> Result:
+    ) -> object:
         """Pass a role that you hold to another agent, with no gap. Then stop acting in it.
 
         The successor gets your note in its inbox, and has 15 minutes to claim the role.
         """
-        hand_off = partial(client.handoff, to=to, note=note)
-        return answer(team, lambda team: session.give_up(team, role, hand_off))
+        return session.give_up(team, role, partial(client.handoff, to=to, note=note))
 
-    @server.tool(annotations=_ADDS)
+    @tool(_ADDS)
     def beat(
-        team: Team = None,
+        team: str,
         summary: Summary = None,
         workstreams: Annotated[
             list[str] | None, Field(description="Short names of what you work on.")
         ] = None,
-    ) -> Result:
+    ) -> object:
         """Say that you are alive, and keep your roles. What you leave out is kept.
 
         Call it during long work, and just before a step that cannot be undone: `you_hold` lists
         the roles that are still yours.
         """
-        return answer(
-            team, lambda team: client.beat(team, summary=summary, workstreams=workstreams)
-        )
+        return client.beat(team, summary=summary, workstreams=workstreams)
 
-    @server.tool(annotations=_READS)
+    @tool(_READS)
     def status(
+        team: str,
         role: Annotated[str | None, Field(description="Leave it out to list every role.")] = None,
-        team: Team = None,
-    ) -> Result:
+    ) -> object:
         """See who holds a role, or every role.
 
         HELD: someone has it. VACANT: nobody has. DORMANT: parked, or outside its hours. CONTESTED:
         a second agent claimed an exclusive role. UNKNOWN: it cannot be read, which is not vacant.
         """
         brief = ("role", "status", "policy", "fresh_holders", "overdue", "failing", "warnings")
-
-        def work(team: str) -> object:
-            if role is not None:
-                return client.status(team, role)
-            rows = [{name: getattr(each, name) for name in brief} for each in client.roles(team)]
-            return {"roles": rows}
-
-        return answer(team, work)
+        if role is not None:
+            return client.status(team, role)
+        rows = [{name: getattr(each, name) for name in brief} for each in client.roles(team)]
+        return {"roles": rows}
 
     @server.tool(annotations=_READS)
     async def wait(
@@ -187,7 +197,7 @@ def mcp_server(session: McpSession, own_team: str | None, ttl_seconds: float) ->
         ask = partial(client.wait, role=role, until=until, member=member)
 
         def once(timeout: float) -> Result:
-            # The session is not locked during the wait, so other tools go on.
+            # The wait happens outside the session's lock, so that other tools can run meanwhile.
             asked = in_background(lambda: ask(team or own_team or "", timeout=timeout))
             asked.exception()
             return answer(team, lambda team: _waited(asked.result()))
@@ -200,77 +210,69 @@ def mcp_server(session: McpSession, own_team: str | None, ttl_seconds: float) ->
             result = await asyncio.wrap_future(in_background(partial(once, timeout)))
         return result
 
-    @server.tool(annotations=_READS)
-    def roster(team: Team = None) -> Result:
+    @tool(_READS)
+    def roster(team: str) -> object:
         """List the team's agents and what each is doing: live (1 hour), idle (a day) or stale."""
-        return answer(team, lambda team: {"agents": client.presence(team)})
+        return {"agents": client.presence(team)}
 
-    @server.tool(annotations=_READS)
+    @tool(_READS)
     def inbox(
+        team: str,
         name: Annotated[str | None, Field(description="A message to read in full.")] = None,
-        team: Team = None,
-    ) -> Result:
+    ) -> object:
         """Read the messages to you and to the roles that you hold.
 
         Lists the oldest 20, with long ones cut short. Each stays until you `archive` it.
         """
+        if name is not None:
+            return client.inbox_read(team, name)
+        waiting = client.inbox(team)
+        shown = [_preview(message) for message in waiting[:INBOX_MESSAGES]]
+        return {"waiting": len(waiting), "messages": shown}
 
-        def work(team: str) -> object:
-            if name is not None:
-                return client.inbox_read(team, name)
-            waiting = client.inbox(team)
-            shown = [_preview(message) for message in waiting[:INBOX_MESSAGES]]
-            return {"waiting": len(waiting), "messages": shown}
-
-        return answer(team, work)
-
-    @server.tool(annotations=_ADDS)
+    @tool(_ADDS)
     def archive(
+        team: str,
         name: Annotated[str, Field(description="The message's name, as inbox shows it.")],
-        team: Team = None,
-    ) -> Result:
+    ) -> object:
         """Move a message that you have dealt with out of your inbox."""
-        return answer(team, lambda team: client.inbox_archive(team, name))
+        return client.inbox_archive(team, name)
 
-    @server.tool(annotations=_ADDS)
+    @tool(_ADDS)
     def send(
+        team: str,
         to: Annotated[str, Field(description="An agent, @ROLE for its holder, or * for everyone.")],
         topic: Annotated[str, Field(description="A few words. A reply keeps the topic.")],
         body: str,
-        team: Team = None,
-    ) -> Result:
+    ) -> object:
         """Leave a message in an inbox. One to a vacant role waits for its next holder."""
-        return answer(team, lambda team: client.inbox_send(team, to, topic, body))
+        return client.inbox_send(team, to, topic, body)
 
-    @server.tool(annotations=_READS)
-    def alerts(team: Team = None) -> Result:
+    @tool(_READS)
+    def alerts(team: str) -> object:
         """List the open alerts that paged you, of roles that are vacant, failing or the like.
 
         Unless you `acknowledge` one, the next name in its chain is paged. Shows 20 at most.
         """
+        found = client.alerts(team)
+        yours = [each for each in found if any(same(client.agent, who) for who in each.paged)]
+        return {"in_team": len(found), "yours": len(yours), "paged_you": yours[:ALERTS_SHOWN]}
 
-        def work(team: str) -> object:
-            found = client.alerts(team)
-            yours = [each for each in found if any(same(client.agent, who) for who in each.paged)]
-            return {"in_team": len(found), "yours": len(yours), "paged_you": yours[:ALERTS_SHOWN]}
-
-        return answer(team, work)
-
-    @server.tool()
+    @tool()
     def acknowledge(
+        team: str,
         role: Role,
         note: Annotated[str, Field(description="What you are doing about it.")] = "",
         duration: Annotated[str, Field(description="How long you need, such as 30m.")] = "4h",
-        team: Team = None,
-    ) -> Result:
+    ) -> object:
         """Take on a role's alert that paged you. Only do so if you will mend its cause.
 
         Nobody else is paged for that long. It does not give you the role, or end the alert.
         """
         if client.agent.startswith(HOST_AGENT_PREFIX):
-            # The client would acknowledge in the user's own name.
+            # Without an id of its own, the client would acknowledge under the user's login name.
             raise ToolError(_NO_ID)
-        return answer(team, lambda team: client.alerts_ack(team, role, for_=duration, note=note))
+        return client.alerts_ack(team, role, for_=duration, note=note)
 
     return server
 

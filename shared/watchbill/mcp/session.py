@@ -1,4 +1,4 @@
-"""The leases of one MCP server. Only tool calls renew them, so an idle server's lapse."""
+"""The leases of one MCP server. Only tool calls renew them, so they lapse if the model is idle."""
 
 import threading
 from collections.abc import Callable
@@ -22,7 +22,7 @@ from watchbill.operations.leases import ClaimReply
 class McpSession:
     def __init__(self, client: Client, ttl_seconds: float) -> None:
         self.client, self._ttl_seconds = client, ttl_seconds
-        # The client sends the token of each of these, so another session's tenure is never touched.
+        # The client sends each one's fencing token, so no other session's tenure is touched.
         self._held = client.sessions.held
         # An enclosing `watchbill hold` releases these itself.
         self._inherited = set(self._held.values())
@@ -35,7 +35,7 @@ class McpSession:
         self.renew_within = LONGEST_INTERVAL_SECONDS
 
     def call(self, work: Callable[[], object]) -> dict[str, Any]:
-        """Renew, then work. Lost roles are reported in the result, or in the error's facts."""
+        """Renew every lease, then do the work. The result or the error reports any lost role."""
         with self._lock:
             self._notices = []
             try:
@@ -50,7 +50,7 @@ class McpSession:
             return {**attention, **result, "you": self.client.agent, "you_hold": holding}
 
     def claim(self, team: str, role: str, summary: str | None, takeover: bool) -> ClaimReply:
-        """It claims as a mutex, since a refused model would not withdraw as a contender."""
+        """Claim as a mutex. An ordinary refused claim must be withdrawn, and a model would not."""
         claim = partial(self.client.claim, team, role, summary=summary)
         if self._key(team, role) in self._held:
             return claim()

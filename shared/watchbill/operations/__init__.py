@@ -1,36 +1,18 @@
 """Every operation, declared once: its request, reply, route and scope."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-# The catalog finds its types in these, so each also exports the fold's types that its replies are.
-# A module is imported when it is first named.
-__all__ = [
-    "alerts",
-    "audit",
-    "base",
-    "board",
-    "files",
-    "inbox",
-    "leases",
-    "presence",
-    "reports",
-    "roles",
-    "status",
-    "sweep",
-    "tasks",
-    "tidying",
-    "transfer",
-    "waiting",
-]
-
+# The catalog finds its types in these modules, so each also exports the fold's types that it
+# replies with. A module is imported when it is first named.
 if TYPE_CHECKING:
-    from watchbill.operations import (
+    from watchbill.operations import (  # noqa: F401
         alerts,
-        audit,
         base,
         board,
         files,
+        flat_role,
         inbox,
         leases,
         presence,
@@ -46,6 +28,6 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
+        if find_spec(f"{__name__}.{name}") is None:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return import_module(f"{__name__}.{name}")

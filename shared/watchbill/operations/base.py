@@ -30,16 +30,16 @@ def _token(field: str, number: int) -> int:
 Check = Callable[[str, Any], Any]
 
 
-def _remembered(check: Check) -> Check:
-    """The same few names come with every heartbeat. A padded one is not worth its memory."""
+def _cached(check: Check) -> Check:
+    """Cache a check, since every heartbeat has the same names. An overlong name is not cached."""
     cached = lru_cache(maxsize=4096)(check)
     return lambda field, text: (cached if len(text) <= NAME_BYTES else check)(field, text)
 
 
 _CHECKS: dict[str, Check] = {
-    "team": _remembered(team_name),
-    "role": _remembered(role_name),
-    "agent": _remembered(agent_name),
+    "team": _cached(team_name),
+    "role": _cached(role_name),
+    "agent": _cached(agent_name),
     "sender": agent_name,
     "token": _token,
     "member": address,
@@ -167,7 +167,7 @@ class Backend(Protocol):
 def all_rows(
     backend: Backend, operation: Operation[PagedRequestT, Page[Row]], request: PagedRequestT
 ) -> Iterator[Row]:
-    """Follow the pages. One may be empty with more to come."""
+    """The rows of all pages. A page may be empty although more follow."""
     while True:
         page = backend.call(operation, request)
         yield from page.rows

@@ -69,7 +69,7 @@ HISTORY = _listed(Operation(
 ))
 AUDIT = _listed(Operation(
     "GET", "/v1/audit", Function.STATUS, Scope.ADMIN, "service.audit:audit",
-    lambda: (ops.audit.AuditRequest, Page[ops.audit.AuditEntry]),
+    lambda: (ops.reports.AuditRequest, Page[ops.reports.AuditEntry]),
     "List who changed a team's roles, keys and sinks, oldest first",
 ))
 

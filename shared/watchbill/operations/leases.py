@@ -34,7 +34,7 @@ class ClaimRequest(LeaseRequest, kw_only=True):
     supervised: bool = False
     # With `if_free`, take a role that has no document, although it keeps nobody else out.
     undefined_ok: bool = False
-    # Join the queue if there is no seat. `serve` may keep the request this long before it answers.
+    # Join the queue if there is no seat. `serve` treats it as a long poll of this length.
     wait_seconds: float | None = None
 
     def __post_init__(self) -> None:
@@ -64,7 +64,7 @@ class ClaimReply(Noted, frozen=True, kw_only=True):
     expires_at: datetime
     # Count it from before the request was sent, and the caller's clock need not be right.
     expires_in_seconds: float
-    # How long the server kept the request before the grant. Add it to the time of sending.
+    # How long the long poll lasted before the grant. Add it to the time of sending.
     waited_seconds: float = 0.0
     duties: str | None = None
     checkpoint_ref: str | None = None

@@ -1,7 +1,8 @@
-"""Looking back: timelines and coverage."""
+"""Looking back: timelines, coverage and the audit log."""
 
 from datetime import datetime
 
+from watchbill.fold.audit import AuditEntry as AuditEntry
 from watchbill.fold.errors import PastLimit
 from watchbill.fold.names import role_name
 from watchbill.fold.roles.coverage import Coverage as Coverage
@@ -38,3 +39,10 @@ class Timeline(Reply, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
     since: datetime
     at: datetime
+
+
+class AuditRequest(PagedRequest, kw_only=True):
+    """`since` is a duration, counted back on the service's clock, or a time. Default: always."""
+
+    team: str
+    since: str | None = None

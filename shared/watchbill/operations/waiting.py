@@ -18,7 +18,7 @@ class WaitRequest(Request, kw_only=True):
     role: str | None = None
     token: int | None = None
     member: str | None = None
-    # `serve` may keep the request this long before it answers. A stack answers at once.
+    # `serve` treats the request as a long poll of this length. A stack answers at once.
     wait_seconds: float | None = None
 
     def __post_init__(self) -> None:

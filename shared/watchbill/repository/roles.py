@@ -186,7 +186,7 @@ def duties_of(ctx: Context, role: Role) -> tuple[str | None, str | None]:
     if text is None:
         return None, None
     # A refresh and a status do not wait for the document reader to load.
-    from watchbill.documents.duties import read_duties
+    from watchbill.documents.frontmatter import read_duties
 
     return read_duties(text)
 

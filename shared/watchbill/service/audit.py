@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from watchbill.fold.audit import UNREADABLE, AuditEntry
 from watchbill.fold.errors import Unreadable
-from watchbill.operations.audit import AuditRequest
 from watchbill.operations.base import Page
+from watchbill.operations.reports import AuditRequest
 from watchbill.repository.audit import audit_partition, audit_position
 from watchbill.repository.bulk import page_of
 from watchbill.repository.context import Context

@@ -194,7 +194,7 @@ def _members(ctx: Context, request: FolderRequest) -> Page[FolderEntry]:
 def _mailboxes(ctx: Context, partition: str, after: str | None) -> Iterator[tuple[str, str]]:
     """Each member, with a key past all of its messages.
 
-    Reads grow while mailboxes are shallow, and skip the rest of one that is deep.
+    Pages grow while the mailboxes are small, and the rest of a large mailbox is skipped.
     """
     limit = 1
     while True:

@@ -35,7 +35,7 @@ def mcp(team: str | None, agent: str | None, ttl: float) -> None:
         )
     from watchbill.mcp.server import mcp_server
 
-    # It comes first, so that a variable which was not expanded is refused by its name.
+    # The client is made first, so that it refuses an unexpanded $WATCHBILL_TEAM by name.
     client = Client.from_env(agent=agent, session=new_session())
     own_team = None if team is None else team_name("--team", team)
     # With one session throughout, a claim whose reply was lost can be made again.

@@ -81,7 +81,7 @@ def _escalations(reply: SweepReply) -> Iterator[str]:
 
 
 def _other_pages(reply: SweepReply) -> list[Paged]:
-    """The pages that say more than the day's notice of a vacancy does."""
+    """The pages of a sweep, less those that only repeat one of its escalations."""
     noticed = {(each.team, each.role, each.recipients) for each in reply.escalated}
     return [
         each

@@ -70,7 +70,7 @@ def apply(team: str, directory: Path, dry_run: bool, prune: bool, as_json: bool)
 
 
 def _documents(directory: Path) -> dict[str, str]:
-    """By role. One faulty document stops them all."""
+    """Each role's document, by the role's name. One faulty document refuses them all."""
     directory = home_of(Kind.ROLE, directory)
     paths = role_files(directory)
     if not paths:

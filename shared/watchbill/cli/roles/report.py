@@ -17,7 +17,7 @@ from watchbill.fold.roles.coverage import Coverage
 from watchbill.fold.roles.role import Status
 from watchbill.fold.times import spell_duration, stamp
 
-# Where a spreadsheet would start a formula. In many locales it splits cells at a semicolon.
+# This finds where a spreadsheet would start a formula. Many locales split cells at a semicolon.
 _FORMULA = re.compile(r'(^|;)(?=[\s"]*[-=+@＝＋－＠])')
 
 
@@ -68,7 +68,7 @@ def _table_row(row: Coverage) -> tuple[object, ...]:
 
 
 def _percent(share: float | None) -> str | None:
-    """Rounded down, so that only a role with no gap shows 100%."""
+    """The share is rounded down, so that only a role with no gap shows 100%."""
     return None if share is None else f"{math.floor(round(share * 1000, 9)) / 10:.1f}%"
 
 

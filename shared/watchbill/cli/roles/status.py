@@ -9,8 +9,7 @@ from watchbill.cli.alerts.incidents import incident_lines, incident_remark
 from watchbill.cli.client import CommandClient
 from watchbill.cli.options import at_option, role_argument, team_argument, verb
 from watchbill.cli.terminal.output import answer, finish, printable, warn
-from watchbill.cli.terminal.streaming import stream
-from watchbill.cli.terminal.tables import relative, table
+from watchbill.cli.terminal.tables import relative, stream, table
 from watchbill.cli.terminal.watch import show, watch_option
 from watchbill.client.requests import request_for
 from watchbill.fold.errors import BadInput, Forbidden, KeyRefused, WatchbillError

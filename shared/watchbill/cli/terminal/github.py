@@ -34,7 +34,7 @@ def annotation(level: str, message: str, **properties: object) -> str:
 
 
 def inert(line: str) -> str:
-    """Safe for the log, where the runner obeys `::` at a line's start and `##[` anywhere."""
+    """Make a line safe for the log: the runner obeys `::` at its start and `##[` anywhere."""
     return re.sub(r"^(\s*:):", r"\1\\:", printable(line)).replace("##[", "##\\[")
 
 
@@ -43,7 +43,7 @@ def _text(value: object) -> str:
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Empty if there are no rows."""
+    """A Markdown table, or empty text if there are no rows."""
     lines = [f"| {' | '.join(_text(cell or '') for cell in row)} |" for row in rows]
     if not lines:
         return ""

@@ -1,14 +1,22 @@
-"""Tables and relative times. Colour is for a terminal only."""
+"""Tables, long lists and relative times. Colour is for a terminal only."""
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import islice
+from typing import TypeVar
 
 import click
+import msgspec
 
 from watchbill.cli.terminal.output import printable
 from watchbill.fold.times import age
+
+BATCH_ROWS = 2_000
+SPOOL_BYTES = 1024 * 1024
+
+Row = TypeVar("Row")
 
 COLOURS = {
     "HELD": "green",
@@ -37,7 +45,7 @@ def coloured(word: str, text: str | None = None) -> str:
 def table(
     header: Sequence[str], rows: Iterable[Sequence[object]], colour: int | None = None
 ) -> str:
-    """Never cut or wrapped, so that a name can be copied and a row can be found with grep."""
+    """No row is cut or wrapped, so that a name can be copied and a row found with grep."""
     # rich is slow to load, and `roles status` shares a module with verbs that print tables.
     from rich.cells import cell_len, set_cell_size
 
@@ -57,3 +65,31 @@ def relative(instant: datetime | None, now: datetime) -> str:
     if instant is None:
         return ""
     return f"{age(instant, now)} ago" if instant <= now else f"in {age(now, instant)}"
+
+
+def stream(rows: Iterator[Row], render: Callable[[list[Row]], str], as_json: bool) -> None:
+    """Print a list too long for memory. `render` makes each batch a table with one header line."""
+    batches = iter(lambda: list(islice(rows, BATCH_ROWS)), [])
+    if as_json:
+        _say_array(batches)
+        return
+    click.echo(render(next(batches, [])))
+    for batch in batches:
+        click.echo(render(batch).partition("\n")[2])
+
+
+def _say_array(batches: Iterator[list[Row]]) -> None:
+    """The array waits in a file, so that a read which fails leaves no half of one on stdout."""
+    import json
+    from tempfile import SpooledTemporaryFile
+
+    with SpooledTemporaryFile(SPOOL_BYTES) as spool:
+        spool.write(b"[")
+        for index, batch in enumerate(batches):
+            # This encoder escapes all but printable ASCII, so no text can steer a terminal.
+            text = json.dumps(msgspec.to_builtins(batch), separators=(",", ":"))
+            spool.write((b"," if index else b"") + text[1:-1].encode())
+        spool.write(b"]\n")
+        spool.seek(0)
+        while chunk := spool.read(SPOOL_BYTES):
+            click.echo(chunk, nl=False)

@@ -103,7 +103,7 @@ class TeamFolder:
         )
 
     def roles(self, now: datetime) -> Iterator[TransferRecord]:
-        """These go first, since markers and history need their roles."""
+        """Roles are imported first, since markers and history need them."""
         for files in self._roles.values():
             for part in self._role_parts(files, now):
                 self._ignored.pop(identity(files.name), None)

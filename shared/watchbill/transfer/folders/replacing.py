@@ -76,7 +76,7 @@ class Replacement:
 
 
 def staged(staging: Path, path: str) -> Path:
-    """Where a file waits to be moved in. Making and removing folders would cost more than it."""
+    """Where a file waits to be moved in. The place is flat, since folders are slow to make."""
     return staging / hashlib.sha256(path.encode()).hexdigest()
 
 
@@ -104,7 +104,7 @@ def require_inside(directory: Path, path: Path) -> None:
 
 
 def hash_of(path: Path) -> str | None:
-    """None if nothing is there. A link or a folder matches nothing that an export writes."""
+    """A file's hash, or None if nothing is there. A link or a folder matches no exported file."""
     try:
         if not stat.S_ISREG(path.lstat().st_mode):
             return "not a file"

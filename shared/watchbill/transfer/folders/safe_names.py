@@ -22,7 +22,7 @@ def safe_name(name: str, *, taken: bool = False, file: bool = False) -> str:
 
 
 def folded(name: str) -> str:
-    """Equal for names that some file system would take for one."""
+    """A key that is equal for any two names that some file system would take for one."""
     return unicodedata.normalize("NFKD", name).upper().casefold()
 
 
@@ -35,7 +35,7 @@ class SafePaths:
         self._taken: set[str] = set()
 
     def path(self, *parts: str) -> str:
-        """The last part is a file."""
+        """The safe path of a file, given the names of its folders and then its own."""
         path = ""
         for depth, name in enumerate(parts, 1):
             path = self._child(path, name, file=depth == len(parts))
