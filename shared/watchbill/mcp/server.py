@@ -175,7 +175,16 @@ def mcp_server(session: McpSession, own_team: str | None, ttl_seconds: float) ->
         HELD: someone has it. VACANT: nobody has. DORMANT: parked, or outside its hours. CONTESTED:
         a second agent claimed an exclusive role. UNKNOWN: it cannot be read, which is not vacant.
         """
-        brief = ("role", "status", "policy", "fresh_holders", "overdue", "failing", "warnings")
+        brief = (
+            "role",
+            "status",
+            "policy",
+            "fresh_holders",
+            "overdue",
+            "failing",
+            "troubles",
+            "warnings",
+        )
         if role is not None:
             return client.status(team, role)
         rows = [{name: getattr(each, name) for name in brief} for each in client.roles(team)]
