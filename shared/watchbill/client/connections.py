@@ -1,7 +1,7 @@
 """Carrying one HTTP request to a service, and its response back.
 
-httpx does that, with pooled connections. It takes longer to import than a whole command takes to
-run, so the command uses `http.client` unless it needs a proxy.
+httpx does that, with pooled connections. Importing it makes a command take about 70% longer, so
+the command uses `http.client` unless it needs a proxy.
 """
 
 import http.client
