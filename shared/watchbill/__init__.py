@@ -1,6 +1,7 @@
 """Durable roles, leases and presence for teams of agents."""
 
-from typing import TYPE_CHECKING
+# Importing this package loads no other module, not even `typing`.
+TYPE_CHECKING = False
 
 __all__ = [
     "AlreadyExists",
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
         WatchbillError,
     )
 else:
-    # Every command imports this package, so each name is imported only when it is used.
+
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'watchbill' has no attribute {name!r}")
