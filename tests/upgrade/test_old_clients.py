@@ -23,6 +23,8 @@ def service(request, monkeypatch):
         env = request.getfixturevalue("served").env()
     else:
         stack = request.getfixturevalue("stack")
+        # The emulator runs no schedule, and `check` fails a service that has never swept.
+        stack.scheduled_sweep()
         env = stack.caller_env(stack.key("acme"))
     for name, value in env.items():
         monkeypatch.setenv(name, value)
@@ -44,7 +46,6 @@ def test_every_method_of_the_python_client(service):
 
 
 def test_claim_beat_status_and_check(old, job):
-    run_command("escalate acme --every 1m")
     old("check", "acme", "--require", "job", code=3)
     assert json.loads(old("roles", "claim", "acme", "job", "--agent", "ann", "--json"))["token"]
     old("presence", "beat", "acme", "--agent", "ann")
