@@ -123,8 +123,8 @@ def throttle_taken_for_delivery(box, sent, refusal, taker, now):
     return refused(box, sent, refusal, taker, now)
 
 
-def winter_time_all_year(text):
-    return parse_hours(text.replace("Europe/Berlin", "Etc/GMT-1"))
+def winter_time_all_year(text, timezone):
+    return parse_hours(text.replace("Europe/Berlin", "Etc/GMT-1"), timezone)
 
 
 def marker_overlooked(change, fallback):

@@ -9,7 +9,7 @@ import pytest
 from tests.support.world import World
 from tests.transfer.folders import page, write
 from tests.upgrade.conftest import RELEASES, run_release
-from watchbill.documents.role_document import idle_keys
+from watchbill.documents.role_document import outdated_keys
 from watchbill.operations.catalog import REPAIR
 from watchbill.repository.layout import role_key
 from watchbill.store.protocol import Put
@@ -116,7 +116,7 @@ def test_defining_the_same_text_puts_the_key_in_force_once(stored, tmp_path, com
 
 def test_idle_keys_are_those_that_came_later():
     text = page("Role", policy="shared", Alert_After_Failures=2)
-    assert (idle_keys(text, 1), idle_keys(text, 2)) == (("alert_after_failures",), ())
+    assert (outdated_keys(text, 1), outdated_keys(text, 2)) == (("alert_after_failures",), ())
 
 
 def test_a_new_document_cannot_pass_the_longest_sla(world):

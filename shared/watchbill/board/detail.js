@@ -108,6 +108,7 @@ function presentOf(role, timeline, actions) {
         ["Time left", role.time_left || "unknown"],
         ...(role.escalate_to.length ? [["Escalates to", listed(role.escalate_to.map(theirs))]] : []),
         ...(role.active_hours ? [["Active hours", role.active_hours]] : []),
+        ...(role.timezone ? [["Time zone", role.timezone]] : []),
         ...(role.severity ? [["Severity", role.severity]] : []),
         ...(role.failures ? [["Failures in a row", role.failures]] : []),
       ]),

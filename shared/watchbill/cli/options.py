@@ -90,7 +90,7 @@ def wait_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None
 def park_options(command: click.Command) -> None:
     command.params += [
         click.Option(["--for", "for_"], type=Duration(), help="How long, such as 2h or 3d."),
-        click.Option(["--until"], metavar="TIME", help="A date or time; UTC without a zone."),
+        click.Option(["--until"], metavar="TIME", help="A date or time in the role's zone."),
     ]
 
 

@@ -79,8 +79,9 @@ def _misspelled(entry: Entry, sought: Collection[str], absent: list[str]) -> Ite
 
 
 def _meant(key: str, known: Collection[str]) -> str | None:
-    meant = _MEANT.get(letters(key))
-    return meant if meant in known else near_miss(key, known)
+    """A key that is nearer to one that is not sought is no typo for one that is."""
+    meant = _MEANT.get(letters(key)) or near_miss(key, (*known, *KEYS))
+    return meant if meant in known else None
 
 
 def _nested(role_key: str, entry: Entry) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from watchbill.documents.frontmatter import BOM, COMMENT, Document, Entry, indent_of, parse
@@ -10,10 +11,12 @@ from watchbill.documents.misplaced_keys import require_in_place
 from watchbill.documents.typos import near_miss
 from watchbill.documents.yaml_writing import PLAIN_TEXT, inline
 from watchbill.fold.errors import BadInput, PastLimit
-from watchbill.fold.limits import RUNBOOK_BYTES
+from watchbill.fold.limits import CHAIN_NAMES, RUNBOOK_BYTES
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.roles.config import KEYS, RoleConfig, RoleKey, spell
+from watchbill.fold.roles.earlier_keys import keys_of
 from watchbill.fold.roles.key_readers import Severity
+from watchbill.fold.zones import zone_of
 from watchbill.store.protocol import FORMAT
 
 _QUOTES = tuple("\"'“‘„«`")
@@ -56,7 +59,7 @@ def is_other_document(name: str, text: str) -> bool:
     except BadInput:
         entries, kind = {}, ""
     # Later keys are words that other documents may have used already.
-    if any(key in entries for key in _keys_of(1)) or near_miss(kind, ["role"]):
+    if any(key in entries for key in keys_of(1)) or near_miss(kind, ["role"]):
         return False
     return bool(kind) or name.lower() == "readme.md"
 
@@ -68,15 +71,24 @@ class Flaw(NamedTuple):
     note: Note
 
 
-def _keys_of(format_: int) -> dict[str, RoleKey]:
-    return {name: key for name, key in KEYS.items() if key.format <= format_}
+def outdated_keys(text: str, format_: int) -> tuple[str, ...]:
+    """The keys of a stored document that today's rules would read in another way, or refuse."""
+    earlier = keys_of(format_)
+    changed = [key for name, key in KEYS.items() if earlier.get(name) is not key]
+    entries = parse(text, "document").entries if changed else {}
 
+    def reads_the_same(key: RoleKey, entry: Entry) -> bool:
+        try:
+            return _value(key, entry, FORMAT) == _value(earlier[key.name], entry, format_)
+        except BadInput:
+            return False
 
-def idle_keys(text: str, format_: int) -> tuple[str, ...]:
-    """The document's keys that came after its format. They apply once it is defined again."""
-    later = [name for name, key in KEYS.items() if key.format > format_]
-    entries = parse(text, "document").entries if later else {}
-    return tuple(name for name in later if name in entries)
+    return tuple(
+        key.name
+        for key in changed
+        if key.name in entries
+        and not (key.name in earlier and reads_the_same(key, entries[key.name]))
+    )
 
 
 def read_config(text: str, source: str, format_: int = FORMAT) -> RoleConfig:
@@ -87,15 +99,18 @@ def read_config(text: str, source: str, format_: int = FORMAT) -> RoleConfig:
 def read_keys(document: Document, format_: int = FORMAT) -> tuple[RoleConfig, list[Flaw]]:
     """The role's settings and the lines to warn of. An ambiguous document is refused."""
     _check_type(document)
-    keys = _keys_of(format_)
+    keys = keys_of(format_)
     misplaced = require_in_place(document, keys)
     if checkpoint_ref := document.entries.get("checkpoint_ref"):
         checkpoint_ref.text()
     values: dict[str, Any] = {}
     flaws = [Flaw(each.line, Remark.DOCUMENT_FLAW(flaw=each.words)) for each in misplaced]
-    for key in keys.values():
+    # A local time is read last, once the role's zone is known.
+    for key in sorted(keys.values(), key=lambda key: key.local):
         if (entry := document.entries.get(key.name)) is None:
             continue
+        if key.local:
+            key = key._replace(read=partial(key.read, zone=zone_of(values.get("timezone"))))
         try:
             if (value := _value(key, entry, format_)) is not None:
                 values[key.name] = value
@@ -119,7 +134,13 @@ def _value(key: RoleKey, entry: Entry, format_: int) -> object:
     lines = entry.typed_lines()
     if key.many and (items := _items(entry)) is not None:
         try:
-            return key.read(items) if items else None
+            written = " ".join(lines)
+            for item in items[:CHAIN_NAMES]:
+                if not any(quote + item in written for quote in _QUOTES):
+                    key.unless_quoted(item)
+            # Only between brackets can a comma have split one group of hours in two.
+            by_line = key.name == "active_hours" and not lines[0].startswith("[")
+            return key.read("; ".join(items) if by_line else items) if items else None
         except BadInput as error:
             raise entry.fault(str(error), type(error)) from None
     if (typed := entry.text()) is None:

@@ -51,6 +51,9 @@ def dump(
 
 def inline(value: object, plain: re.Pattern[str] = PLAIN_VALUE) -> str:
     """A value on one line. By default numbers and times have no quotes, as people write them."""
+    if isinstance(value, list):
+        # Quotes say that an item such as `R and D` is one name.
+        plain = re.compile(rf"(?!.* )(?:{plain.pattern})")
     return dump({"key": value}, plain, flow=True).removeprefix("key: ").removesuffix("\n")
 
 

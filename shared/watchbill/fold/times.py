@@ -1,7 +1,7 @@
 """Instants and durations, as people type and read them. Every instant is in UTC."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 
 from watchbill.fold.errors import BadInput
@@ -43,13 +43,14 @@ def epoch_ms(instant: datetime) -> int:
     return (instant - EPOCH) // _MILLISECOND
 
 
-def parse_time(field: str, text: str) -> datetime:
-    """ISO 8601. A date alone means 00:00, and a time without a zone is UTC."""
-    spelled = re.sub(r" ?(UTC|GMT)$", "", text.strip().upper())
+def parse_time(field: str, text: str, zone: tzinfo = UTC) -> datetime:
+    """ISO 8601. A date alone means 00:00, and a time that names no zone is in `zone`."""
+    spelled, says_utc = re.subn(r" ?(UTC|GMT)$", "", text.strip().upper())
     try:
         # fromisoformat takes any character between date and time, so it finds one in any digits.
         instant = datetime.fromisoformat(spelled if re.match(_DATE, spelled) else "")
-        instant = instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
+        instant = instant.replace(tzinfo=instant.tzinfo or (UTC if says_utc else zone))
+        instant = instant.astimezone(UTC)
     except (ValueError, OverflowError):
         raise BadInput(
             f"{field} {text[:60]!r} is not a time; write it as 2031-08-05 or 2031-08-05T09:00:00Z"

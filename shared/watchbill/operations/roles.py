@@ -27,6 +27,7 @@ class DefineRequest(RoleRequest, kw_only=True):
     runbook: str | None = None
     severity: str | None = None
     active_hours: str | None = None
+    timezone: str | None = None
     max_holders: int | Literal[""] | None = None
     min_holders: int | None = None
 

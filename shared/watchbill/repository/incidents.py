@@ -67,8 +67,8 @@ def open_alerted(ctx: Context, item: Item, fault: str | None = None) -> AlertedR
             raise Unreadable(fault)
         role = decode(item, Role)
         change = RoleChange(role, now)
-        if role.unread_import:
-            raise Unreadable(role.unread_import.cause)
+        if change.role.unread_import:
+            raise Unreadable(change.role.unread_import.cause)
     except Unreadable as error:
         return _stand_in(ctx, item, role, str(error), now)
     indexed = item.due is not None and item.due.at <= epoch_ms(now)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from watchbill.documents.role_document import (
-    idle_keys,
     new_document,
+    outdated_keys,
     read_config,
     with_keys,
     with_park,
@@ -47,7 +47,7 @@ def put_document(
     role = opened.change.role
     config = read_config(text, f"{role.name}.md", format_)
     stored = role.defined and not role.unread_import and text == _text_if_readable(ctx, role)
-    if stored and not idle_keys(text, role.config.format):
+    if stored and not outdated_keys(text, role.config.format):
         return ()
     if role.defined or role.unread_import or opened.repaired:
         access.require_admin(ctx.key, AdminAction.EDIT_ROLE)
@@ -76,7 +76,9 @@ def define(ctx: Context, request: DefineRequest) -> RoleStatus:
 
 def park(ctx: Context, request: ParkRequest) -> RoleStatus:
     def rule(change: RoleChange) -> None:
-        lifecycle.park(change, lifecycle.park_end(request.until, request.for_seconds, change.now))
+        timezone = change.role.config.timezone
+        until = lifecycle.park_end(request.until, request.for_seconds, change.now, timezone)
+        lifecycle.park(change, until)
 
     decide = _shown_in_document(ctx, "roles park", rule)
     return change_role(ctx, request.team, request.role, decide, receipt(ctx, PARK, request))

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from watchbill.documents.role_document import idle_keys, read_config
+from watchbill.documents.role_document import outdated_keys, read_config
 from watchbill.fold.alerts import markers
 from watchbill.fold.alerts.markers import Marker
 from watchbill.fold.errors import BadInput, Unreadable
@@ -106,8 +106,9 @@ class Importer:
             opened.add_revision(incoming.document)
             merged.warnings += config.warnings
             merged.warnings += [
-                f"{key} meant nothing when this document was stored; define the role to use it"
-                for key in idle_keys(incoming.document, config.format)
+                f"{key} meant nothing, or something else, when this document was stored;"
+                " define the role to have it read by today's rules"
+                for key in outdated_keys(incoming.document, config.format)
             ]
         if not self.dry_run:
             audit_role(self.ctx, opened, "import", before=role)

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from watchbill.fold.errors import BadInput
-from watchbill.fold.roles.hours import parse_hours
+from watchbill.fold.roles.hours import parse_hours, stored_form
 from watchbill.fold.times import HOUR, NEVER
 
 
@@ -47,7 +47,7 @@ def test_hours_as_people_type_them(typed):
 )
 def test_hours_that_could_be_misread_are_refused(typed, named):
     with pytest.raises(BadInput, match=named):
-        parse_hours(typed)
+        stored_form(typed)
 
 
 def test_a_range_across_midnight_belongs_to_the_day_that_it_starts_on():

@@ -12,7 +12,7 @@ from watchbill.cli.options import team_argument, verb
 from watchbill.cli.terminal.output import answer, finish
 from watchbill.cli.terminal.tables import relative
 from watchbill.client import settings
-from watchbill.documents.role_document import idle_keys
+from watchbill.documents.role_document import outdated_keys
 from watchbill.fold.alerts.diagnosis import diagnose
 from watchbill.fold.alerts.health import Finding, Health, Level, TeamSnapshot
 from watchbill.fold.alerts.heartbeat import Source
@@ -67,7 +67,7 @@ def _idle_keys(client: CommandClient, found: TeamSnapshot) -> dict[str, tuple[st
             # A role may be deleted meanwhile.
             with suppress(NotFound):
                 text = client.file(found.team, f"roles/{role.role}.md").text
-                idle[role.role] = idle_keys(text, role.document_format)
+                idle[role.role] = outdated_keys(text, role.document_format)
     return idle
 
 

@@ -14,11 +14,12 @@ from watchbill.cli.terminal.output import note, say, say_json, say_text, warn
 from watchbill.documents.disk import read_text, shown
 from watchbill.documents.lint import LintLevel, lint, role_files
 from watchbill.documents.paths import Kind
-from watchbill.documents.role_document import idle_keys, with_park
+from watchbill.documents.role_document import outdated_keys, with_park
 from watchbill.documents.subfolders import home_of
 from watchbill.fold.errors import BadInput, NotFound, Unreadable
 from watchbill.fold.names import identity, role_name
 from watchbill.fold.notes import Remark
+from watchbill.fold.roles.config import KEYS
 from watchbill.fold.times import stamp
 
 Action = Literal["create", "update", "delete", "unchanged", "extra"]
@@ -99,8 +100,13 @@ def _plan(
         )
     text = with_park(text, f"{role}.md", stored.parked_until)
     park = stored.parked_until and Remark.STAYS_PARKED(until=stamp(stored.parked_until))
-    idle = idle_keys(text, stored_format) if stored_format and text == stored.text else ()
-    warnings = [f"{key} had no effect in the stored document, and takes effect now" for key in idle]
+    idle = outdated_keys(text, stored_format) if stored_format and text == stored.text else ()
+    warnings = [
+        f"{key} had no effect in the stored document, and takes effect now"
+        if KEYS[key].format > (stored_format or 0)
+        else f"{key} was read by an earlier release's rules, and is read by today's now"
+        for key in idle
+    ]
     return PlannedChange(
         role=role,
         action="unchanged" if text == stored.text and not idle else "update",

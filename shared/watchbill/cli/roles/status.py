@@ -92,6 +92,8 @@ def _quiet_lines(found: RoleStatus) -> Iterator[str]:
     if found.active_hours:
         outside = found.quiet_until and not parks
         yield f"  {'outside its ' if outside else ''}active hours: {found.active_hours}"
+    if found.timezone:
+        yield f"  time zone: {found.timezone}"
 
 
 def _parks(found: RoleStatus) -> dict[str, datetime]:

@@ -19,6 +19,7 @@ from watchbill.fold.alerts.sinks import hears
 from watchbill.fold.inbox import addressed_role
 from watchbill.fold.names import arguments, distinct, identity
 from watchbill.fold.notes import Remark
+from watchbill.fold.roles.config import KEYS
 from watchbill.fold.roles.role import Status
 from watchbill.fold.roles.status import RoleStatus
 from watchbill.fold.times import DAY, after, age
@@ -29,7 +30,7 @@ KEY_NOTICE_SECONDS = 7 * DAY
 def diagnose(snapshot: TeamSnapshot, idle_keys: Mapping[str, Sequence[str]] = {}) -> Health:
     """What `check` finds, and set-up that would let a vacancy pass unheard. A team may be new.
 
-    `idle_keys` has, by role, the keys that gained their meaning after its document was stored.
+    `idle_keys` has, by role, the keys whose meaning came or changed after its document was stored.
     """
     found = [
         *no_roles(snapshot, Level.WARNING),
@@ -89,6 +90,8 @@ def _document_findings(
         yield finding(level, gap.kind, gap.detail, gap.option)
     for key in idle_keys:
         detail = f"was defined before {key} had a meaning, so ignores it until it is defined again"
+        if KEYS[key].format <= (role.document_format or 0):
+            detail = f"keeps an earlier release's reading of {key}, which may not be what was meant"
         yield finding(Level.WARNING, "idle_key", detail, "--file DOC")
     for warning in (note.text() for note in role.notes if note.remark is Remark.DOCUMENT_FLAW):
         yield finding(Level.WARNING, "document", f"has a flawed document: {warning}", "--file DOC")

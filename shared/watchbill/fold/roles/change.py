@@ -16,7 +16,7 @@ from watchbill.fold.roles.config import RoleConfig
 from watchbill.fold.roles.ending import FAILURES, Cause, Ending, Failures
 from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.failures import one_more, recovers_at, steady_at
-from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, named
+from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, named, with_zone_checked
 from watchbill.fold.roles.tenure import (
     Contending,
     Ended,
@@ -106,7 +106,7 @@ class RoleChange:
         if role.written_at - now > FUTURE_WRITE:
             written = stamp(role.written_at)
             raise Unreadable(Remark.FUTURE_WRITE(**named(role), written=written))
-        self.role = role
+        self.role = role = with_zone_checked(role)
         self.now = now if now >= role.written_at else role.written_at
         self.events: list[Event] = []
         # Committed with the role: messages to send, and idempotency keys to retire.

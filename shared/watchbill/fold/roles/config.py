@@ -11,6 +11,7 @@ from watchbill.fold.roles import key_readers as read
 from watchbill.fold.roles.key_readers import Policy as Policy
 from watchbill.fold.roles.key_readers import Severity
 from watchbill.fold.times import DAY, MINUTE, iso, parse_duration, parse_time, spell_seconds
+from watchbill.fold.zones import zone_name
 
 
 class RoleConfig(Record, frozen=True, kw_only=True):
@@ -28,6 +29,7 @@ class RoleConfig(Record, frozen=True, kw_only=True):
     runbook: str | None = None
     severity: Severity | None = None
     active_hours: str | None = None
+    timezone: str | None = None
     max_holders: int | None = None
     min_holders: int = 1
     warnings: tuple[str, ...] = ()
@@ -54,7 +56,7 @@ DEFAULT_CONFIG = RoleConfig()
 class RoleKey(NamedTuple):
     name: str
     # From the text that a person typed to the value. It raises `BadInput`.
-    read: Callable[[Any], Any]
+    read: Callable[..., Any]
     # A document that leaves the key blank is told that this applies.
     default: str = ""
     # Set for a key that `define` takes as an option.
@@ -74,6 +76,8 @@ class RoleKey(NamedTuple):
     many: bool = False
     # Whether a number is a duration in seconds.
     seconds: bool = False
+    # Whether it may be a time on the role's wall clock, so that `read` also takes a `zone`.
+    local: bool = False
 
     def read_option(self, given: object) -> Any:
         """From the text of an option, or a value in a request. An empty one removes the key."""
@@ -129,12 +133,13 @@ _KEYS = (
     ),
     RoleKey(
         "dormant_until",
-        lambda typed: parse_time("dormant_until", typed),
+        partial(parse_time, "dormant_until"),
         meant_by=("dormant", "dormantto", "parkeduntil", "parkuntil"),
         # A typo must never mute a role, nor keep it from being defined.
         ignored="is not a time, so the role is not parked; write it as 2031-08-05 or "
         "2031-08-05T09:00:00Z",
         mutes=lambda until: True,
+        local=True,
     ),
     RoleKey(
         "alert_after_failures",
@@ -152,6 +157,7 @@ _KEYS = (
         metavar="NAME,...",
         help="Who is paged after the maintainer, in turn. @ROLE is whoever holds that role.",
         meant_by=("escalation", "escalations", "escalationchain", "escalationpolicy", "escalate"),
+        unless_quoted=read.require_names_apart,
         format=2,
         many=True,
     ),
@@ -202,6 +208,14 @@ _KEYS = (
         mutes=lambda hours: True,
         format=2,
         many=True,
+    ),
+    RoleKey(
+        "timezone",
+        partial(zone_name, "timezone"),
+        metavar="ZONE",
+        help="The time zone of its hours and parks, such as Europe/Berlin. Default: UTC.",
+        meant_by=("tz", "zone", "tzname", "tzid"),
+        format=3,
     ),
     RoleKey(
         "max_holders",

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import lru_cache
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from watchbill.fold.errors import BadInput
 from watchbill.fold.limits import HOURS_BYTES, bounded
 from watchbill.fold.times import DAY, HOUR, MINUTE, NEVER, after
+from watchbill.fold.zones import zone_name, zone_of
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _GROUPS = {"daily": range(7), "weekdays": range(5), "weekends": range(5, 7)}
@@ -84,9 +86,11 @@ def _periods_on(hours: Hours, day: date) -> list[tuple[datetime, datetime]]:
 
 
 @lru_cache(maxsize=256)
-def parse_hours(text: str) -> Hours:
-    """Days, their ranges, more days and ranges, and then the zone of them all, by default UTC."""
-    spelled = re.sub(r"\s*[-–—]\s*|\s+to\s+", "-", bounded("active_hours", text, HOURS_BYTES))
+def parse_hours(text: str, timezone: str | None = None) -> Hours:
+    """The stored form: days, their ranges, more days and ranges, and then the zone of them all.
+
+    Without a zone of their own they are in `timezone`, or else in UTC.
+    """
     windows: list[Window] = []
     # Each group is its days and its ranges. A zone applies to the groups since the last one.
     groups: list[tuple[set[int], list[tuple[int, int]]]] = []
@@ -97,7 +101,7 @@ def parse_hours(text: str) -> Hours:
                 windows.append(Window(frozenset(days or range(7)), start, end, zone))
         groups.clear()
 
-    for word in re.findall(r"[^\s,;]+|;", spelled):
+    for word in _words(text):
         if word == ";":
             if groups and not groups[-1][1]:
                 groups[-1][1].append((0, DAY))
@@ -109,15 +113,80 @@ def parse_hours(text: str) -> Hours:
             groups += [] if groups else [(set(), [])]
             groups[-1][1].append(_range(word))
         elif groups:
-            close(_zone(word))
+            close(zone_of(word))
         else:
             raise BadInput(f"active_hours has {word[:40]!r} where a day should be; {_EXAMPLE}")
     if groups and windows:
         raise BadInput("active_hours has a range after its time zone; put the zone last")
-    close(UTC)
+    close(zone_of(timezone))
     if not windows:
         raise BadInput(f"active_hours names no time; {_EXAMPLE}")
     return Hours(tuple(windows))
+
+
+def stored_form(text: str, *, listed: bool = False) -> str:
+    """Hours as they were typed, with days before their ranges and each zone spelled properly.
+
+    `listed` says that each `;` was a comma between brackets, which may have meant no new group.
+    """
+    words = _words(text)
+    named = [_zone(word) if _kind(word) == "zone" else word for word in words]
+    clauses = [list(each) for ends, each in groupby(named, ";".__eq__) if not ends]
+    for one, other in pairwise(clauses):
+        first, second = _kinds(one), _kinds(other)
+        if first == ["days"] and "range" in second[: 2 if listed else 1]:
+            raise _days_apart(one)
+        if second == ["days"] and first[:1] == ["range"]:
+            raise _days_apart(other)
+    ordered = list(map(_days_first, clauses))
+    if (named, ordered) != (words, clauses):
+        text = "; ".join(map(" ".join, ordered))
+    parse_hours(text)
+    return text
+
+
+def _days_first(clause: list[str]) -> list[str]:
+    """Every group of one clause has its days on the same side of its ranges."""
+    runs = [list(each) for _, each in groupby(clause, _kind)]
+    timed = [index for index, run in enumerate(runs) if _kind(run[0]) != "zone"]
+    if len(timed) > 1 and len(timed) % 2:
+        raise BadInput(
+            f"active_hours does not say what {' '.join(runs[timed[-1]])[:40]!r} goes with; put a ;"
+            " between groups, as in Mon-Fri 09:00-17:00; Sat 10:00-14:00"
+        )
+    for one, other in zip(timed[::2], timed[1::2], strict=False):
+        if _kinds(clause)[0] == "range":
+            runs[one], runs[other] = runs[other], runs[one]
+    return [word for run in runs for word in run]
+
+
+def _days_apart(clause: list[str]) -> BadInput:
+    days = " ".join(word for word in clause if _kind(word) == "days")[:40]
+    return BadInput(
+        f"active_hours has {days!r} apart from the range beside it; write days and their range"
+        f" together, as in {days} 09:00-17:00, or {days} 00:00-24:00 for whole days"
+    )
+
+
+def _words(text: str) -> list[str]:
+    spelled = re.sub(r"\s*[-–—]\s*|\s+to\s+", "-", bounded("active_hours", text, HOURS_BYTES))
+    return re.findall(r"[^\s,;]+|;", spelled)
+
+
+def _kind(word: str) -> str:
+    if word == ";":
+        return "end"
+    return "days" if _days(word.lower()) else "range" if word[0].isdigit() else "zone"
+
+
+def _kinds(clause: list[str]) -> list[str]:
+    return [kind for kind, _ in groupby(map(_kind, clause)) if kind != "zone"]
+
+
+def _zone(word: str) -> str:
+    if _days(word.lower().partition("-")[0]) or word.lower() in ("and", "from", "am", "pm"):
+        raise BadInput(f"active_hours has {word[:40]!r}, which is not a day; {_EXAMPLE}")
+    return zone_name("active_hours", word)
 
 
 def _days(word: str) -> list[int]:
@@ -143,15 +212,3 @@ def _range(word: str) -> tuple[int, int]:
             f"active_hours has {word[:40]!r}, which is not a range on a 24-hour clock; {_EXAMPLE}"
         )
     return start, end if end > start else end + DAY
-
-
-def _zone(word: str) -> tzinfo:
-    # Most roles have no hours, and their commands need not wait for this to load.
-    from zoneinfo import ZoneInfo
-
-    try:
-        return ZoneInfo("UTC" if word.upper() in ("UTC", "Z") else word)
-    except (LookupError, ValueError, OSError):
-        raise BadInput(
-            f"active_hours has {word[:40]!r}, which is not a day or an IANA time zone; {_EXAMPLE}"
-        ) from None

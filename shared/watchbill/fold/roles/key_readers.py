@@ -9,11 +9,15 @@ from watchbill.fold.errors import BadInput, PastLimit
 from watchbill.fold.inbox import address
 from watchbill.fold.limits import CHAIN_NAMES, FRESH_LEASES, LONGEST_SLA_HOURS, RUNBOOK_BYTES
 from watchbill.fold.names import plain_name
-from watchbill.fold.roles.hours import parse_hours
+from watchbill.fold.roles.hours import stored_form
 from watchbill.fold.times import HOUR, parse_duration
 
 _NUMBER = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
 _SEVERAL = re.compile(r"[,;，；、\n]|\s(and|or|[&/+|])\s|\s@|^(- |[\[{])", re.IGNORECASE)
+_THEN = re.compile(r" ?(?:[-=–—]{1,3}>|[→⇒➔]) ?| > | (?:and )?then ", re.IGNORECASE)
+_JOINING = re.compile(r"^(?:(?:and|then|finally|&)\s+)+", re.IGNORECASE)
+_NO_NAME = ("none", "n/a", "-")
+_NO_CHAIN = (*_NO_NAME, "nobody", "no one", "no-one", "never", "false")
 
 
 class Policy(StrEnum):
@@ -64,6 +68,15 @@ def count_or_never(field: str, typed: str) -> int | str:
 
 
 def require_one_maintainer(typed: str) -> None:
+    require_one_name(typed)
+    if typed.strip().lower() in _NO_NAME or _THEN.search(typed):
+        raise BadInput(
+            f"maintainer {typed[:40]!r} does not read as one name; name one and put the rest in"
+            " escalate_to, or leave the key out, or if this is a name, put it in quotes"
+        )
+
+
+def require_one_name(typed: str) -> None:
     """Several names would be taken for one agent's, whose inbox nobody reads."""
     unclosed = typed.count("[") != typed.count("]") or typed.count("{") != typed.count("}")
     if unclosed or _SEVERAL.search(typed):
@@ -74,20 +87,42 @@ def require_one_maintainer(typed: str) -> None:
 
 
 def chain(typed: str | Sequence[str]) -> tuple[str, ...]:
-    """A list, or names between commas. `[deputy, @duty]` is not YAML, so it comes as text."""
-    if isinstance(typed, str):
-        listed = re.sub(r"^\[(.*)\]$", r"\1", typed.strip())
-        typed = [
-            each.strip().strip("\"'“”‘’") for each in re.split("[,，、]", listed) if each.strip()
-        ]
-        if slip := next(filter(_SEVERAL.search, typed), None):
-            raise BadInput(
-                f"escalate_to has {slip[:40]!r}, which reads as several names; write them as "
-                '[deputy, "@duty"]'
-            )
-    if len(typed) > CHAIN_NAMES:
+    """A list, or names between commas or arrows, the last of which may follow `and`."""
+    items = between_commas(_THEN.sub(",", typed)) if isinstance(typed, str) else typed
+    names = [_JOINING.sub("", name.strip()) for item in items for name in _THEN.split(item)]
+    if word := next((name for name in names if name.lower() in _NO_CHAIN), None):
+        if len(names) > 1:
+            raise BadInput(f"escalate_to has {word!r} among its names; remove it")
+        return ()
+    return addresses(names)
+
+
+def require_names_apart(typed: str) -> None:
+    for name in between_commas(_THEN.sub(",", typed).replace("\n", ",")):
+        if name.lower().startswith("or "):
+            raise _several(name)
+
+
+def between_commas(typed: str) -> list[str]:
+    """`[deputy, @duty]` is not YAML, so it comes as text."""
+    listed = re.sub(r"^\[(.*)\]$", r"\1", typed.strip())
+    names = [each.strip().strip("\"'“”‘’") for each in re.split("[,，、]", listed) if each.strip()]
+    if slip := next((name for name in names if _SEVERAL.search(_JOINING.sub("", name))), None):
+        raise _several(slip)
+    return names
+
+
+def _several(slip: str) -> BadInput:
+    return BadInput(
+        f"escalate_to has {slip[:40]!r}, which reads as several names; write them as "
+        '[deputy, "@duty"]'
+    )
+
+
+def addresses(names: Sequence[str]) -> tuple[str, ...]:
+    if len(names) > CHAIN_NAMES:
         raise PastLimit(f"escalate_to has more than {CHAIN_NAMES} names, the limit; name fewer")
-    return tuple(address("a name in escalate_to", name) for name in typed)
+    return tuple(address("a name in escalate_to", name) for name in names)
 
 
 def duration_or_never(field: str, typed: str) -> float | str:
@@ -107,11 +142,13 @@ def severity(typed: str) -> Severity:
 
 
 def active_hours(typed: str | Sequence[str]) -> str:
-    text = typed.strip() if isinstance(typed, str) else "; ".join(typed)
+    return stored_form(on_one_line(typed), listed=not isinstance(typed, str))
+
+
+def on_one_line(hours: str | Sequence[str]) -> str:
+    text = hours.strip() if isinstance(hours, str) else "; ".join(hours)
     # Days on a new line are a new group. Otherwise they would share the next line's range.
-    text = " ".join(re.sub(r"(?<=\w)(?<!\bto)\s*\n\s*(?=[^\W\d])", "; ", text).split())
-    parse_hours(text)
-    return text
+    return " ".join(re.sub(r"(?<=\w)(?<!\bto)\s*\n\s*(?=[^\W\d])", "; ", text).split())
 
 
 def holders(field: str, typed: str) -> int:

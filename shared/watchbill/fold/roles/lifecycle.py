@@ -19,6 +19,7 @@ from watchbill.fold.roles.events import Event, EventKind, Events
 from watchbill.fold.roles.role import Role, unused
 from watchbill.fold.roles.tenure import Contending, Granted, Stopping, granted_phase
 from watchbill.fold.times import after, parse_time, stamp
+from watchbill.fold.zones import zone_of
 
 # A deletion retires the claims of this many leases, as it is one write, which has a limit.
 LEASES_SPENT = 25
@@ -105,8 +106,11 @@ def unpark(change: RoleChange) -> None:
     park_with_team(change, None)
 
 
-def park_end(until: str | None, for_seconds: float | None, now: datetime) -> datetime:
-    end = after(now, for_seconds or 0) if until is None else parse_time("until", until)
+def park_end(
+    until: str | None, for_seconds: float | None, now: datetime, timezone: str | None = None
+) -> datetime:
+    zone = zone_of(timezone)
+    end = after(now, for_seconds or 0) if until is None else parse_time("until", until, zone)
     _require_future(end, now)
     return end
 

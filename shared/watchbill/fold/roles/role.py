@@ -5,12 +5,14 @@ from datetime import date, datetime
 from enum import StrEnum
 
 import msgspec
+from msgspec.structs import replace
 
 from watchbill.fold.alerts.incident import Incident, Recovery
 from watchbill.fold.names import arguments, same
 from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.config import DEFAULT_CONFIG, Policy, RoleConfig
 from watchbill.fold.roles.ending import Ending, Failures
+from watchbill.fold.roles.hours import parse_hours
 from watchbill.fold.roles.tenure import (
     Contending,
     Ended,
@@ -24,6 +26,7 @@ from watchbill.fold.roles.tenure import (
     Waiting,
 )
 from watchbill.fold.times import HOUR, after
+from watchbill.fold.zones import UnknownZone, zone_of
 
 
 class Status(StrEnum):
@@ -44,7 +47,7 @@ class Reason(OpenEnum):
 
 
 class UnreadFile(Record, frozen=True, kw_only=True):
-    """An imported file of the role could not be read, so its status is unknown."""
+    """An imported file of the role or its time zone could not be read, so it is UNKNOWN."""
 
     cause: str
     # A claim mends an unread lease. An unread document hides the policy, so it needs a new one.
@@ -170,6 +173,19 @@ class Role(RoleFacts, frozen=True, kw_only=True):
 
 def unused(team: str, name: str, now: datetime) -> Role:
     return Role(team=team, name=name, written_at=now, unattended_since=now, exists=False)
+
+
+def with_zone_checked(role: Role) -> Role:
+    """A role whose time zone only the machine that stored it knows needs a new document."""
+    config = role.config
+    try:
+        zone_of(config.timezone)
+        if config.active_hours:
+            parse_hours(config.active_hours)
+    except UnknownZone as error:
+        cause = f"in the document of role {role.name}, {error}; define it with another"
+        return replace(role, unread_import=UnreadFile(cause=cause, document=True))
+    return role
 
 
 def named(role: Role) -> dict[str, str]:

@@ -89,6 +89,7 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
     runbook: str | None = None
     severity: str | None = None
     active_hours: str | None = None
+    timezone: str | None = None
     max_holders: int | None = None
     min_holders: int | None = None
     # It has had fewer holders than that for its SLA.

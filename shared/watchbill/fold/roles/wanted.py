@@ -10,6 +10,7 @@ from typing import NamedTuple
 from watchbill.fold.roles.hours import Hours, parse_hours
 from watchbill.fold.roles.role import Role
 from watchbill.fold.times import NEVER, after
+from watchbill.fold.zones import UnknownZone
 
 # A sweep writes a role with hours far sooner. This bounds a look into the distant future.
 HOURS_REPLAYED = timedelta(days=60)
@@ -42,7 +43,12 @@ def wanted(role: Role, at: datetime) -> Wanted:
 
 
 def active_hours(role: Role) -> Hours | None:
-    return parse_hours(role.config.active_hours) if role.config.active_hours else None
+    text = role.config.active_hours
+    try:
+        return parse_hours(text, role.config.timezone) if text else None
+    except UnknownZone:
+        # `with_zone_checked` has made the role UNKNOWN.
+        return None
 
 
 def overdue_at(role: Role, since: datetime | None = None) -> datetime:
