@@ -136,7 +136,7 @@ def test_an_acknowledgement(world):
     log = since_now(world)
     world.ok("alerts ack acme pager --agent ann")
     [entry] = log()
-    assert entry.actor == LOGIN and changes(entry)["vacant_acknowledged"][1].startswith("by ann")
+    assert entry.actor == LOGIN and changes(entry)["acknowledged"][1].startswith("by ann")
 
 
 def test_agents_at_work_and_changes_of_nothing_leave_no_entry(world):
@@ -217,4 +217,4 @@ def test_a_link_is_logged_as_whom_it_was_sent_to_whatever_name_is_typed(world):
     ack_by_link(world.ctx, ack_token(role, role.incidents[0], "ann"), "the boss")
     [entry] = log()
     assert entry.actor == Actor(via=Via.LINK, name="ann")
-    assert changes(entry)["vacant_acknowledged"][1].startswith("by the boss")
+    assert changes(entry)["acknowledged"][1].startswith("by the boss")

@@ -114,20 +114,24 @@ class Alerts:
 
         for kind, incident in pager.incidents.items():
             now_stored = stored.get(kind, {})
-            ack = now_stored.get("ack") or {"told": True}
-            if incident.untold_ack and now_stored.get("id") == incident.id and ack.get("told"):
+            state = now_stored.get("state", {})
+            told = "untold" not in state.get("before", state)
+            if incident.untold_ack and now_stored.get("id") == incident.id and told:
                 owe(incident, "acknowledged", incident.untold_ack, incident.heard, incident.inboxes)
                 incident.untold_ack = None
         for event in events:
             kind = event["about"]
             if event["kind"] == "recovered":
-                incident = pager.ended(role, kind)
-                owe(incident, "recovered", None, incident.heard, incident.inboxes)
+                if (incident := pager.ended(role, kind)).pages:
+                    owe(incident, "recovered", None, incident.heard, incident.inboxes)
             elif event["kind"] == "paged":
                 if kind not in pager.incidents:
                     pager.opened(role, kind, stored[kind]["id"], bool(stored[kind].get("flapping")))
                 inboxes = pager.paged(role, kind, set(event["told"]), holders)
                 owe(pager.incidents[kind], kind, role.now, event["told"], inboxes)
+        for kind in stored.keys() - pager.incidents.keys():
+            pager.opened(role, kind, stored[kind]["id"], bool(stored[kind].get("flapping")))
+            pager.opened_in_silence(role, kind)
         others = [each for each in mail if not _is_daily(each)]
         for notice in filter(_is_daily, mail):
             self._noticed(notice)
@@ -219,7 +223,7 @@ class Alerts:
                 require(incident or not recovered, Promise.LAST_WORD, *about)
             elif last and last.kind == kind:
                 require(incident and incident.id == last.incident, Promise.LAST_WORD, *about)
-            elif incident and (not owner or owner in incident.heard):
+            elif incident and incident.pages and (not owner or owner in incident.heard):
                 require(incident.quiet, Promise.LAST_WORD, *about)
             self.seen[f"last word: {last and _words(last)}"] += 1
         for number, owed in enumerate(self.owed[name], 1):

@@ -72,7 +72,8 @@ class Incident:
     was_mended: bool = False
     may_have_mended: bool = False
     returned_by: datetime | None = None
-    acked_until: datetime | None = None
+    # Whether it has been under an acknowledgement since its last page.
+    acked: bool = False
     untold_ack: datetime | None = None
     # How often the role has been seen quiet.
     quiet: int = 0
@@ -88,10 +89,13 @@ class Pager:
         self.incidents, self.by_id = {}, {}
         # By kind, the last incident that ended.
         self.recovered = {}
+        # The role's acknowledgement stands until then, unless the role has been well since.
+        self.acked_until, self.may_have_been_well = None, False
 
     def copy(self):
         pager = Pager(self.name, self.seen)
         pager.incidents = {kind: replace(each) for kind, each in self.incidents.items()}
+        pager.acked_until, pager.may_have_been_well = self.acked_until, self.may_have_been_well
         return pager
 
     def follow(self, before, role, verb=None, state=None):
@@ -118,20 +122,46 @@ class Pager:
             elif verb == "sweep":
                 each.held_since = None
             each.must_restart |= role.maintainer != before.maintainer and role.exists
+        self._follow_acknowledgement(before, role, verb)
         if not role.exists:
             self.recovered.clear()
             for each in self.incidents.values():
                 each.may_restart = True
 
+    def _follow_acknowledgement(self, before, role, verb):
+        """It ends once the role is well, and stands while one kind of trouble has had no break."""
+        ended = all(each.ended_by for each in self.incidents.values())
+        if self.acked_until and ended and not any(troubled(role, kind) for kind in KINDS):
+            self.seen["acknowledgement ended by recovery"] += role.now < self.acked_until
+            self.acked_until = None
+        unbroken = (
+            kind
+            for kind in KINDS
+            if (troubled(before, kind) or (kind in self.incidents and self.incidents[kind].open))
+            and not mended(before, role, kind)
+        )
+        may_break = verb in ("define", "finish")
+        lasts = any(kind == "vacant" or not may_break for kind in unbroken)
+        if not lasts or (verb == "define" and "vacant" not in self.incidents):
+            self.may_have_been_well = True
+
+    def _silenced(self, now):
+        """Whether an acknowledgement may stand."""
+        return bool(self.acked_until) and now < self.acked_until
+
     def acknowledged(self, role, kinds, seconds, linked):
         """`linked` is the id of the incident whose link was used."""
-        asked = [each for each in self.incidents.values() if linked in (None, each.id)]
-        least = {each.kind for each in asked if each.open}
-        most = {each.kind for each in asked if each.flapping or not each.ended_by}
-        require(kinds and least <= kinds <= most, Promise.ACK, self.name, kinds, "not", asked)
-        for each in map(self.incidents.get, kinds):
-            each.acked_until = role.now + (timedelta(seconds=seconds) if seconds else ACK)
-            each.untold_ack = role.now
+        known = list(self.incidents.values())
+        least = {each.kind for each in known if each.open}
+        most = {each.kind for each in known if each.flapping or not each.ended_by}
+        require(kinds and least <= kinds <= most, Promise.ACK, self.name, kinds, "not", known)
+        own = [each.kind for each in known if linked in (None, each.id)]
+        require(kinds & set(own), Promise.ACK, self.name, "took the link of", linked)
+        self.acked_until = role.now + (timedelta(seconds=seconds) if seconds else ACK)
+        self.may_have_been_well = False
+        for each in known:
+            each.acked, each.returned_by = True, None
+            each.untold_ack = role.now if each.pages else None
         self.seen[f"acknowledged by {'link' if linked else 'key'}"] += 1
 
     def ended(self, role, kind):
@@ -155,16 +185,25 @@ class Pager:
         self.by_id[incident_id] = self.incidents[kind]
         self.seen["flapping"] += flapping
 
+    def opened_in_silence(self, role, kind):
+        about = self.name, kind, "opened with no page", role
+        require(needs_alert(role, kind), Promise.TRUE_ALERT, *about)
+        require(self._silenced(role.now), Promise.ACK_ENDS, *about)
+        self.incidents[kind].acked, self.incidents[kind].paged_at = True, role.now
+        self.seen["opened under an acknowledgement"] += 1
+
     def paged(self, role, kind, told, holders):
         """`holders` is by role, as the sweep read them. Returns whose inboxes hear."""
         each, now, about = self.incidents[kind], role.now, (self.name, kind, "paged", told)
         require(troubled(role, kind), Promise.TRUE_ALERT, *about, role)
         require(not role.parked, Promise.QUIET_PARK, *about, role)
-        require(now >= (each.acked_until or now), Promise.ACK, *about, each)
+        require(self.may_have_been_well or not self._silenced(now), Promise.ACK, *about, each)
+        if self._silenced(now):
+            self.acked_until = None
         left = [name for name in role.escalate_to if name not in each.passed]
         name, reached, passed = _first_reached(left, holders)
         first, inboxes, passed_first = self._first_step(role, kind, holders)
-        restarts = each.must_restart or each.acked_until
+        restarts = each.must_restart or each.acked
         due = each.pages and now >= each.paged_at + role.escalate_after
         if not restarts and told == {name, *reached} and (due or told != first):
             require(due, Promise.CHAIN, *about, "early:", each)
@@ -179,7 +218,7 @@ class Pager:
             each.passed = passed_first
         each.pages, each.paged_at, each.open, each.open_at = each.pages + 1, now, True, now
         each.must_restart = each.may_restart = each.was_mended = each.may_have_mended = False
-        each.acked_until = each.returned_by = each.ended_by = None
+        each.acked, each.returned_by, each.ended_by, each.untold_ack = False, None, None, None
         each.heard |= told
         each.inboxes |= inboxes
         return inboxes
@@ -192,11 +231,17 @@ class Pager:
             if each and each.ended_by:
                 waits = each.flapping and role.exists and now < each.ended_by + SETTLING
                 require(waits, Promise.RECOVERY, self.name, "has recovered:", each)
-            if not needs_alert(role, kind) or (each and now < (each.acked_until or now)):
+            if not needs_alert(role, kind) or self._silenced(now):
                 continue
             about = self.name, kind, "is not paged:", each, role
             require(each, Promise.ESCALATED, *about)
-            require(not (each.must_restart or each.acked_until), Promise.PAGED_AGAIN, *about)
+            if each.acked:
+                ran_out = self.acked_until and not self.may_have_been_well
+                require(not ran_out, Promise.PAGED_AGAIN, *about)
+                relapsed = each.returned_by and now >= each.returned_by + RELAPSE
+                require(each.flapping and not relapsed, Promise.ACK_ENDS, *about)
+                continue
+            require(not each.must_restart, Promise.PAGED_AGAIN, *about)
             left = [name for name in role.escalate_to if name not in each.passed]
             if left and now >= each.paged_at + role.escalate_after:
                 require(_first_reached(left, holders)[0] is None, Promise.CHAIN, *about)
@@ -208,7 +253,7 @@ class Pager:
     def times(self, role):
         """When a page or a recovery may fall due."""
         for each in self.incidents.values():
-            yield each.acked_until or each.paged_at + role.escalate_after
+            yield self.acked_until or each.paged_at + role.escalate_after
             if each.flapping and (since := each.ended_by or each.returned_by):
                 yield since + (SETTLING if each.ended_by else RELAPSE)
             if role.repeat_after:
@@ -225,7 +270,7 @@ class Pager:
         """The reason that lets a round begin now."""
         if not each.pages:
             return "incident"
-        if each.acked_until:
+        if each.acked:
             return "paged after an acknowledgement"
         if each.must_restart or each.may_restart:
             return "paged after a quiet time"

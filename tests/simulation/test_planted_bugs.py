@@ -109,7 +109,7 @@ def no_news_in_inboxes(change, members, alert, daily=False):
 
 
 def due_while_acknowledged(role, incident, now):
-    return now if incident.ack else news_at(role, incident, now)
+    return now if incident.acknowledged else news_at(role, incident, now)
 
 
 def any_incident(role, link):
@@ -290,7 +290,19 @@ BUGS = {
         next_page_forgetting(returned_at=None),
         Promise.PAGED_AGAIN,
     ),
-    "acknowledgement ignored": (trouble, "next_page", next_page_forgetting(ack=None), Promise.ACK),
+    "acknowledgement ignored": (
+        trouble,
+        "next_page",
+        next_page_forgetting(acknowledged=None),
+        Promise.ACK,
+    ),
+    "new kind not covered": (trouble, "covering_ack", lambda *each: None, Promise.ACK),
+    "acknowledgement outlives recovery": (
+        trouble,
+        "is_well",
+        lambda role, at: False,
+        Promise.ACK_ENDS,
+    ),
     "link to any incident": (links, "linked_incident", any_incident, Promise.ACK),
     "paged while quiet": (Condition, "suppressible", False, Promise.QUIET_PARK),
     "clocks never change": (wanted, "parse_hours", winter_time_all_year, Promise.RULES),
@@ -352,6 +364,7 @@ ALERTING = (
     Promise.ONE_MARKER,
     Promise.QUIET_PARK,
     Promise.ACK,
+    Promise.ACK_ENDS,
     Promise.ESCALATED,
     Promise.SETTLED,
 )

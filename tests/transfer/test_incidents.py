@@ -75,7 +75,7 @@ def test_hours_and_a_chain_come_from_the_document_alone(copy, tmp_path):
         lambda e: e["role"]["incidents"][0].update(inboxes=list(map(str, range(200)))),
         lambda e: e["role"]["incidents"][0].update(paged_at="2999-01-01T00:00:00Z"),
         lambda e: e["role"]["incidents"][0].update(kind="recovered"),
-        lambda e: e["role"]["incidents"][0]["ack"].update(until="2999-01-01T00:00:00Z"),
+        lambda e: e["role"]["ack"].update(until="2999-01-01T00:00:00Z"),
     ],
 )
 def test_a_record_that_would_stop_sweeps_or_mute_the_role_is_not_used(copy, tmp_path, edit):

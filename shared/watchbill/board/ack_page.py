@@ -60,8 +60,9 @@ def form(action: str, token: str, name: str, note: str, refusal: str = "") -> st
         f'<label>Note (optional)<input name="note" value="{escape(note)}"></label>'
         + (f'<p class="refusal" role="alert">{escape(refusal)}</p>' if refusal else "")
         + '<button class="primary">Acknowledge</button>'
-        f'<p class="soft">This stops the pages for {spell_duration(ACK_SECONDS)}, and tells those '
-        "who were paged. If the trouble outlasts that, they are paged again.</p></form>"
+        f'<p class="soft">This stops the pages about this role for {spell_duration(ACK_SECONDS)}, '
+        "or until it is well, and tells those who were paged. If the trouble outlasts that, they "
+        "are paged again.</p></form>"
     )
 
 

@@ -8,7 +8,7 @@ from watchbill.operations.base import Reply, Request
 
 
 class AckRequest(Request, kw_only=True):
-    """It covers all of the role's open incidents, unless `incident` names one."""
+    """It covers all of the role's trouble. With `incident`, it is refused if that one is over."""
 
     team: str
     role: str

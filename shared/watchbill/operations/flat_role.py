@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from watchbill.fold.alerts.alert import alert_id
 from watchbill.fold.alerts.incident import (
+    Acknowledge,
     Acknowledged,
     Acknowledgement,
     Due,
@@ -55,11 +56,17 @@ class FlatLease(LeaseTerms, frozen=True, kw_only=True):
         return recast(self, Offered) if self.offered else recast(self, Holding)
 
 
+class FlatAcknowledgement(Acknowledgement, frozen=True, kw_only=True):
+    told: bool = False
+
+
 class FlatIncident(IncidentFacts, frozen=True, kw_only=True):
     kind: str = "vacant"
     passed: tuple[str, ...] | None = None
     returned_at: datetime | None = None
-    ack: Acknowledgement | None = None
+    acknowledged: Acknowledged | None = None
+    # Format 2 stored an acknowledgement in each incident.
+    ack: FlatAcknowledgement | None = None
     parked: bool = False
     ended_at: datetime | None = None
     ended_by: str | None = None
@@ -75,8 +82,11 @@ class FlatIncident(IncidentFacts, frozen=True, kw_only=True):
 
     def to_incident(self) -> Incident:
         state: Open = Due()
-        if self.ack:
-            state = Acknowledged(ack=self.ack)
+        if self.acknowledged:
+            state = self.acknowledged
+        elif self.ack:
+            untold = None if self.ack.told else recast(self.ack, Acknowledgement)
+            state = Acknowledged(at=self.ack.at, untold=untold)
         elif self.passed is not None:
             state = Paging(passed=self.passed, returned_at=self.returned_at)
         incident = recast(self, Incident, state=state, suppressed=self.parked)
@@ -105,7 +115,8 @@ class FlatRole(RoleFacts, frozen=True, kw_only=True):
         tenures = (*(each.to_tenure() for each in self.leases), *self.stopping, *self.waiting)
         flat = (*self.incidents, *self._format_1_incidents())
         incidents = tuple(each.to_incident() for each in flat)
-        return recast(self, Role, tenures=tenures, incidents=incidents)
+        role = recast(self, Role, tenures=tenures, incidents=incidents)
+        return _with_format_2_ack(role, [each for each in flat if each.ack and not each.ended_at])
 
     def _format_1_incidents(self) -> list[FlatIncident]:
         incidents = []
@@ -127,3 +138,16 @@ class FlatRole(RoleFacts, frozen=True, kw_only=True):
             )
             incidents.append(contest)
         return incidents
+
+
+def _with_format_2_ack(role: Role, acknowledged: list[FlatIncident]) -> Role:
+    """The latest acknowledgement of an open incident becomes the role's, and covers them all."""
+    acks = (each.ack for each in acknowledged if each.ack)
+    if not (ack := max(acks, key=lambda each: each.at, default=None)):
+        return role
+    missed = [each for each in role.incidents if not each.acknowledged]
+    covered = tuple(
+        each.after(Acknowledge(ack.at)) if each in missed and ack.until > role.written_at else each
+        for each in role.incidents
+    )
+    return replace(role, ack=recast(ack, Acknowledgement), incidents=covered)

@@ -52,11 +52,15 @@ class AlertedRole(msgspec.Struct):
         if not role.incidents:
             return [Delete(key, version_of(self.copy))] if self.copy else []
         stored = _decoded(self.copy)
-        if stored and (stored.incidents, stored.defined) == (role.incidents, role.defined):
+        if stored and _copied(stored) == _copied(role):
             return []
         copy = unused(role.team, role.name, change.now)
-        copy = replace(copy, defined=role.defined, incidents=role.incidents)
+        copy = replace(copy, **_copied(role))
         return [Put(key, encode(copy), version_of(self.copy))]
+
+
+def _copied(role: Role) -> dict[str, object]:
+    return {"defined": role.defined, "incidents": role.incidents, "ack": role.ack}
 
 
 def open_alerted(ctx: Context, item: Item, fault: str | None = None) -> AlertedRole:
@@ -76,14 +80,22 @@ def open_alerted(ctx: Context, item: Item, fault: str | None = None) -> AlertedR
     wanted = indexed or change.role.incidents or (next_check(change) or NEVER) <= change.now
     copy = ctx.store.get(layout.incident_key(role.team, role.name)) if wanted else None
     if stored := _decoded(copy):
-        for incident in set_back(stored, change.now).incidents:
-            own = change.role.incident(incident.kind)
-            if own is None:
-                change.put_incident(incident)
-            elif own.id == incident.id and incident.ack and not own.ack:
-                # It was acknowledged while the record could not be read.
-                change.put_incident(own.after(Acknowledge(incident.ack)))
+        _take_back(change, set_back(stored, change.now))
     return AlertedRole(item, OpenRole(item, change), copy)
+
+
+def _take_back(change: RoleChange, copy: Role) -> None:
+    """Add what happened to the role's incidents while its record could not be read."""
+    for incident in copy.incidents:
+        own, taken = change.role.incident(incident.kind), incident.acknowledged
+        if own is None:
+            change.put_incident(incident)
+        elif own.id == incident.id and taken and not own.acknowledged:
+            change.put_incident(own.after(Acknowledge(taken.at, taken.untold)))
+        else:
+            continue
+        if taken and copy.ack:
+            change.update(ack=copy.ack)
 
 
 def _stand_in(
@@ -93,11 +105,10 @@ def _stand_in(
     copy = ctx.store.get(layout.incident_key(team, item.key.sort))
     stored = _decoded(copy)
     known = role or stored or _as_last_defined(ctx, unused(team, item.key.sort, now))
-    stand_in = replace(
-        unreadable(known.team, known.name, cause, now),
-        defined=known.defined,
-        incidents=set_back(stored, now).incidents if stored else (),
-    )
+    stand_in = replace(unreadable(known.team, known.name, cause, now), defined=known.defined)
+    if stored:
+        stored = set_back(stored, now)
+        stand_in = replace(stand_in, incidents=stored.incidents, ack=stored.ack)
     return AlertedRole(item, OpenRole(item, RoleChange(stand_in, now)), copy)
 
 

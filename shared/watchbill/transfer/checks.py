@@ -111,17 +111,18 @@ def _incidents_fit(role: Role) -> bool:
     for each in incidents:
         for name in (*each.recipients, *each.inboxes):
             address("a name in an incident", name)
-        ack, ended_at = each.ack, each.state.at if isinstance(each.state, Recovering) else None
-        past = filter(None, (each.paged_at, ended_at, ack.at if ack else None))
-        if (
-            max(len(each.recipients), len(each.inboxes)) > HEARD_KEPT
-            or any(instant > role.written_at for instant in past)
-            or (ack and ack.until > after(ack.at, limits.LONGEST_ACK_SECONDS))
+        ended_at = each.state.at if isinstance(each.state, Recovering) else None
+        acked_at = each.acknowledged.at if each.acknowledged else None
+        past = filter(None, (each.paged_at, ended_at, acked_at))
+        if max(len(each.recipients), len(each.inboxes)) > HEARD_KEPT or any(
+            instant > role.written_at for instant in past
         ):
             return False
-        if ack:
-            address("who acknowledged", ack.by)
-            bounded("an acknowledgement's note", ack.note, limits.NOTE_BYTES)
+    for ack in filter(None, (role.ack, *(each.untold_ack for each in incidents))):
+        if ack.at > role.written_at or ack.until > after(ack.at, limits.LONGEST_ACK_SECONDS):
+            return False
+        address("who acknowledged", ack.by)
+        bounded("an acknowledgement's note", ack.note, limits.NOTE_BYTES)
     return len({each.kind for each in incidents} & set(CONDITIONS)) == len(incidents)
 
 

@@ -170,8 +170,10 @@ class Importer:
         if exported.revision:
             opened.writes.append(self._revision(role.name, exported.revision))
         if exported.stand_in:
-            incidents = lifecycle.set_back(exported.stand_in.to_role(), now).incidents
-            stand_in = replace(unused, defined=exported_config, incidents=incidents)
+            copy = lifecycle.set_back(exported.stand_in.to_role(), now)
+            stand_in = replace(
+                unused, defined=exported_config, incidents=copy.incidents, ack=copy.ack
+            )
             key = layout.incident_key(self.team, role.name)
             opened.writes.append(Put(key, encode(stand_in), None))
         receipt = ImportReceipt(events=role.events, revision=role.revision)

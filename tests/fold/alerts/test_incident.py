@@ -8,7 +8,6 @@ import pytest
 from watchbill.fold.alerts.incident import (
     Acknowledge,
     Acknowledged,
-    Acknowledgement,
     Due,
     Incident,
     Page,
@@ -24,9 +23,8 @@ from watchbill.operations.flat_role import FlatIncident
 
 NOON = datetime(2031, 3, 3, 12, tzinfo=UTC)
 LATER = NOON + timedelta(minutes=5)
-ACK = Acknowledgement(by="maya", at=NOON, until=LATER)
 PAGING, RELAPSED = Paging(passed=("bo",)), Paging(passed=("bo",), returned_at=LATER)
-TAKEN = Acknowledged(ack=ACK)
+TAKEN = Acknowledged(at=NOON)
 OPEN = [Due(), PAGING, RELAPSED, TAKEN]
 
 
@@ -38,15 +36,15 @@ def recovering(before):
     ("state", "event", "expected"),
     [
         *((each, Page(("bo",)), PAGING) for each in (*OPEN, recovering(TAKEN))),
-        *((each, Acknowledge(ACK), TAKEN) for each in OPEN),
+        *((each, Acknowledge(NOON), TAKEN) for each in OPEN),
         *((each, Resolve(NOON, "ada"), recovering(each)) for each in OPEN),
         (Paging(returned_at=LATER), Skip(("bo",)), RELAPSED),
         (PAGING, Restart(), Due()),
         (TAKEN, Restart(), TAKEN),
         (recovering(PAGING), Relapse(LATER), RELAPSED),
-        (recovering(TAKEN), Relapse(LATER), TAKEN),
+        (recovering(TAKEN), Relapse(LATER), Acknowledged(at=NOON, returned_at=LATER)),
         (recovering(PAGING), Restart(), recovering(Due())),
-        (recovering(PAGING), Acknowledge(ACK), recovering(TAKEN)),
+        (recovering(PAGING), Acknowledge(NOON), recovering(TAKEN)),
         (recovering(PAGING), Resolve(LATER, None), recovering(PAGING)),
     ],
 )

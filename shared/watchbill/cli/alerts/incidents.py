@@ -44,7 +44,7 @@ def list_(team: str, watch: bool, as_json: bool) -> None:
 @click.option(
     "--agent", metavar="ID", help="Who takes it on. Default: $WATCHBILL_AGENT, or your login name."
 )
-@click.option("--incident", metavar="ID", help="Only this one. Default: all of the role's.")
+@click.option("--incident", metavar="ID", help="Refuse if this incident is over.")
 def ack(
     team: str,
     role: str,
@@ -54,7 +54,7 @@ def ack(
     incident: str | None,
     as_json: bool,
 ) -> None:
-    """Take on a role's alerts. Pages stop, and start again if the trouble outlasts that."""
+    """Take on a role's trouble. Its pages stop until it is well, or the time is up."""
     reply = CommandClient(agent).alerts_ack(team, role, for_=for_, note=note, incident=incident)
     lines = (
         f"acknowledged {each.role} ({each.kind}) as {each.ack.by} until {stamp(each.ack.until)}"

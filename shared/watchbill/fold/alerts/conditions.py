@@ -40,6 +40,8 @@ class Condition:
     severity = "error"
     # Whether its alerts are held back while the role is not wanted.
     suppressible = True
+    # If False, it pages in spite of an acknowledgement, and does not keep one from ending.
+    acknowledgeable = True
     # Whether a `github` sink starts an agent for it.
     starts_replacement = False
     # While the role has that worse kind of trouble, this one is neither paged nor shown.

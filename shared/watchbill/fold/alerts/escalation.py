@@ -17,6 +17,7 @@ from watchbill.fold.alerts.chain import HoldersOf, first_told, page_from
 from watchbill.fold.alerts.conditions import CONDITIONS, VACANT, Condition, condition
 from watchbill.fold.alerts.incident import (
     Acknowledge,
+    Acknowledged,
     Acknowledgement,
     Due,
     Incident,
@@ -29,7 +30,7 @@ from watchbill.fold.alerts.incident import (
 )
 from watchbill.fold.alerts.markers import Marker, mark
 from watchbill.fold.alerts.pages import page, write_to
-from watchbill.fold.errors import NotFound, PastLimit
+from watchbill.fold.errors import PastLimit
 from watchbill.fold.limits import LONGEST_ACK_SECONDS
 from watchbill.fold.names import distinct, identity
 from watchbill.fold.roles.change import RoleChange
@@ -94,25 +95,22 @@ def review(change: RoleChange, sweeper: Sweeper) -> Review:
 
 
 def acknowledge(
-    change: RoleChange,
-    incidents: list[Incident],
-    by: str,
-    seconds: float | None,
-    note: str,
-    by_link: bool = False,
+    change: RoleChange, by: str, seconds: float | None, note: str, by_link: bool = False
 ) -> None:
-    """Stop the pages for a while. The next sweep tells those who heard."""
-    if not incidents:
-        raise NotFound(f"role {change.role.name} in team/{change.role.team} has no such open alert")
+    """Stop the role's pages for a while. The next sweep tells those who heard."""
     if (seconds := seconds or ACK_SECONDS) > LONGEST_ACK_SECONDS:
         limit = spell_duration(LONGEST_ACK_SECONDS)
         raise PastLimit(f"an acknowledgement lasts {limit} at most; for longer, park the role")
     until = after(change.now, seconds)
     ack = Acknowledgement(by=by, at=change.now, until=until, note=note, by_link=by_link)
-    for incident in incidents:
-        change.put_incident(incident.after(Acknowledge(ack)))
-        detail = f"by {by} until {stamp(until)}" + (f": {note}" if note else "")
-        change.record(EventKind.ACKNOWLEDGED, detail=detail, about=incident.kind, by=by)
+    change.update(ack=ack)
+    detail = f"by {by} until {stamp(until)}" + (f": {note}" if note else "")
+    # One that is recovering is included, since it may relapse.
+    for incident in trouble.acknowledgeable(change.role):
+        change.put_incident(incident.after(Acknowledge(ack.at, ack if incident.pages else None)))
+    for incident in trouble.acknowledgeable(change.role):
+        if incident.is_open:
+            change.record(EventKind.ACKNOWLEDGED, detail=detail, about=incident.kind, by=by)
 
 
 def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, found: Review) -> None:
@@ -146,14 +144,16 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
     state, is_due = incident.state, trouble.recovery_due(role, incident) <= now
     if isinstance(state, Recovering) and is_due and not role.unread_import:
         holders = (state.by,) if state.by and role.exists else ()
-        ended_at = max(state.at, incident.ack.at) if incident.ack else state.at
-        tell(RECOVERED, ended_at, agents=holders)
+        ended_at = max(state.at, taken.at) if (taken := incident.acknowledged) else state.at
+        # Nobody has heard of trouble that came and went under an acknowledgement.
+        if incident.pages:
+            tell(RECOVERED, ended_at, agents=holders)
         change.drop_incident(kind)
         others = (each for each in role.recoveries if each.kind != kind)
         if role.exists:
             change.update(recoveries=(*others, Recovery(kind=kind, at=state.at)))
         change.record(EventKind.RECOVERED, detail=f"no longer {kind}", about=kind)
-    elif (ack := incident.ack) and not ack.told:
+    elif ack := incident.untold_ack:
         again = {"next": role.config.maintainer or sweeper.fallback, "next_at": ack.until}
         tell(
             ACKNOWLEDGED,
@@ -162,9 +162,9 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
             ack.by,
             agents=(ack.by,),
             detail=ack.note,
-            **again,
+            **(again if role.ack else {}),
         )
-        change.put_incident(incident.after(Acknowledge(replace(ack, told=True))))
+        change.put_incident(incident.after(Acknowledge(ack.at)))
 
 
 def _open_or_page(
@@ -177,7 +177,7 @@ def _open_or_page(
         return
     incident = role.incident(kind) or _open(change, row, since)
     step, due = trouble.next_page(role, incident)
-    if incident.pages and due > now:
+    if (incident.pages or incident.acknowledged) and due > now:
         return
     state = incident.open_state
     passed = state.passed if step and isinstance(state, Paging) else None
@@ -192,7 +192,7 @@ def _open_or_page(
         inboxes = distinct(*first_told(role, sweeper.fallback), *inboxes)
     incident = replace(
         incident.after(Page(reached.passed)),
-        acks_expired=incident.acks_expired + bool(incident.ack),
+        acks_expired=incident.acks_expired + bool(incident.acknowledged and incident.pages),
         secret=incident.secret or sweeper.new_secret(),
         recipients=distinct(*told, *incident.recipients)[:HEARD_KEPT],
         inboxes=distinct(*inboxes, *incident.inboxes)[:HEARD_KEPT],
@@ -220,17 +220,20 @@ def _grace_until(role: Role, since: datetime, outage: Outage | None) -> datetime
 def _open(change: RoleChange, row: Condition, troubled_at: datetime) -> Incident:
     role, kind = change.role, row.kind
     since = row.first_sign_at(role) or troubled_at
-    return Incident(
+    ack = trouble.covering_ack(role, kind, change.now)
+    incident = Incident(
         id=alert_id(role.team, role.name, kind, iso(since), role.events),
         kind=kind,
         since=since,
-        state=Due(),
+        state=Acknowledged(at=ack.at) if ack else Due(),
         recipients=(),
         flapping=any(
             each.kind == kind and troubled_at < each.at + trouble.FLAPPING
             for each in role.recoveries
         ),
     )
+    change.put_incident(incident)
+    return incident
 
 
 def _daily_notice(change: RoleChange, found: Review, fallback: str) -> None:

@@ -13,9 +13,12 @@ An incident is always in one of four states, and only an event moves it to anoth
 
 It opens as Due, and the sweep pages the maintainer at once. While it is Paging, the sweep pages the
 chain a step at a time, and begins a new round after `repeat_after`. A new maintainer or the end of
-a park restarts the chain. An acknowledgement stops the pages until it runs out, and the next page
-then goes to the maintainer. Once the trouble is resolved, the sweep sends a recovery to everyone
-who heard, and drops the incident.
+a park restarts the chain. Once the trouble is resolved, the sweep sends a recovery to everyone who
+heard, and drops the incident.
+
+An acknowledgement belongs to the role. It makes the role's incidents Acknowledged, and those that
+open while it lasts begin so. Their pages stop until it runs out, and the next then goes to the
+maintainer. It ends early once the role is well.
 
 Trouble that returns within an hour of a recovery opens a flapping incident. Such an incident stays
 Recovering until the role has been well for an hour, and so it can relapse.
@@ -40,8 +43,6 @@ class Acknowledgement(Record, frozen=True, kw_only=True):
     note: str = ""
     # Made through an alert's link, so `by` is its holder's own word.
     by_link: bool = False
-    # Whether the sweep has told those who heard of the incident.
-    told: bool = False
 
 
 class Due(Record, frozen=True, kw_only=True, tag="due"):
@@ -57,7 +58,12 @@ class Paging(Record, frozen=True, kw_only=True, tag="paging"):
 
 
 class Acknowledged(Record, frozen=True, kw_only=True, tag="acknowledged"):
-    ack: Acknowledgement
+    """It stays so until its next page, even if the role's acknowledgement is over by then."""
+
+    at: datetime
+    # The news that the next sweep owes those who were paged.
+    untold: Acknowledgement | None = None
+    returned_at: datetime | None = None
 
 
 Open = Due | Paging | Acknowledged
@@ -86,7 +92,8 @@ class Restart(NamedTuple):
 
 
 class Acknowledge(NamedTuple):
-    ack: Acknowledgement
+    at: datetime
+    untold: Acknowledgement | None = None
 
 
 class Resolve(NamedTuple):
@@ -110,12 +117,12 @@ def next_state(state: State, event: IncidentEvent) -> State:
             return replace(paging, passed=passed)
         case Paging(), Restart():
             return Due()
-        case Due() | Paging() | Acknowledged(), Acknowledge(ack):
-            return Acknowledged(ack=ack)
+        case Due() | Paging() | Acknowledged(), Acknowledge(at, untold):
+            return Acknowledged(at=at, untold=untold)
         case (Due() | Paging() | Acknowledged()) as before, Resolve(at, by):
             return Recovering(at=at, by=by, before=before)
         case Recovering(before=before), Relapse(at):
-            return replace(before, returned_at=at) if isinstance(before, Paging) else before
+            return before if isinstance(before, Due) else replace(before, returned_at=at)
         case Recovering(before=before) as recovering, Acknowledge() | Restart():
             return replace(recovering, before=next_state(before, event))
     return state
@@ -159,9 +166,12 @@ class Incident(IncidentFacts, frozen=True, kw_only=True):
         return self.state.before if isinstance(self.state, Recovering) else self.state
 
     @property
-    def ack(self) -> Acknowledgement | None:
-        """Its acknowledgement, which may have run out, until the next page."""
-        return state.ack if isinstance(state := self.open_state, Acknowledged) else None
+    def acknowledged(self) -> Acknowledged | None:
+        return state if isinstance(state := self.open_state, Acknowledged) else None
+
+    @property
+    def untold_ack(self) -> Acknowledgement | None:
+        return self.acknowledged.untold if self.acknowledged else None
 
 
 class Recovery(Record, frozen=True, kw_only=True):
@@ -176,7 +186,7 @@ class IncidentState(OpenEnum):
 
     OPEN = "open"
     ACKNOWLEDGED = "acknowledged"
-    # The role is parked, or outside its active hours.
+    # The role is parked or outside its hours, or a longer SLA or worse trouble stops the pages.
     QUIET = "quiet"
     # The trouble is over, and the recovery has yet to be sent.
     RECOVERING = "recovering"

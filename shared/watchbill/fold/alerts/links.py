@@ -1,4 +1,4 @@
-"""The token in an alert's link, which acknowledges one incident and can do nothing else."""
+"""The token in an alert's link, which can only acknowledge, and only while its incident is open."""
 
 import base64
 import hmac

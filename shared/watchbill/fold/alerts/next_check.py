@@ -44,7 +44,7 @@ def next_check(change: RoleChange, grace_until: datetime | None = None) -> datet
 
 def _news_at(role: Role, incident: Incident, now: datetime) -> datetime:
     """When there could next be something to do for an incident, other than a page."""
-    if incident.ack and not incident.ack.told:
+    if incident.untold_ack:
         return now
     if not incident.is_open:
         return now if incident.suppressed else trouble.recovery_due(role, incident)

@@ -36,7 +36,7 @@ def page(
         severity=role.config.severity,
         next=coming.next or fallback if coming.next_at else None,
         next_at=coming.next_at,
-        ack_token=ack_token(role, incident, told[0]),
+        ack_token=ack_token(role, incident, told[0]) if row.acknowledgeable else None,
         agents=facts.agents,
         detail=facts.detail[:SUMMARY_CHARACTERS],
         cause=facts.ending.cause if facts.ending else None,

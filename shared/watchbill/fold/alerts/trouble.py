@@ -6,13 +6,15 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from watchbill.fold.alerts.chain import steps_left
-from watchbill.fold.alerts.conditions import condition
+from watchbill.fold.alerts.conditions import CONDITIONS, condition
 from watchbill.fold.alerts.incident import (
     Acknowledged,
+    Acknowledgement,
     Due,
     Incident,
     IncidentState,
     IncidentStatus,
+    Paging,
     Recovering,
     Relapse,
     Resolve,
@@ -50,15 +52,32 @@ def resolved_or_suppressed(role: Role, at: datetime) -> Iterator[Incident]:
             yield replace(incident, suppressed=True)
 
 
+def acknowledgeable(role: Role) -> list[Incident]:
+    return [each for each in role.incidents if condition(each.kind).acknowledgeable]
+
+
+def is_well(role: Role, at: datetime) -> bool:
+    """Whether nothing is left for an acknowledgement to cover. Trouble may lack an incident yet."""
+    return not any(each.is_open for each in acknowledgeable(role)) and not any(
+        row.acknowledgeable and row.troubled_since(role, at) for row in CONDITIONS.values()
+    )
+
+
+def covering_ack(role: Role, kind: str, now: datetime) -> Acknowledgement | None:
+    ack = role.ack
+    return ack if ack and ack.until > now and condition(kind).acknowledgeable else None
+
+
 def next_page(role: Role, incident: Incident) -> tuple[int, datetime]:
     """The step of the chain that is paged next, where 0 is the maintainer, and when."""
     config, paged_at = role.config, incident.paged_at or incident.since
     state = incident.open_state
-    if isinstance(state, Acknowledged):
-        return 0, state.ack.until
+    if isinstance(state, Acknowledged) and role.ack:
+        return 0, role.ack.until
     if isinstance(state, Due) or incident.suppressed:
         return 0, paged_at
-    if left := steps_left(role, state.passed):
+    # After an acknowledgement that ended early, it is as if the chain had run out.
+    if isinstance(state, Paging) and (left := steps_left(role, state.passed)):
         return left[0], after(paged_at, config.escalate_after)
     repeat = NEVER if config.repeat_after == "never" else after(paged_at, config.repeat_after)
     return 0, min(repeat, state.returned_at + RELAPSE if state.returned_at else NEVER)
@@ -73,12 +92,19 @@ def recovery_due(role: Role, incident: Incident) -> datetime:
 def describe_incident(role: Role, incident: Incident, now: datetime) -> IncidentStatus:
     step, next_at = next_page(role, incident)
     next_at = max(next_at, now)
-    ack = incident.ack if incident.ack and incident.ack.until > now else None
-    state = IncidentState.ACKNOWLEDGED if ack else IncidentState.OPEN
+    ack = covering_ack(role, incident.kind, now)
     row = condition(incident.kind)
-    if row.is_suppressed(role, next_at):
+    # A longer SLA or worse trouble stops the pages of an incident that is still open.
+    troubled = row.troubled_since(role, now)
+    if not troubled:
+        could_page = row.applies_to(role) and not row.is_covered(role, now)
+        next_at = max(next_at, row.could_begin_at(role, now)) if could_page else NEVER
+    if next_at < NEVER and row.is_suppressed(role, next_at):
         step, next_at = 0, row.suppressed_until(role, next_at)
-    if row.is_suppressed(role, now) and not ack:
+    state = IncidentState.OPEN
+    if ack:
+        state = IncidentState.ACKNOWLEDGED
+    elif row.is_suppressed(role, now) or not (troubled or role.unread_import):
         state = IncidentState.QUIET
     if not incident.is_open:
         state, next_at = IncidentState.RECOVERING, NEVER

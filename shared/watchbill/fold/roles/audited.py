@@ -18,9 +18,8 @@ def audited_values(role: Role) -> dict[str, object]:
             values[name] = None if value is None else key.spell(value)
         values["sla_hours"] = spell_hours(role.defined.sla_hours)
         values["revision"] = role.revision
-    for incident in role.incidents:
-        if ack := incident.ack:
-            values[f"{incident.kind}_acknowledged"] = f"by {ack.by} until {stamp(ack.until)}"
+    if ack := role.ack:
+        values["acknowledged"] = f"by {ack.by} until {stamp(ack.until)}"
     return values | {
         "team_parked_until": role.team_parked_until,
         "leases": tuple(sorted(lease.agent for lease in role.fresh_leases)),

@@ -6,7 +6,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 from msgspec.structs import replace
 
 from watchbill.fold.alerts import trouble
-from watchbill.fold.alerts.incident import Incident, Recovery
+from watchbill.fold.alerts.incident import Acknowledgement, Incident, Recovery
 from watchbill.fold.errors import Unreadable
 from watchbill.fold.inbox import Message
 from watchbill.fold.names import same
@@ -60,6 +60,7 @@ class Facts(TypedDict, total=False):
     hand_notices: tuple[str, ...] | None
     incidents: tuple[Incident, ...]
     recoveries: tuple[Recovery, ...]
+    ack: Acknowledgement | None
     unread_import: UnreadFile | None
     events: int
 
@@ -314,11 +315,13 @@ class RoleChange:
     def follow_incidents(self, at: datetime) -> None:
         """End or park each open incident as the role now stands, whichever rule changed it."""
         role = self.role
-        if role.unread_import or not role.incidents:
+        if role.unread_import or not (role.incidents or role.ack):
             return
         self._reopen_flapping(at)
         for incident in trouble.resolved_or_suppressed(self.role, at):
             self.put_incident(incident)
+        if role.ack and trouble.is_well(self.role, at):
+            self.update(ack=None)
 
     def put_incident(self, incident: Incident) -> None:
         self.drop_incident(incident.kind)

@@ -7,7 +7,7 @@ from enum import StrEnum
 import msgspec
 from msgspec.structs import replace
 
-from watchbill.fold.alerts.incident import Incident, Recovery
+from watchbill.fold.alerts.incident import Acknowledgement, Incident, Recovery
 from watchbill.fold.names import arguments, same
 from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.config import DEFAULT_CONFIG, Policy, RoleConfig
@@ -74,6 +74,8 @@ class RoleFacts(Record, frozen=True, kw_only=True):
     # Set while today's marker is one that was uploaded: who has had their notice by hand.
     hand_notices: tuple[str, ...] | None = None
     recoveries: tuple[Recovery, ...] = ()
+    # Someone has taken on the role's trouble. It may have run out, and goes once the role is well.
+    ack: Acknowledgement | None = None
     # The end of a park of its whole team.
     team_parked_until: datetime | None = None
     contested_since: datetime | None = None

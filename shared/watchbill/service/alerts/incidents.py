@@ -6,7 +6,7 @@ from watchbill.fold import access
 from watchbill.fold.alerts import links
 from watchbill.fold.alerts.escalation import acknowledge
 from watchbill.fold.alerts.incident import Incident, IncidentStatus
-from watchbill.fold.alerts.trouble import describe_incident
+from watchbill.fold.alerts.trouble import acknowledgeable, describe_incident
 from watchbill.fold.audit import Actor, Via
 from watchbill.fold.errors import NotFound
 from watchbill.fold.limits import NOTE_BYTES, bounded
@@ -53,16 +53,17 @@ def ack(ctx: Context, request: AckRequest) -> AckReply:
         if alerted is None:
             raise NotFound(f"no role {request.role} in team/{request.team}")
         change = alerted.opened.change
-        chosen = [
-            each
-            for each in change.role.incidents
-            if request.incident in (None, each.id) and each.is_open
-        ]
-        for incident in chosen:
-            access.require_paged(ctx.key, request.agent, incident.recipients)
-        acknowledge(change, chosen, request.agent, request.for_seconds, request.note)
+        covered = [each for each in acknowledgeable(change.role) if each.is_open]
+        if not any(request.incident in (None, each.id) for each in covered):
+            role = change.role
+            raise NotFound(f"role {role.name} in team/{role.team} has no such open alert")
+        paged = (name for each in acknowledgeable(change.role) for name in each.recipients)
+        # Whoever took the trouble on may extend that, even once only unpaged kinds are left.
+        taken_by = (change.role.ack.by,) if change.role.ack else ()
+        access.require_paged(ctx.key, request.agent, (*paged, *taken_by))
+        acknowledge(change, request.agent, request.for_seconds, request.note)
         audit_role(ctx, alerted.opened, "alerts ack")
-        incidents = _described(change, lambda each: each.id in {one.id for one in chosen})
+        incidents = _described(change, lambda each: each.id in {one.id for one in covered})
         reply = AckReply(team=change.role.team, role=change.role.name, incidents=incidents)
         alerted.opened.writes += once.writes(reply)
         alerted.commit(ctx)
@@ -84,7 +85,7 @@ def ack_by_link(ctx: Context, token: str, name: str = "", note: str = "") -> Inc
     def attempt() -> IncidentStatus:
         link, alerted, incident = _linked(ctx, token)
         change, by = alerted.opened.change, agent_name("name", name) if name.strip() else link.to
-        acknowledge(change, [incident], by, None, note, by_link=True)
+        acknowledge(change, by, None, note, by_link=True)
         audit_role(ctx, alerted.opened, "alerts ack", actor=Actor(via=Via.LINK, name=link.to))
         alerted.commit(ctx)
         return _described(change, lambda each: each.id == incident.id)[0]
