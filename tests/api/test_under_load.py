@@ -3,7 +3,6 @@
 import asyncio
 import json
 import socket
-import sys
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -13,7 +12,7 @@ import httpx
 import pytest
 
 from tests.support.http import Door, answered
-from tests.support.serving import serving
+from tests.support.serving import hurried, serving
 from watchbill.api import asgi, scheduler, server
 from watchbill.api.exchange import HttpRequest
 from watchbill.fold.access import Scope
@@ -29,11 +28,6 @@ STALLED = {
     "silent": b"",
     "reader": b"GET /openapi.json HTTP/1.1\r\nHost: x\r\n\r\n" * 300,
 }
-
-
-def hurried(change):
-    start = "import runpy; runpy.run_module('watchbill', run_name='__main__')"
-    return sys.executable, "-c", f"from watchbill.api import asgi, server; {change}; {start}"
 
 
 @contextmanager

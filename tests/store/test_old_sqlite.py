@@ -16,7 +16,16 @@ NEWER_SYNTAX = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 # Add a name only if 3.34 has it. SQLite ignores a pragma that it does not know.
-PRAGMAS = {"data_version", "integrity_check", "journal_mode", "locking_mode", "synchronous"}
+PRAGMAS = {
+    "busy_timeout",
+    "journal_size_limit",
+    "wal_autocheckpoint",
+    "data_version",
+    "integrity_check",
+    "journal_mode",
+    "locking_mode",
+    "synchronous",
+}
 PRAGMAS |= {"user_version"}
 FUNCTIONS = {"json_extract", "min"}
 # ALTER TABLE calls these by itself.

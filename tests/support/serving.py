@@ -33,6 +33,13 @@ class Served:
         return {"WATCHBILL_URL": self.url, "WATCHBILL_KEY": self.key(scope, team)}
 
 
+def hurried(change):
+    """The command, after a change to one of the API's limits."""
+    modules = "from watchbill.api import asgi, group_commit, server"
+    start = "import runpy; runpy.run_module('watchbill', run_name='__main__')"
+    return sys.executable, "-c", f"{modules}; {change}; {start}"
+
+
 def eventually(probe, seconds=30):
     """The first truthy result."""
     deadline = time.monotonic() + seconds

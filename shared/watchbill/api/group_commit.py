@@ -1,12 +1,14 @@
 """Answering requests, with one disk flush for all the heartbeats that arrive together."""
 
 import asyncio
+from collections.abc import Mapping
 
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse, problem_response
 from watchbill.api.waiting_room import MOST_LONG_POLLS, Call, WaitingRoom
 from watchbill.fold.errors import WatchbillError
 from watchbill.operations.catalog import BEAT, CLAIM, FINISH, RELEASE, WAIT
+from watchbill.store.protocol import LOCK_SECONDS, Locked
 
 # These requests are short and call nothing but the store, so they run on the event loop itself.
 # On a thread, passing the interpreter lock to and fro would cost more than the work.
@@ -15,14 +17,19 @@ GROUPED = frozenset(operation.path for operation in (CLAIM, RELEASE, FINISH, BEA
 # than a flush and lets in the requests that are on their way.
 QUIET_TURNS = 2
 FULL_GROUP = 128
+# While another process has the write lock, the loop goes on with other work and asks this often.
+RETRY_SECONDS = 0.002
+# A read that has waited this long for the lock is answered without it, and so without a long poll.
+READ_SECONDS = 0.5
 
 
 class GroupCommit:
     def __init__(self, app: App, most_long_polls: int = MOST_LONG_POLLS) -> None:
-        self._store = app.service.context.store
+        self._app, self._store = app, app.service.context.store
         self._loop = asyncio.get_running_loop()
         self._group: list[Call] = []
         self._commit_is_coming = False
+        self._locked_since: float | None = None
         self._room = WaitingRoom(app, self._ask_for_commit, most_long_polls)
 
     async def answer(self, request: HttpRequest, hung_up: asyncio.Future[None]) -> HttpResponse:
@@ -56,21 +63,49 @@ class GroupCommit:
         """
         group, self._group, room = self._group, [], self._room
         try:
-            with self._store.transaction():
+            with self._store.transaction(wait=False):
+                self._locked_since = None
                 for call in group:
                     room.ask(call)
                 room.settle()
                 # This is inside the transaction, so that no other thread's write goes unnoticed.
                 self._commit_is_coming = False
+        except Locked as error:
+            self._wait_for_lock(group, error)
         except Exception as error:  # noqa: BLE001 - It is given to each request that it failed.
-            self._commit_is_coming = False
+            self._commit_is_coming, self._locked_since = False, None
             failed = problem_response(error) if isinstance(error, WatchbillError) else error
             room.answers = dict.fromkeys((*group, *room.answers, *room.clear()), failed)
         answers, room.answers = room.answers, {}
-        for call, answer in answers.items():
-            if call.response.done():
-                continue
-            if isinstance(answer, Exception):
-                call.response.set_exception(answer)
+        _deliver(answers)
+
+    def _wait_for_lock(self, group: list[Call], error: Locked) -> None:
+        """Once the lock has been kept for too long, writes are refused as they come."""
+        now = self._loop.time()
+        self._locked_since = self._locked_since or now
+        waited = now - self._locked_since
+        stuck = waited > LOCK_SECONDS
+        self._loop.call_later(READ_SECONDS / 5 if stuck else RETRY_SECONDS, self._commit)
+        for call in (*group, *(self._room.clear() if stuck else ())):
+            if call.request.method != "POST" and waited > READ_SECONDS:
+                self._room.answers[call] = self._read(call.request)
+            elif stuck:
+                self._room.answers[call] = problem_response(error)
             else:
-                call.response.set_result(answer)
+                self._group.append(call)
+
+    def _read(self, request: HttpRequest) -> HttpResponse | Exception:
+        try:
+            return self._app.handle(request)
+        except Exception as error:  # noqa: BLE001 - It is given to the request that caused it.
+            return error
+
+
+def _deliver(answers: Mapping[Call, HttpResponse | Exception]) -> None:
+    for call, answer in answers.items():
+        if call.response.done():
+            continue
+        if isinstance(answer, Exception):
+            call.response.set_exception(answer)
+        else:
+            call.response.set_result(answer)

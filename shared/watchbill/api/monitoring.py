@@ -9,6 +9,7 @@ from prometheus_client.process_collector import PROCESS_COLLECTOR
 
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse, json_response
+from watchbill.api.write_watch import WriteWatch
 from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.errors import Unreachable, WatchbillError
 from watchbill.fold.roles.role import Status
@@ -45,8 +46,10 @@ class _Scrape:
 
 
 class Monitoring:
-    def __init__(self, app: App, sweeper: ResidentSweeper, traffic: Traffic) -> None:
-        self._app, self._sweeper, self._traffic = app, sweeper, traffic
+    def __init__(
+        self, app: App, sweeper: ResidentSweeper, writes: WriteWatch, traffic: Traffic
+    ) -> None:
+        self._app, self._sweeper, self._writes, self._traffic = app, sweeper, writes, traffic
 
     def health(self, request: HttpRequest) -> HttpResponse:
         if failing := [part for part, works in self._parts().items() if not works]:
@@ -62,12 +65,12 @@ class Monitoring:
         return HttpResponse(200, generate_latest(_Scrape(families)), CONTENT_TYPE_LATEST)
 
     def _parts(self) -> dict[str, bool]:
-        """A store that can be read but not written fails the sweep, which stores a heartbeat."""
+        others = {"writes": not self._writes.fault, "sweeper": self._sweeper.healthy}
         try:
             self._app.service.context.store.page(KEYS, limit=1)
         except WatchbillError:
-            return {"store": False, "sweeper": self._sweeper.healthy}
-        return {"store": True, "sweeper": self._sweeper.healthy}
+            return {"store": False, **others}
+        return {"store": True, **others}
 
     def _service_metrics(self) -> Iterator[Metric]:
         healthy = GaugeMetricFamily("watchbill_healthy", "1 if the part works", labels=["part"])

@@ -18,6 +18,7 @@ from watchbill.api.request_log import REFUSED, WRITES, RequestLog
 from watchbill.api.scheduler import Scheduler
 from watchbill.api.uvicorn_protocol import LimitedProtocol, allowed_files
 from watchbill.api.waiting_room import MOST_LONG_POLLS
+from watchbill.api.write_watch import WriteWatch
 from watchbill.board.page import link
 from watchbill.fold import access
 from watchbill.fold.access import AccessKey, Scope
@@ -55,15 +56,23 @@ def serve(
 ) -> None:
     """Listen, and sweep for as long."""
     stopping = threading.Event()
-    sweeper = ResidentSweeper(service.context, stopping, sweep_seconds, on_sweep, on_healthy_sweep)
+    writes = WriteWatch(service.context.store, stopping)
+
+    def swept() -> None:
+        # A sweep's own small write can succeed on a disk that has no room for an alert.
+        if not writes.fault:
+            on_healthy_sweep()
+
+    sweeper = ResidentSweeper(service.context, stopping, sweep_seconds, on_sweep, swept)
     app = App(service)
     traffic: Traffic = {}
-    monitoring = Monitoring(app, sweeper, traffic)
+    monitoring = Monitoring(app, sweeper, writes, traffic)
     app.pages["/healthz"] = get_only(monitoring.health)
     app.pages["/metrics"] = get_only(monitoring.metrics)
 
     def ready(url: str) -> None:
         on_ready(url)
+        writes.start()
         sweeper.start()
 
     try:

@@ -18,6 +18,8 @@ PAGE_BYTES = 1024 * 1024
 # What one DynamoDB transaction holds. Callers keep to it on every store.
 COMMIT_WRITES = 100
 COMMIT_BYTES = 4 * 1024 * 1024
+# How long a write to a local store waits for another process's to end.
+LOCK_SECONDS = 10.0
 
 
 class Key(NamedTuple):
@@ -79,6 +81,10 @@ class Conflict(Exception):
 
 class Corrupt(Unreachable):
     """The store itself is damaged, so trying again cannot help."""
+
+
+class Locked(Unreachable):
+    """Another process has the write lock, so this call wrote nothing."""
 
 
 class Items(NamedTuple):
@@ -158,13 +164,19 @@ class Store(Protocol):
             items, after = self.page(*start, after=after, limit=1)
         return items[0].version if items else None
 
-    def transaction(self) -> AbstractContextManager[object]:
+    def transaction(self, *, wait: bool = True) -> AbstractContextManager[object]:
         """On a local store, this thread's calls in the block share one disk flush.
 
         Nobody else writes meanwhile. Nothing is durable until the block ends, and an exception
         undoes all of it. Blocks may nest. On other stores, each commit stands by itself.
+        It raises `Locked` after waiting `LOCK_SECONDS` for another process, or without `wait` at
+        once. Other threads can read while it waits.
         """
         return nullcontext()
+
+    def write_fault(self) -> str | None:
+        """Why a local store cannot be written just now, in words that name no file."""
+        return None
 
     def watch(self, listener: Listener) -> AbstractContextManager[object]:
         """On a local store, `listener` hears of every change for as long as the block lasts.
@@ -225,8 +237,11 @@ class StoreWrapper(Store):
     def merge(self, key: Key, fields: Mapping[str, bytes], first: Mapping[str, bytes]) -> Item:
         return self.inner.merge(key, fields, first)
 
-    def transaction(self) -> AbstractContextManager[object]:
-        return self.inner.transaction()
+    def transaction(self, *, wait: bool = True) -> AbstractContextManager[object]:
+        return self.inner.transaction(wait=wait)
+
+    def write_fault(self) -> str | None:
+        return self.inner.write_fault()
 
     def watch(self, listener: Listener) -> AbstractContextManager[object]:
         return self.inner.watch(listener)

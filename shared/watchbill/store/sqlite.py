@@ -14,6 +14,7 @@ from watchbill.fold.roles.change import FUTURE_WRITE
 from watchbill.store.protocol import (
     ABSENT,
     FORMAT,
+    LOCK_SECONDS,
     PAGE_BYTES,
     PAGE_ITEMS,
     Conflict,
@@ -35,6 +36,7 @@ from watchbill.store.protocol import (
 )
 from watchbill.store.sqlite_database import Database
 from watchbill.store.sqlite_file import SqliteFile
+from watchbill.store.sqlite_probe import Probe
 
 _AHEAD_MS = FUTURE_WRITE // timedelta(milliseconds=1)
 _COLUMNS = "CAST(body AS BLOB), version, queue, due, format"
@@ -54,6 +56,7 @@ class SqliteStore(Store):
         self.path = path
         self._file = SqliteFile(path)
         self._database = Database(self._file)
+        self._probe = Probe(self._database, path)
 
     def get(self, key: Key) -> Item | None:
         if item := self._database.recall(key):
@@ -168,8 +171,11 @@ class SqliteStore(Store):
         finally:
             db.rollback()
 
-    def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
-        return self._database.transaction()
+    def transaction(self, *, wait: bool = True) -> AbstractContextManager[sqlite3.Connection]:
+        return self._database.transaction(LOCK_SECONDS if wait else 0)
+
+    def write_fault(self) -> str | None:
+        return self._probe.write_fault()
 
     def watch(self, listener: Listener) -> AbstractContextManager[None]:
         return self._database.watch(listener)

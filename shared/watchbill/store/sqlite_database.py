@@ -2,16 +2,19 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from watchbill.fold.errors import Unreachable, WatchbillError
 from watchbill.store.changes import POLL_SECONDS
-from watchbill.store.protocol import Corrupt, Item, Key, Listener
+from watchbill.store.protocol import LOCK_SECONDS, Corrupt, Item, Key, Listener, Locked
 from watchbill.store.sqlite_file import SqliteFile
 
 CACHED_ITEMS = 4096
 LARGEST_CACHED_BYTES = 2048
+# An import leaves the write lock free for only a few of these at a time.
+RETRY_LOCK_SECONDS = 0.002
 
 
 class Database:
@@ -32,6 +35,8 @@ class Database:
         self._own_changes = 0
         self._listeners: tuple[Listener, ...] = ()
         self._stop_polling = threading.Event()
+        # When the disk last failed a call, by the monotonic clock.
+        self.disk_failed_at: float | None = None
 
     def __enter__(self) -> sqlite3.Connection:
         self._lock.acquire()
@@ -57,37 +62,55 @@ class Database:
             self._lock.release()
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Calls made inside share one disk flush, and none is durable before the block ends."""
-        with self as db:
-            self._require_not_rolled_back()
-            nested = db.in_transaction
-            db.execute("SAVEPOINT nested" if nested else "BEGIN IMMEDIATE")
-            outer, self._writer = self._writer, threading.get_ident()
-            try:
-                if not nested:
-                    self._notice_outside_writes(db)
-                    if db.total_changes != self._own_changes:
-                        self._cache.clear()
-                yield db
+    def transaction(self, patience: float = LOCK_SECONDS) -> Iterator[sqlite3.Connection]:
+        """Calls made inside share one disk flush, and none is durable before the block ends.
+
+        It waits for another process's write without the connection, so other threads can read.
+        """
+        deadline = time.monotonic() + patience
+        while True:
+            with self as db:
                 self._require_not_rolled_back()
-                db.execute("RELEASE nested" if nested else "COMMIT")
-                if not nested:
-                    self._own_changes = db.total_changes
-            except BaseException:
-                if db.in_transaction and nested:
-                    db.execute("ROLLBACK TO nested")
-                    db.execute("RELEASE nested")
-                elif db.in_transaction:
-                    db.execute("ROLLBACK")
-                raise
-            finally:
-                self._writer = outer
-                if not outer:
-                    self._rolled_back_by = None
-            if not nested and self._file.replaced():
+                nested = db.in_transaction
+                if db.execute("SAVEPOINT nested") if nested else self._file.try_begin(db):
+                    with self._until_commit(db, nested):
+                        yield db
+                    return
+            if time.monotonic() >= deadline:
+                raise Locked(
+                    f"another process keeps the store at {self._file.path} locked; resume or end "
+                    "any command that was stopped with Ctrl-Z, and try again"
+                )
+            time.sleep(RETRY_LOCK_SECONDS)
+
+    @contextmanager
+    def _until_commit(self, db: sqlite3.Connection, nested: bool) -> Iterator[None]:
+        outer, self._writer = self._writer, threading.get_ident()
+        try:
+            if not nested:
+                self._notice_outside_writes(db)
+                if db.total_changes != self._own_changes:
+                    self._cache.clear()
+            yield
+            self._require_not_rolled_back()
+            db.execute("RELEASE nested" if nested else "COMMIT")
+        except BaseException:
+            if db.in_transaction and nested:
+                db.execute("ROLLBACK TO nested")
+                db.execute("RELEASE nested")
+            elif db.in_transaction:
+                db.execute("ROLLBACK")
+            raise
+        finally:
+            self._writer = outer
+            if not outer:
+                self._rolled_back_by = None
+        if not nested:
+            self._own_changes = db.total_changes
+            if self._file.replaced():
                 path = self._file.path
                 raise Unreachable(f"the store at {path} was replaced in mid-write; try again")
+            self._file.checkpoint_if_due()
 
     def recall(self, key: Key) -> Item | None:
         """The item as it is stored, if that is known without a read."""
@@ -165,6 +188,8 @@ class Database:
             # A full disk is also reported as an I/O error, depending on which file met it.
             kind = getattr(error, "sqlite_errorname", "")
             full = kind.startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+            if full:
+                self.disk_failed_at = time.monotonic()
             advice = "; check that its disk has free space" if full else ""
             failure = (
                 Corrupt if kind.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) else Unreachable

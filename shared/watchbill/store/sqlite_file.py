@@ -15,6 +15,8 @@ from watchbill.store.protocol import FORMAT, newer_format
 BUSY_SECONDS = 10
 # Long enough for a short command of an earlier release to end.
 UPGRADE_SECONDS = 1
+# The write-ahead log is copied into the file once it is longer than this, as in SQLite's default.
+LOG_BYTES = 4 * 1024 * 1024
 
 # What each format adds to the one before it.
 _SCHEMA = (
@@ -41,16 +43,45 @@ class SqliteFile:
     def __init__(self, path: Path) -> None:
         self.path, self._name = path, os.fsencode(path)
         self._db: sqlite3.Connection | None = None
+        self._checkpointer: sqlite3.Connection | None = None
         self._log: BinaryIO | None = None
         self._opened: tuple[int, int] | None = None
 
     def connection(self) -> sqlite3.Connection:
         if self._db and self.replaced():
             # SQLite sees that the file has moved, and leaves the files at its old path alone.
-            self._db.close()
-            self._db = None
+            self._disconnect()
         self._db = self._db or self._open()
         return self._db
+
+    def try_begin(self, db: sqlite3.Connection) -> bool:
+        """Take the write lock, unless another connection has it."""
+        db.execute("PRAGMA busy_timeout = 0")
+        try:
+            db.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                raise
+        finally:
+            db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000:.0f}")
+        return db.in_transaction
+
+    def checkpoint_if_due(self) -> None:
+        """Copy a long log into the file, while holding the write lock.
+
+        Before SQLite 3.51.3, a checkpoint can lose committed pages if another connection restarts
+        the log at that instant (sqlite.org/wal.html#walresetbug). Only a writer restarts it.
+        SQLite's own checkpoints run without the lock, or in its stricter modes go on without it
+        when it is taken, so one connection holds the lock here while the other copies.
+        """
+        assert self._db and self._checkpointer and self._log
+        # The commit is stored whatever happens here, and the next one tries again.
+        with suppress(sqlite3.Error, OSError):
+            if os.fstat(self._log.fileno()).st_size > LOG_BYTES and self.try_begin(self._db):
+                try:
+                    self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                finally:
+                    self._db.rollback()
 
     def replaced(self) -> bool:
         return self._identity() != self._opened
@@ -89,12 +120,16 @@ class SqliteFile:
             undo.pop_all()
         sync_folder(here)
 
+    def _disconnect(self) -> None:
+        for db in filter(None, (self._checkpointer, self._db)):
+            db.close()
+        self._db = self._checkpointer = None
+
     def _release(self) -> None:
-        if self._db:
-            self._db.close()
+        self._disconnect()
         if self._log:
             self._log.close()
-        self._db = self._log = self._opened = None
+        self._log = self._opened = None
 
     def _identity(self) -> tuple[int, int] | None:
         try:
@@ -120,14 +155,14 @@ class SqliteFile:
             owner = str(identity).encode()
             if log_owner.read() not in (b"", owner):
                 self._drop_log_in_use()
-            db = self._connect()
+            db, checkpointer = self._connect(), self._connect()
             log = self._beside("wal").open("rb", buffering=0)
             _try_lock(log, shared=True)
             log_owner.seek(0)
             log_owner.write(owner)
             log_owner.truncate()
         self._release()
-        self._log, self._opened = log, identity
+        self._checkpointer, self._log, self._opened = checkpointer, log, identity
         return db
 
     @contextmanager
@@ -169,6 +204,9 @@ class SqliteFile:
         db.execute("PRAGMA synchronous = FULL")
         # A copy made with VACUUM INTO has lost this mode.
         db.execute("PRAGMA journal_mode = WAL")
+        # `checkpoint_if_due` does this instead, and reads the log's length from its file.
+        db.execute("PRAGMA wal_autocheckpoint = 0")
+        db.execute(f"PRAGMA journal_size_limit = {LOG_BYTES}")
         db.execute("PRAGMA user_version").fetchone()
         return db
 

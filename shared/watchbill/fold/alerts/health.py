@@ -122,6 +122,13 @@ def no_roles(snapshot: TeamSnapshot, level: Level) -> Iterator[Finding]:
 
 
 def trouble_findings(snapshot: TeamSnapshot, required: Sequence[str]) -> Iterator[Finding]:
+    if fault := snapshot.watch.write_fault:
+        yield Finding(
+            level=Level.UNHEALTHY,
+            kind="store",
+            detail=f"the store cannot be written, so no alert goes out: {fault}",
+            fix="free space on the disk of WATCHBILL_HOME, or resume or end the stopped command",
+        )
     missing = {identity(name): name for name in required}
     for role in snapshot.roles:
         yield from _role_findings(role, missing.pop(identity(role.role), None) is not None)

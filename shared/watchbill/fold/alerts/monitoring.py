@@ -70,6 +70,8 @@ class MonitoringState(msgspec.Struct, frozen=True, kw_only=True):
     unreadable_sweeps: tuple[str, ...]
     # Only a count, since they could be any team's.
     unreadable_sinks: int
+    # Why the store cannot be written. A stack has alarms for that, and always gives null.
+    write_fault: str | None = None
 
     def last(self, source: Source) -> SweepSeen | None:
         return next((heartbeat for heartbeat in self.sweeps if heartbeat.source == source), None)

@@ -59,6 +59,7 @@ def watch(
         sinks=tuple(ctx.each(lambda sink: _sink_seen(ctx, sink), serving)),
         unreadable_sweeps=tuple(unreadable),
         unreadable_sinks=len(sinks.damaged),
+        write_fault=ctx.store.write_fault(),
     )
 
 
