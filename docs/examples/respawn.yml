@@ -35,6 +35,8 @@ jobs:
         with:
           repository: ${{ vars.WATCHBILL_REPOSITORY }}
           ref: ${{ vars.WATCHBILL_COMMIT }}
+          # The job's own token can read no other private repository.
+          token: ${{ secrets.WATCHBILL_REPOSITORY_TOKEN || github.token }}
           path: .watchbill
           persist-credentials: false
       - name: Install Watchbill
@@ -47,6 +49,8 @@ jobs:
           TEAM: ${{ inputs.team }}
           ROLE: ${{ inputs.role }}
           INCIDENT: ${{ inputs.incident }}
+          # GitHub kills a job after six hours. Stopping sooner gives the role up in good order.
+          RUN_FOR: 345m
         run: |
           # Without a URL, `hold` would use an empty store on this runner.
           : "${WATCHBILL_URL:?Set the repository variable WATCHBILL_URL}"
@@ -54,11 +58,16 @@ jobs:
           resume=$(python3 -c 'import secrets; print(secrets.token_hex())')
           echo "::stop-commands::$resume"
           status=0
-          .watchbill/.venv/bin/watchbill hold --summary="Replacement for $INCIDENT" \
+          timeout --foreground "$RUN_FOR" \
+            .watchbill/.venv/bin/watchbill hold --summary="Replacement for $INCIDENT" \
             -- "$TEAM" "$ROLE" ./agent.sh || status=$?
           printf '\n::%s::\n' "$resume"
           if [ "$status" = 4 ]; then
             echo "::warning::This run did not get the role, or did not keep it."
+            exit 0
+          fi
+          if [ "$status" = 124 ]; then
+            echo "::notice::This run's time is up. Once the role is overdue, another starts."
             exit 0
           fi
           exit "$status"

@@ -1,6 +1,7 @@
 """The healing example's own steps, started by a real `serve` through a stand-in for GitHub."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 from tests.support.github import WORKFLOW
 from tests.support.ministack import ROOT
@@ -23,20 +24,26 @@ def watchbill(*arguments):
     return ran.json
 
 
-def run_workflow(inputs, run_id, url, key, workspace):
+def run_workflow(inputs, run_id, url, key, workspace, **settings):
     context = {f"inputs.{name}": value for name, value in inputs.items()}
     context |= {"github.run_id": run_id, "vars.WATCHBILL_URL": url, "secrets.WATCHBILL_KEY": key}
+    context |= {
+        "github.token": "the job's",
+        "secrets.WATCHBILL_REPOSITORY_TOKEN": "reads Watchbill",
+    }
 
     def checkout(options):
         if "path" not in options:
             (workspace / "agent.sh").write_text(AGENT)
             (workspace / "agent.sh").chmod(0o755)
         else:
+            assert options["token"] == "reads Watchbill"
             (workspace / options["path"]).symlink_to(ROOT)
         return {}
 
     workspace.mkdir()
-    job = WORKFLOW["jobs"]["respawn"]
+    job = deepcopy(WORKFLOW["jobs"]["respawn"])
+    job["steps"][-1]["env"] |= settings
     return run_steps(job, context, user_env(), workspace, {"actions/checkout": checkout})
 
 
@@ -70,6 +77,18 @@ def test_a_replacement_takes_the_role_and_nobody_is_paged(github, receiver, tmp_
     assert (duplicate.status, [name for name, _ in duplicate.commands()]) == (0, ["warning"])
     assert not (second / "started").exists()
     assert not (first / "pwned").exists()
+
+
+def test_a_run_gives_the_role_up_before_github_kills_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("WATCHBILL_HOME", str(tmp_path / "home"))
+    watchbill("roles define acme pager --policy exclusive")
+    inputs = {"team": "acme", "role": "pager", "incident": "wb_1"}
+    with serving(tmp_path / "home") as served:
+        key = served.key("agent")
+        result = run_workflow(inputs, "1", served.url, key, tmp_path / "run", RUN_FOR="5s")
+    assert (result.status, [name for name, _ in result.commands()]) == (0, ["notice"]), result.log
+    assert watchbill("roles history acme pager")[-1]["kind"] == "released"
+    assert watchbill("roles list acme")[0]["failures"] == 0
 
 
 def test_without_the_services_url_it_fails(tmp_path):
