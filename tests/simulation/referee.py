@@ -92,7 +92,9 @@ class Referee:
                 self.alerts.marked(name, parts(marker.key)[1], role)
                 self.states[name][-1] = role._replace(marked=role.now.date())
                 attempt.markers.add(name)
-            if request.verb == "sweep":
+            # Delivery notes a page that it gave up on, and does not judge the role.
+            noted = any(each["kind"] == "undelivered" for each in _events(shelves))
+            if request.verb == "sweep" and not noted:
                 self.alerts.swept(name, role, record, _events(shelves), mail, _holders(roles_read))
             elif request.verb in ACKS:
                 kinds = {each["about"] for each in _events(shelves) if each["about"]}

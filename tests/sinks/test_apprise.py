@@ -2,20 +2,29 @@
 
 import email
 import email.policy
+import json
 import logging
 import os
 import socket
 import subprocess
 import sys
 import threading
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import pytest
 from aiosmtpd.controller import Controller
+from markdown_it import MarkdownIt
 
 from tests.sinks.samples import alert, page, send_to
 from tests.support.receiver import SECRET_PATH, receiving
 from watchbill.sinks.https import TOO_SLOW
+
+TEAMS_HOST = "default0.00.environment.api.powerplatform.com:443"
+TEAMS = (
+    f"https://{TEAMS_HOST}/powerautomate/automations/direct/cu/08/workflows/abc123"
+    "/triggers/manual/paths/invoke?api-version=1&sp=%2Ftriggers%2Fmanual%2Frun&sv=1.0&sig=dummy"
+)
+MAIL = "from=a@acme.example&to=b@acme.example"
 
 
 def as_json(receiver):
@@ -23,11 +32,23 @@ def as_json(receiver):
 
 
 @pytest.fixture
-def mailbox():
+def refused():
+    """The addresses that the mail server does not know."""
+    return {"gone@acme.example"}
+
+
+@pytest.fixture
+def mailbox(refused):
     """Its URL, and the messages that it has got."""
     messages = []
 
     class Handler:
+        async def handle_RCPT(self, server, session, envelope, address, options):
+            if address in refused:
+                return "550 No such user"
+            envelope.rcpt_tos.append(address)
+            return "250 OK"
+
         async def handle_DATA(self, server, session, envelope):
             messages.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
             return "250 OK"
@@ -48,6 +69,60 @@ def test_an_email_is_plain_text_with_its_links(mailbox):
     assert message.get_content_type() == "text/plain"
     assert "<b>値班</b>" in message["subject"]
     assert f"  Acknowledge: {sent.ack_url}" in message.get_content().splitlines()
+
+
+@pytest.mark.parametrize(
+    ("addresses", "place"),
+    [
+        ("maya@acme.example,gone@acme.example", 2),
+        ("gone@acme.example,maya@acme.example&retry=2", 1),
+        ("maya@acme.example&cc=gone@acme.example", 2),
+        ("gone@acme.example&bcc=maya@acme.example", 1),
+    ],
+)
+def test_an_address_that_is_refused_costs_the_others_nothing(
+    world, mailbox, refused, addresses, place
+):
+    url, messages = mailbox
+    world.ok(f"sinks add mail --kind apprise --url {url.replace('maya@acme.example', addresses)}")
+    for role in "ab":
+        world.ok(f"roles define acme {role} --sla-hours 1 --maintainer maya --escalate-to lead")
+
+    def sweep(later):
+        world.wait(later)
+        messages.clear()
+        world.run("escalate")
+        return [(each["to"], each.get_content().split(":")[0]) for each in messages]
+
+    assert sweep("2h") == [("maya@acme.example", "Watchbill, for maya")]
+    assert sweep("1m") == []
+    (sink,) = world.ok("sinks list --json").json
+    assert sink["state"] == "failed"
+    assert sink["error"] == f"E-Mail did not take the message for address {place} of 2"
+    assert sweep("14m") == [("maya@acme.example", "Watchbill, for lead")]
+    refused.clear()
+    world.ok("sinks retry mail")
+    assert [to for to, _ in sweep("1m")] == ["gone@acme.example"]
+    assert world.ok("sinks list --json").json[0]["state"] == "ok"
+
+
+def test_if_every_address_is_refused_it_is_retried(mailbox, refused):
+    refused.add("maya@acme.example")
+    assert not send_to("apprise", f"{mailbox[0]},gone@acme.example").permanent
+
+
+def test_teams_gets_links_that_work_and_names_that_are_only_text():
+    sent = page("<at>lead</at> *b*", runbook="https://wiki.example/a_(b)")
+    with patch("requests.post", return_value=Mock(status_code=202)) as post:
+        assert send_to("apprise", TEAMS, sent) is None
+    assert post.call_args.args[0] == TEAMS.partition("?")[0]
+    cards = [json.loads(each.kwargs["data"])["attachments"][0] for each in post.call_args_list]
+    text = "".join(card["content"]["body"][-1]["text"] for card in cards)
+    shown = MarkdownIt().render(text)
+    for url in (sent.ack_url, sent.board_url, "https://wiki.example/a_%28b%29"):
+        assert f'<a href="{url}">' in shown
+    assert "*b*" in shown
+    assert not any("entities" in card["content"]["msteams"] for card in cards)
 
 
 def test_a_sweep_sends_one_message_to_each_recipient(world, receiver):
@@ -127,6 +202,15 @@ def test_slow_services_end_at_the_deadline_and_hold_up_no_other(receiver, mailbo
         (f"nosuch://host{SECRET_PATH}", "not one that Apprise can use"),
         (f"discord:{SECRET_PATH}", "not one that Apprise can use"),
         (f"json://hooks.example{SECRET_PATH}", "not encrypted"),
+        (f"mailtos://u:p@smtp.acme.example?{MAIL}&mode=insecure", "not encrypted"),
+        (f"mailtos://u:p@smtp.acme.example?{MAIL}&mode=INSECURE", "not encrypted"),
+        (f"mailto://localhost?{MAIL}&smtp=smtp.acme.example", "not encrypted"),
+        ("rsyslog://logs.example", "not encrypted"),
+        ("dapnet://u:p@DF1ABC", "not encrypted"),
+        ("aprs://DF1ABC:12345@DF1ABD", "not encrypted"),
+        (f"kavenegar://{'a' * 24}/15551234567", "not encrypted"),
+        ("mailtos://u:p@smtp.acme.example?to=lead", "no email address"),
+        (f"workflows://{TEAMS_HOST}/abc123/dummy", "the whole URL"),
     ],
 )
 def test_a_bad_url_is_refused_and_not_quoted(world, url, named):
@@ -142,10 +226,8 @@ def test_a_bad_url_is_refused_and_not_quoted(world, url, named):
         ("ntfys://private-topic", "ntfy"),
         (f"https://discord.com/api/webhooks/{'1' * 18}/{'t' * 68}", "Discord"),
         ("mailtos://maya:dummy@smtp.acme.example?to=lead@acme.example", "E-Mail"),
-        (
-            "workflows://flows.example/abc123/dummysignature",
-            "Power Automate / Workflows (for MSTeams)",
-        ),
+        (f"mailtos://acme.example?{MAIL}&smtp=127.0.0.1&mode=insecure", "E-Mail"),
+        (TEAMS, "Power Automate / Workflows (for MSTeams)"),
     ],
 )
 def test_a_listing_shows_only_the_services_name(world, url, target):

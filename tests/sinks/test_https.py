@@ -50,6 +50,8 @@ def test_a_redirect_is_a_failure_and_is_not_followed(receiver, status):
     ("header", "seconds"),
     [
         ("120", 120),
+        ("5.7", 6),
+        ("0.2", 1),
         ("soon", None),
         ("-5", None),
         ("nan", None),

@@ -98,11 +98,11 @@ def queue_alerts(
     """The writes that put alerts in the outboxes of the sinks that hear them."""
     if not sinks.named and not resumed:
         return []
-    items = _stored_outboxes(ctx, team, role)
+    items = stored_outboxes(ctx, team, role)
     if FAN_OUT in items:
         # Earlier alerts must reach the sinks' outboxes first.
         fan_out(ctx, sinks, items[FAN_OUT].key)
-        items = _stored_outboxes(ctx, team, role)
+        items = stored_outboxes(ctx, team, role)
     news = Outbox(
         team=team,
         role=role,
@@ -126,7 +126,7 @@ def fan_out(ctx: Context, sinks: Sinks, key: Key) -> list[Key]:
         if (news := if_readable(item, Outbox)) is None:
             ctx.store.commit([Delete(key, version_of(item))])
             raise Unreadable(f"alerts about role {layout.parts(key)[0]} were damaged, and are lost")
-        items = _stored_outboxes(ctx, news.team, news.role)
+        items = stored_outboxes(ctx, news.team, news.role)
         writes, more = _one_commit(_copies(ctx, sinks, news, items))
         rest: Write = Delete(key, item.version)
         if more:
@@ -140,7 +140,7 @@ def fan_out(ctx: Context, sinks: Sinks, key: Key) -> list[Key]:
     return written
 
 
-def _stored_outboxes(ctx: Context, team: str, role: str) -> dict[str, Item]:
+def stored_outboxes(ctx: Context, team: str, role: str) -> dict[str, Item]:
     stored = scan(ctx.store, layout.Partition.OUTBOX.of(team), layout.under(role))
     return {sink_of(item.key): item for item in stored}
 

@@ -1,5 +1,6 @@
 """The reads that only the board needs."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -46,6 +47,7 @@ from watchbill.repository.history import newest_first
 from watchbill.repository.layout import role_key
 from watchbill.repository.records import load, reading_once
 from watchbill.repository.roles import duties_of
+from watchbill.repository.undelivered import Incidents, undelivered_in
 from watchbill.service.alerts.health import watch
 from watchbill.service.alerts.incidents import incidents_of
 from watchbill.service.dispatch import Service
@@ -85,14 +87,22 @@ def _allows(key: AccessKey | None, operation: Operation[Any, Any]) -> bool:
 
 
 def rows(ctx: Context, request: TeamPageRequest) -> Page[RoleRow]:
-    return role_page(ctx, request.team, request.cursor, ctx.clock(), partial(_row, ctx))
+    row = partial(_row, ctx, undelivered_in(ctx, request.team))
+    return role_page(ctx, request.team, request.cursor, ctx.clock(), row)
 
 
-def _row(ctx: Context, status: RoleStatus, change: RoleChange | None) -> RoleRow:
+def _row(
+    ctx: Context,
+    add_undelivered: Callable[[Incidents], Incidents],
+    status: RoleStatus,
+    change: RoleChange | None,
+) -> RoleRow:
     paging: tuple[Paging, ...] = ()
     # A role that a newer release wrote is already shown as unknown, with that as its cause.
     with suppress(Unreadable):
-        paging = tuple(_paging(ctx.key, each) for each in incidents_of(ctx, status))
+        paging = tuple(
+            _paging(ctx.key, each) for each in add_undelivered(incidents_of(ctx, status))
+        )
     cause = "; ".join(status.warnings)
     role = change.role if change else unreadable(status.team, status.role, cause, status.at)
     trouble = tuple(
@@ -145,6 +155,8 @@ def paging_words(incident: IncidentStatus) -> tuple[str, ...]:
         last = "; the last page was" if incident.paged[1:] else ""
         ago = f"{last} {apart(incident.paged_at, now)} ago" if incident.paged_at else ""
         pairs += [("Paged ", ", ".join(incident.paged)), (f"{ago}.\n", "")]
+    for each in incident.undelivered:
+        pairs.append((f"The page {each}.\n", ""))
     if ack:
         how = " through a link" if ack.by_link else ""
         lasts = f"{how}, for {apart(ack.until, now)} more{': ' if ack.note else ''}"

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from watchbill.fold.errors import NotFound, Unreadable
 from watchbill.fold.notes import with_notes
 from watchbill.fold.roles.change import RoleChange
@@ -18,6 +20,7 @@ from watchbill.repository.history import events_before
 from watchbill.repository.layout import SEPARATOR, Partition, history_key, under
 from watchbill.repository.records import decode, from_cursor
 from watchbill.repository.roles import near_matches, open_role
+from watchbill.repository.undelivered import Incidents, undelivered_in
 
 
 def status(ctx: Context, request: StatusRequest) -> RoleStatus:
@@ -26,7 +29,7 @@ def status(ctx: Context, request: StatusRequest) -> RoleStatus:
         change = open_role(ctx, request.team, request.role, at).change
     except Unreadable as error:
         return unknown(request.team, request.role, str(error), at or ctx.clock())
-    found = describe(change)
+    found = _completed(describe(change), undelivered_in(ctx, request.team))
     if change.role.exists:
         return found
     return with_notes(found, near_matches(ctx, change.role))
@@ -34,7 +37,12 @@ def status(ctx: Context, request: StatusRequest) -> RoleStatus:
 
 def roles(ctx: Context, request: TeamAtRequest) -> Page[RoleStatus]:
     at = ctx.instant(request.at)
-    return role_page(ctx, request.team, request.cursor, at, lambda status, change: status)
+    add = undelivered_in(ctx, request.team)
+    return role_page(ctx, request.team, request.cursor, at, lambda each, _: _completed(each, add))
+
+
+def _completed(found: RoleStatus, add: Callable[[Incidents], Incidents]) -> RoleStatus:
+    return replace(found, incidents=add(found.incidents)) if found.incidents else found
 
 
 def role_page(

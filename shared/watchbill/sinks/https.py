@@ -2,6 +2,9 @@
 
 import asyncio
 import logging
+import math
+import re
+import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -97,8 +100,9 @@ async def _post(url: str, body: bytes, headers: Mapping[str, str], judge: Judge)
 
 def retry_after(response: httpx.Response) -> float | None:
     asked = response.headers.get("retry-after", "")
-    if asked.isascii() and asked.isdigit():
-        return float(asked)
+    # The standard allows only whole seconds, but some services send a fraction.
+    if re.fullmatch(r"[0-9]+(\.[0-9]*)?", asked):
+        return math.ceil(min(float(asked), sys.maxsize))
     try:
         until = parsedate_to_datetime(asked)
     except (ValueError, OverflowError):

@@ -107,7 +107,8 @@ def _flapping(incident: IncidentStatus) -> str:
 
 
 def _paged(incident: IncidentStatus) -> str:
-    return ", ".join(incident.paged)
+    missed = " and ".join(map(str, incident.undelivered))
+    return ", ".join(incident.paged) + (f", but it {missed}" if missed else "")
 
 
 def _next(incident: IncidentStatus) -> str:

@@ -69,6 +69,8 @@ class Alert(Record, frozen=True, kw_only=True):
     public_url: str | None = None
     # Set if this is all that a sink hears of its incident, and of some before it.
     left_out: LeftOut | None = None
+    # Digests of the sink's addresses that have it already, when others refused it.
+    reached: tuple[str, ...] = ()
 
     @property
     def board_url(self) -> str | None:

@@ -192,6 +192,19 @@ class IncidentState(OpenEnum):
     RECOVERING = "recovering"
 
 
+class Undelivered(msgspec.Struct, frozen=True, kw_only=True):
+    """A sink that has not had a page of the incident."""
+
+    sink: str
+    given_up: bool
+    # It is null until the sink has been tried.
+    error: str | None
+
+    def __str__(self) -> str:
+        verb = "did not arrive" if self.given_up else "has not yet arrived"
+        return f"{verb} at sink {self.sink}" + (f" ({self.error})" if self.error else "")
+
+
 class IncidentStatus(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     team: str
@@ -202,6 +215,7 @@ class IncidentStatus(msgspec.Struct, frozen=True, kw_only=True):
     flapping: bool
     paged: tuple[str, ...]
     paged_at: datetime | None
+    undelivered: tuple[Undelivered, ...] = ()
     ack: Acknowledgement | None
     # Who is paged next and when, if the trouble lasts. Null stands for the team's fallback.
     next: str | None

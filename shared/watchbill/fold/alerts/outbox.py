@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, Alert, LeftOut
+from watchbill.fold.alerts.incident import Undelivered
 from watchbill.fold.alerts.overflow import by_incident, collapsed, counted_out, size
 from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.change import FUTURE_WRITE
@@ -36,6 +37,8 @@ class Refusal(msgspec.Struct, frozen=True):
     retry_after_seconds: float | None = None
     # The sink is healthy, and asks for fewer messages.
     throttled: bool = False
+    # Digests of the sink's addresses that did take it. They must not get it again.
+    reached: tuple[str, ...] = ()
 
 
 class Failed(Record, frozen=True, kw_only=True):
@@ -140,6 +143,32 @@ def backlog_of(outbox: Outbox) -> Backlog:
     )
 
 
+def undelivered(outbox: Outbox, incident: str) -> Undelivered | None:
+    """Why the sink lacks a page of that incident, if it does."""
+    for each in reversed(outbox.failed):
+        if each.alert.is_page and each.alert.incident == incident:
+            return Undelivered(sink=outbox.sink, given_up=True, error=each.error)
+    if any(each.is_page and each.incident == incident for each in outbox.pending):
+        return Undelivered(sink=outbox.sink, given_up=False, error=outbox.error)
+    return None
+
+
+def catch_up(outbox: Outbox, alerts: Sequence[Alert], now: datetime) -> Outbox:
+    """Add what a new sink must hear of open incidents, unless their pages are on their way.
+
+    It takes the place of those incidents' dead letters, which a retry would only repeat.
+    """
+    coming = {each.incident for each in outbox.pending if each.is_page}
+    alerts = [each for each in alerts if each.incident not in coming]
+    told = {each.incident for each in alerts}
+    outbox = replace(
+        outbox,
+        pending=tuple(each for each in outbox.pending if each.incident not in told),
+        failed=tuple(each for each in outbox.failed if each.alert.incident not in told),
+    )
+    return enqueue(outbox, alerts, now) if alerts else outbox
+
+
 def enqueue(
     outbox: Outbox, alerts: Sequence[Alert], now: datetime, resumed: Sequence[str] = ()
 ) -> Outbox:
@@ -234,7 +263,7 @@ def refused(
         if alert in sent
         and (refusal.permanent or now >= after(max(since, alert.at), GIVE_UP_SECONDS))
     ]
-    outbox = replace(_give_up(outbox, lost, refusal.error), pending=_without(outbox.pending, lost))
+    outbox = replace(_give_up(outbox, lost, refusal), pending=_without(outbox.pending, lost))
     if refusal.permanent or not outbox.pending:
         return _reset_attempts(outbox, now)
     backoff = min(FIRST_RETRY_SECONDS * 2 ** min(outbox.attempts, 20), LONGEST_RETRY_SECONDS)
@@ -291,8 +320,9 @@ def _without(alerts: Sequence[Alert], gone: Sequence[Alert]) -> tuple[Alert, ...
     return tuple(alert for alert in alerts if alert not in gone)
 
 
-def _give_up(outbox: Outbox, alerts: Sequence[Alert], error: str) -> Outbox:
-    failed = (*outbox.failed, *(Failed(alert=alert, error=error) for alert in alerts))
+def _give_up(outbox: Outbox, alerts: Sequence[Alert], refusal: Refusal) -> Outbox:
+    lost = (replace(each, reached=refusal.reached or each.reached) for each in alerts)
+    failed = (*outbox.failed, *(Failed(alert=each, error=refusal.error) for each in lost))
     # Without an incident's last page or recovery, a retry would leave the sink wrong about it.
     verdicts = (each for each in failed if each.alert.kind != ACKNOWLEDGED)
     latest = {each.alert.incident: each for each in verdicts if each.alert.incident}

@@ -29,6 +29,8 @@ class EventKind(OpenEnum):
     # A hold has said that the work of a tenure which had already ended is over.
     STOPPED = "stopped"
     PAGED = "paged"
+    # A page was given up on, so one of its sinks never had it.
+    UNDELIVERED = "undelivered"
     ACKNOWLEDGED = "acknowledged"
     RECOVERED = "recovered"
 

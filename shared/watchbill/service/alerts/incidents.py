@@ -23,12 +23,15 @@ from watchbill.repository.incidents import AlertedRole, open_alerted
 from watchbill.repository.layout import role_key
 from watchbill.repository.receipts import receipt
 from watchbill.repository.records import retrying
+from watchbill.repository.undelivered import undelivered_in
 from watchbill.service.status import role_page
 
 
 def alerts(ctx: Context, request: TeamPageRequest) -> Page[IncidentStatus]:
+    add_undelivered = undelivered_in(ctx, request.team)
+
     def of_role(status: RoleStatus, change: RoleChange | None) -> tuple[IncidentStatus, ...]:
-        return incidents_of(ctx, status)
+        return add_undelivered(incidents_of(ctx, status))
 
     def may_have_some(role: Role) -> bool:
         return bool(role.incidents or role.unread_import)

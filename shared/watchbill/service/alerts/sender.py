@@ -25,6 +25,7 @@ from watchbill.repository.context import Context, Result
 from watchbill.repository.outboxes import change_outbox
 from watchbill.repository.paces import change_pace, load_pace
 from watchbill.repository.records import decode, load
+from watchbill.repository.undelivered import record_given_up
 from watchbill.store.protocol import Item, Key
 
 log = logging.getLogger(__name__)
@@ -232,6 +233,9 @@ class SinkSender(msgspec.Struct):
         def settle(key: Key) -> Outbox | None:
             outbox = change_outbox(ctx, key, partial(rule, key))
             self._count_if_failing(key, outbox)
+            if outbox:
+                lost = [each for each in outbox.failed if each not in taken[key][0].failed]
+                record_given_up(ctx, outbox, lost)
             return outbox if outbox and outbox.ready(ctx.clock()) else None
 
         more = self._on_each(settle, list(taken))
@@ -267,15 +271,17 @@ class SinkSender(msgspec.Struct):
                     break
             alerts = [alert for key in keys for alert in taken[key][1]]
             refusal = self._send(alerts)
-            answers |= dict.fromkeys(keys, _retryable(refusal, len(keys) > 1))
-            if refusal is None:
+            if refusal is None or refusal.reached:
+                answers |= dict.fromkeys(keys, refusal)
                 self.result.sent.append(len(alerts))
                 is_up = True
-            elif refusal.throttled or refusal.retry_after_seconds:
+                continue
+            answers |= dict.fromkeys(keys, _retryable(refusal, len(keys) > 1))
+            if refusal.throttled or refusal.retry_after_seconds:
                 return answers | {
                     key: _retryable(refusal, True) for each in batches for key in each
                 }
-            elif half := len(keys) // 2:
+            if half := len(keys) // 2:
                 # The halves differ at each attempt, so the same bad alerts cannot always go first.
                 keys.sort(
                     key=lambda key: sha256(f"{taken[key][0].attempts}{key}".encode()).digest()
