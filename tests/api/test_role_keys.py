@@ -97,6 +97,34 @@ def test_every_operation_that_can_name_another_role_is_refused(world, limited):
     assert not {"commit", "merge"} & set(world.store.calls)
 
 
+@pytest.mark.parametrize("name", [f"@{HIDDEN}", f"@{HIDDEN.upper()} ", "@no-such-role"])
+def test_no_name_leads_to_another_roles_mailbox_or_holder(world, limited, name):
+    document = f'---\ntype: Role\nescalate_to: [bo, "{name}"]\n---\n'
+    beat = f'---\ntype: Presence\nagent: "{name}"\n---\n'
+    asked = [
+        ("define", {"role": "web-1", "maintainer": name}),
+        ("define", {"role": "pager", "escalate_to": ["bo", name]}),
+        ("define", {"role": "web-1", "document": document}),
+        ("file/upload", {"path": "roles/web-1.md", "text": document}),
+        ("file/upload", {"path": "presence/x.md", "text": beat}),
+        ("handoff", {"role": "pager", "agent": "ann", "to": name}),
+        ("claim", {"role": "pager", "agent": name}),
+        ("beat", {"agent": name}),
+        ("inbox/send", {"sender": name}),
+    ]
+    door = Door(world)
+    world.store.calls.clear()
+    answers = [door.send(call, limited, **fields_of(call, **own)).status for call, own in asked]
+    assert answers == [403] * len(asked)
+    assert not {"commit", "merge"} & set(world.store.calls)
+
+
+def test_a_chain_may_name_the_keys_own_roles_and_keep_what_an_operator_put_there(world, limited):
+    world.ok(f"roles define acme pager --maintainer @{HIDDEN}")
+    changed = Door(world).send("define", limited, role="pager", escalate_to=["@web-1"])
+    assert (changed.status, json.loads(changed.body)["maintainer"]) == (200, f"@{HIDDEN}")
+
+
 def test_handoff_notes_and_notices_by_hand_belong_to_their_role(world, limited):
     for role in ("pager", HIDDEN):
         world.call(HANDOFF, role=role, agent="ann", to="cy", note="The runbook has moved.")

@@ -13,6 +13,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from watchbill.fold.errors import Forbidden, KeyRefused
+from watchbill.fold.inbox import addressed_role
 from watchbill.fold.names import identity, same
 from watchbill.fold.notes import Remark
 from watchbill.fold.record import Record
@@ -93,6 +94,21 @@ def require_team(key: AccessKey | None, team: str | None) -> None:
 def require_agent(key: AccessKey | None, agent: str) -> None:
     if key and not key.acts_as(agent):
         raise Forbidden(f"this key acts only as {key.agent_pattern}, not as {agent}")
+    require_mailbox(key, agent)
+
+
+def require_mailbox(key: AccessKey | None, name: str) -> None:
+    """What is sent to `@ROLE` lands in that role's mailbox, even if the name is an agent's id."""
+    if key:
+        require_role(key, addressed_role(name))
+
+
+def require_chain(key: AccessKey | None, before: RoleConfig, config: RoleConfig) -> None:
+    """A page to `@ROLE` writes to its mailbox and names its holders. Names already there stay."""
+    kept = set(map(identity, (before.maintainer or "", *before.escalate_to)))
+    for name in (config.maintainer or "", *config.escalate_to):
+        if identity(name) not in kept:
+            require_mailbox(key, name)
 
 
 def require_role(key: AccessKey, role: str | None) -> None:

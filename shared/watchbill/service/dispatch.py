@@ -45,6 +45,7 @@ class Service(msgspec.Struct, frozen=True):
             access.require_every_role(key, operation.path)
         for role in (getattr(request, "role", None), *getattr(request, "roles", ())):
             access.require_role(key, role)
+        access.require_mailbox(key, getattr(request, "to", None) or "")
         return replace(self.context, store=RoleFilter(self.context.store, key))
 
     def waiting(self) -> "Service":

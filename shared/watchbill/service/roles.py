@@ -52,6 +52,7 @@ def put_document(
     if role.defined or role.unread_import or opened.repaired:
         access.require_admin(ctx.key, AdminAction.EDIT_ROLE)
     access.require_harmless(ctx.key, opened.change.role, config)
+    access.require_chain(ctx.key, role.config, config)
     lifecycle.define(opened.change, config)
     opened.add_revision(text)
     if role.defined is None:
