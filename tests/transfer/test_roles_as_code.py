@@ -102,6 +102,25 @@ def test_only_prune_deletes_and_never_from_an_empty_folder(world, tmp_path):
     assert listing(world, "roles") == ["cook.md", "cook/", "helm.md", "helm/", "stowaway/"]
 
 
+def test_a_held_role_is_named_and_pruned_only_by_force(world, folder):
+    world.ok("roles define acme purser")
+    world.ok("roles claim acme purser --agent bo")
+    before = records(world)
+    preview = world.ok("roles apply acme roles --prune --dry-run").out
+    assert "would delete purser (held by bo; that needs --force)" in preview
+    refused = world.run("roles apply acme roles --prune")
+    assert refused.code == 2 and "purser (held by bo)" in refused.err
+    assert records(world) == before
+    assert "deleted purser (held by bo)" in world.ok("roles apply acme roles --prune --force").out
+
+
+def test_a_preview_names_the_holders_of_a_role_that_turns_exclusive(world, folder):
+    world.ok("roles define acme helm --policy shared")
+    world.ok("roles claim acme helm --agent bo")
+    write(folder, {"helm.md": page("Role", policy="exclusive")})
+    assert "ends the tokens of bo" in world.ok("roles apply acme roles --dry-run").err
+
+
 def test_a_park_survives_and_is_no_difference(world, folder):
     world.ok("roles apply acme roles")
     world.ok("roles park acme helm --until 2031-04-01")

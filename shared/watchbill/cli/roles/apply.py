@@ -11,15 +11,16 @@ import msgspec
 from watchbill.cli.client import CommandClient
 from watchbill.cli.options import team_argument, verb
 from watchbill.cli.terminal.output import note, say, say_json, say_text, warn
-from watchbill.documents.disk import read_text, shown
+from watchbill.documents.disk import read_text, shown, some
 from watchbill.documents.lint import LintLevel, lint, role_files
 from watchbill.documents.paths import Kind
-from watchbill.documents.role_document import outdated_keys, with_park
+from watchbill.documents.role_document import outdated_keys, read_config, with_park
 from watchbill.documents.subfolders import home_of
 from watchbill.fold.errors import BadInput, NotFound, Unreadable
 from watchbill.fold.names import identity, role_name
 from watchbill.fold.notes import Remark
-from watchbill.fold.roles.config import KEYS
+from watchbill.fold.roles.config import KEYS, Policy
+from watchbill.fold.roles.status import RoleStatus
 from watchbill.fold.times import stamp
 
 Action = Literal["create", "update", "delete", "unchanged", "extra"]
@@ -34,28 +35,41 @@ class PlannedChange(msgspec.Struct, frozen=True, kw_only=True):
     action: Action
     diff: str = ""
     warnings: tuple[str, ...] = ()
+    # Whose leases a deletion ends. It is null if the role cannot be read, so nobody can tell.
+    holders: tuple[str, ...] | None = ()
 
 
 @verb(team_argument)
 @click.argument("directory", metavar="DIR", type=click.Path(True, file_okay=False, path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Show the difference and change nothing.")
 @click.option("--prune", is_flag=True, help="Delete roles that have no document in DIR.")
-def apply(team: str, directory: Path, dry_run: bool, prune: bool, as_json: bool) -> None:
+@click.option("--force", is_flag=True, help="Let --prune delete a role that is held.")
+def apply(
+    team: str, directory: Path, dry_run: bool, prune: bool, force: bool, as_json: bool
+) -> None:
     """Create and update roles from the documents in DIR."""
     wanted, client = _documents(directory), CommandClient()
     # Every read comes before the first write, so a failed read changes nothing.
     roles = client.roles(team)
-    formats = {identity(each.role): each.document_format for each in roles}
+    stored = {identity(each.role): each for each in roles}
     steps = [
-        _plan(client, team, role, text, formats.get(identity(role)))
-        for role, text in wanted.items()
+        _plan(client, team, role, text, stored.get(identity(role))) for role, text in wanted.items()
     ]
     named = set(map(identity, wanted))
     steps += [
-        PlannedChange(role=each.role, action="delete" if prune else "extra")
+        PlannedChange(role=each.role, action="delete", holders=each.fresh_holders)
+        if prune
+        else PlannedChange(role=each.role, action="extra")
         for each in roles
         if each.registered is not False and identity(each.role) not in named
     ]
+    held = [step for step in steps if step.holders != ()]
+    if held and not (force or dry_run):
+        raise BadInput(
+            f"--prune would delete {some([f'{step.role} ({_held(step)})' for step in held])},"
+            " which stops their work; add --force, or wait until they are released",
+            roles=[step.role for step in held],
+        )
     for step in steps:
         if not dry_run and step.action in ("create", "update"):
             client.define(team, step.role, document=wanted[step.role])
@@ -63,7 +77,7 @@ def apply(team: str, directory: Path, dry_run: bool, prune: bool, as_json: bool)
             client.delete(team, step.role)
         warn(f"{step.role}: {warning}" for warning in step.warnings)
         if not as_json:
-            _show(step, dry_run)
+            _show(step, dry_run, force)
     if as_json:
         say_json(steps)
     elif not any(step.action in _DONE for step in steps):
@@ -88,7 +102,7 @@ def _documents(directory: Path) -> dict[str, str]:
 
 
 def _plan(
-    client: CommandClient, team: str, role: str, text: str, stored_format: int | None
+    client: CommandClient, team: str, role: str, text: str, status: RoleStatus | None
 ) -> PlannedChange:
     try:
         stored = client.file(team, f"roles/{role}.md")
@@ -100,6 +114,7 @@ def _plan(
         )
     text = with_park(text, f"{role}.md", stored.parked_until)
     park = stored.parked_until and Remark.STAYS_PARKED(until=stamp(stored.parked_until))
+    stored_format = status and status.document_format
     idle = outdated_keys(text, stored_format) if stored_format and text == stored.text else ()
     warnings = [
         f"{key} had no effect in the stored document, and takes effect now"
@@ -107,6 +122,10 @@ def _plan(
         else f"{key} was read by an earlier release's rules, and is read by today's now"
         for key in idle
     ]
+    turns_exclusive = read_config(text, f"{role}.md").policy is Policy.EXCLUSIVE
+    if turns_exclusive and status and status.policy is Policy.SHARED and status.fresh_holders:
+        holders = some(status.fresh_holders)
+        warnings.append(f"turning exclusive ends the tokens of {holders}, so their holds stop")
     return PlannedChange(
         role=role,
         action="unchanged" if text == stored.text and not idle else "update",
@@ -130,11 +149,17 @@ def _diff(role: str, old: str, new: str) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _show(step: PlannedChange, dry_run: bool) -> None:
+def _held(step: PlannedChange) -> str:
+    return f"held by {some(step.holders)}" if step.holders else "unreadable, so it may be held"
+
+
+def _show(step: PlannedChange, dry_run: bool, force: bool) -> None:
     if step.action == "extra":
         say(f"kept {step.role}, which has no document in the folder; --prune deletes it")
     elif step.action in _DONE:
-        say(f"would {step.action} {step.role}" if dry_run else f"{_DONE[step.action]} {step.role}")
+        done = f"would {step.action}" if dry_run else _DONE[step.action]
+        held = f" ({_held(step)}{'' if force else '; that needs --force'})"
+        say(f"{done} {step.role}{'' if step.holders == () else held}")
     # A new role's difference is its whole document, which only a preview needs to show.
     if step.diff and (dry_run or step.action != "create"):
         say_text(step.diff)
