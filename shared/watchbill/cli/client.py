@@ -93,6 +93,7 @@ def _folder() -> Iterator[Path]:
 
 def _draft(folder: Path, session: str) -> Path:
     draft = folder / f".{new_session()}"
+    draft.touch(mode=0o600)
     draft.write_text(session)
     return draft
 

@@ -1,13 +1,17 @@
 """What keeps an import from bringing back something that was changed or removed here."""
 
 import hashlib
+from contextlib import suppress
 
+from watchbill.fold.errors import Unreadable
 from watchbill.fold.inbox import Message
 from watchbill.fold.names import identity
 from watchbill.fold.record import Record
+from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition, imported_key
+from watchbill.repository.mailboxes import message_of
 from watchbill.repository.records import encode
-from watchbill.store.protocol import Key, Put
+from watchbill.store.protocol import Item, Key, Put, Write
 
 
 class ImportReceipt(Record, frozen=True, kw_only=True):
@@ -30,6 +34,19 @@ def put_import_receipt(key: Key) -> Put:
 
 def message_receipt_key(team: str, partition: Partition, message: Message) -> Key:
     return import_receipt_key(team, partition, identity(message.member), message.name, message.body)
+
+
+def removal_receipt_key(team: str, message: Message) -> Key:
+    """Stored when a message is pruned or deleted. It has no name, which archiving may change."""
+    facts = (message.at, message.sender, message.topic, message.body)
+    return import_receipt_key(team, "removed", identity(message.member), *facts)
+
+
+def bar_message(ctx: Context, team: str, texts: dict[str, str], item: Item) -> list[Write]:
+    """An older export may have this message, and these writes keep it from coming back."""
+    with suppress(Unreadable):
+        return [put_import_receipt(removal_receipt_key(team, message_of(ctx, item, texts)))]
+    return []
 
 
 def origin_key(team: str, role: str, revision: int) -> Key:

@@ -21,9 +21,8 @@ from watchbill.repository.bodies import UNUSED_AFTER, BodyUse, StoredMessage, re
 from watchbill.repository.bulk import write_each
 from watchbill.repository.context import Context
 from watchbill.repository.history import newest_first
-from watchbill.repository.import_receipts import message_receipt_key, origin_key, put_import_receipt
+from watchbill.repository.import_receipts import bar_message, origin_key
 from watchbill.repository.layout import Partition, parts
-from watchbill.repository.mailboxes import message_of
 from watchbill.repository.records import Stored, decode, encode, load, unless_damaged
 from watchbill.repository.teams import has_records
 from watchbill.repository.walks import Walk, position_at
@@ -160,15 +159,7 @@ def archive(job: Pruning) -> None:
     found = job.readable(job.walk.page(Partition.ARCHIVE), StoredMessage)
     _renew_bodies(job, [message for _, message in found if message.at >= job.before])
     old = [item for item, message in found if message.at < job.before]
-    job.remove("messages", old, partial(_import_receipt, job, {}))
-
-
-def _import_receipt(job: Pruning, texts: dict[str, str], item: Item) -> list[Write]:
-    """An older export may have the message in the inbox, and this keeps it from coming back."""
-    with suppress(Unreadable):
-        message = message_of(job.ctx, item, texts)
-        return [put_import_receipt(message_receipt_key(job.team, Partition.INBOX, message))]
-    return []
+    job.remove("messages", old, partial(bar_message, job.ctx, job.team, {}))
 
 
 def _renew_bodies(job: Pruning, messages: list[StoredMessage]) -> None:

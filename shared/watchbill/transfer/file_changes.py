@@ -26,6 +26,7 @@ from watchbill.operations.files import (
 from watchbill.repository import layout
 from watchbill.repository.audit import audit_role
 from watchbill.repository.context import Context
+from watchbill.repository.import_receipts import bar_message
 from watchbill.repository.layout import Partition
 from watchbill.repository.mailboxes import load_message
 from watchbill.repository.receipts import receipt
@@ -167,7 +168,9 @@ def remove(ctx: Context, request: RemoveRequest) -> FileChange:
             task_change(ctx, request.team, place.name, None)
         else:
             access.require_agent(ctx.key, place.owner or item.key.sort)
-        ctx.store.commit([Delete(item.key, version_of(item)), *once.writes(reply)])
+        is_message = place.kind in (Kind.INBOX, Kind.ARCHIVE)
+        barred = bar_message(ctx, request.team, {}, item) if is_message else []
+        ctx.store.commit([Delete(item.key, version_of(item)), *barred, *once.writes(reply)])
         return reply
 
     return retrying(ctx, attempt)

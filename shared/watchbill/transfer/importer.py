@@ -41,6 +41,7 @@ from watchbill.repository.import_receipts import (
     message_receipt_key,
     origin_key,
     put_import_receipt,
+    removal_receipt_key,
 )
 from watchbill.repository.layout import Partition
 from watchbill.repository.mailboxes import as_stored, load_message
@@ -270,6 +271,8 @@ class Importer:
         key = layout.message_key(partition, self.team, message.member, message.name)
         if stored := load_message(self.ctx, key):
             return _UNCHANGED if stored.body == message.body else _KEPT
+        if self.ctx.store.get(removal_receipt_key(self.team, message)):
+            return _KEPT
         if partition is Partition.INBOX and self._archived_here(message):
             return _KEPT
         warning = future_warning("it", message.at) if message.at > now else None

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -55,6 +56,10 @@ class Replacement:
 
     def apply(self, staging: Path) -> None:
         """Wherever this stops, the manifest knows each file, so the export can be run again."""
+        self.target.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # An earlier export's files may stay in the folder. Some file systems have no modes.
+        with suppress(PermissionError):
+            self.target.chmod(0o700)
         self._write_manifest(staging, self.interim)
         for path in self.stale:
             (self.target / path).unlink(missing_ok=True)
@@ -66,13 +71,19 @@ class Replacement:
 
     def _write_manifest(self, staging: Path, manifest: Manifest) -> None:
         text = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
-        staged(staging, MANIFEST).write_bytes(text)
+        stage(staging, MANIFEST, text)
         self._move_in(staging, MANIFEST)
 
     def _move_in(self, staging: Path, path: str) -> None:
         file = self.target / path
         file.parent.mkdir(parents=True, exist_ok=True)
         staged(staging, path).replace(file)
+
+
+def stage(staging: Path, path: str, data: bytes) -> None:
+    """Add to a file that only its owner can read, as an export holds sessions, secrets and mail."""
+    with open(staged(staging, path), "ab", opener=partial(os.open, mode=0o600)) as stream:
+        stream.write(data)
 
 
 def staged(staging: Path, path: str) -> Path:

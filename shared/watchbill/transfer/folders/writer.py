@@ -31,7 +31,7 @@ from watchbill.transfer.folders.manifest import (
     Written,
     read_manifest,
 )
-from watchbill.transfer.folders.replacing import Replacement, earlier_past, require_inside, staged
+from watchbill.transfer.folders.replacing import Replacement, earlier_past, require_inside, stage
 from watchbill.transfer.folders.safe_names import SafePaths, safe_name
 from watchbill.transfer.strict_yaml import strict_role, strict_task
 
@@ -195,8 +195,7 @@ class _Writer:
     def _append(self, path: str, data: bytes, record: str = "") -> None:
         self.files.setdefault(path, (FileHash(), record))[0].add(data)
         if self.folder:
-            with staged(self.folder, path).open("ab") as stream:
-                stream.write(data)
+            stage(self.folder, path, data)
 
     def _index(self) -> str:
         used = {path.partition("/")[0] for path in self.files}
