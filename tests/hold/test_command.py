@@ -237,3 +237,48 @@ def test_a_damaged_list_of_tenures_is_named_and_writes_nothing(hold, operator):
     held = hold("true", env=os.environ | {"WATCHBILL_TENURES": "[1"})
     assert held.wait() == 2 and "WATCHBILL_TENURES" in held.read("err")
     assert kinds(operator) == ["defined"]
+
+
+COUNT_SIGNALS = """
+import os, signal
+wanted = {signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print(os.getpid(), file=open("pids", "w"), flush=True)
+while (number := signal.sigwait(wanted)) != signal.SIGUSR1:
+    print(number.name, flush=True)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_reaches_the_command_once_however_it_is_addressed(hold, number):
+    held = hold([sys.executable, "-c", COUNT_SIGNALS]).running()
+    for count, send in enumerate((os.killpg, os.kill, os.killpg), 1):
+        send(held.process.pid, number)
+        eventually(lambda count=count: len(held.read("out").split()) >= count)
+        # A second copy would come in this time.
+        time.sleep(0.3)
+    os.kill(held.process.pid, signal.SIGUSR1)
+    assert (held.wait(), held.read("out").split()) == (0, [number.name] * 3)
+
+
+@pytest.mark.parametrize("locale", [{}, {"LANG": "C"}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}])
+def test_the_command_has_the_callers_environment_plus_ours(hold, locale):
+    env = {name: os.environ[name] for name in ("PATH", "WATCHBILL_HOME")} | locale
+    held = hold(["env"], env=env)
+    assert held.wait() == 0
+    seen = dict(line.split("=", 1) for line in held.read("out").splitlines())
+    assert {k: v for k, v in seen.items() if k in env or not k.startswith("WATCHBILL_")} == env
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "said"),
+    [("echo ran $1", 0, "ran it"), ("\ufeff#!/bin/sh\n", 126, "#! line"), ("\0", 126, "format")],
+)
+@pytest.mark.parametrize("on_path", [True, False])
+def test_a_script_with_no_first_line_runs_under_sh(hold, tmp_path, text, code, said, on_path):
+    (script := tmp_path / "job").write_text(text)
+    script.chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    held = hold(["job" if on_path else str(script), "it"], env=env)
+    assert held.wait() == code
+    assert said in held.read("out") + held.read("err")

@@ -34,7 +34,7 @@ def line(operator):
 
 def standing_by(waiter):
     """Its watchdog, and the process that is to become its command."""
-    (watchdog,) = children(waiter.process.pid)
+    watchdog, _witness = children(waiter.process.pid)
     (launcher,) = eventually(lambda: children(watchdog))
     return watchdog, launcher
 

@@ -99,3 +99,19 @@ def test_a_paused_holder_loses_its_command_and_its_token_fails_verify(hold, oper
     assert held.worked_until() < lapsed.at.timestamp()
     assert held.survivors == []
     assert "paused or asleep" in held.read("err")
+
+
+def test_with_no_seat_at_stake_the_command_outlives_an_outage(hold, operator, served):
+    operator.define("acme", "deployer", policy="shared")
+    held = hold(STUBBORN, "--ttl", "2s").running()
+    served.process.kill()
+    served.process.wait()
+    eventually(lambda: operator.status("acme", "deployer").status == "VACANT")
+    eventually(lambda: "no seat is at stake, so the work runs on" in held.read("err"))
+    with serving(served.home, port=urlsplit(served.url).port):
+        eventually(lambda: "holding deployer again" in held.read("err"))
+        assert not held.read("termed")
+        operator.evict("acme", "deployer", "ada")
+        assert held.wait() == 4
+    assert held.read("termed") and not held.survivors
+    assert kinds(operator)[2:] == ["claimed", "lapsed", "resumed", "evicted", "stopped"]

@@ -299,7 +299,7 @@ def evict(role, asked, _):
 def delete(role, asked, _):
     if not role.exists:
         raise Refused("not_found")
-    role = role.spending(*role.fresh)
+    role = role.spending(*role.leases)
     for lease in role.holders:
         role = role.removed(lease, "deleted", "evicted")
     kept = {name: getattr(role, name) for name in ("now", "last_token", "marked", "stops", "spent")}

@@ -24,8 +24,14 @@ from watchbill.operations.transfer import ExportRow
 class AsyncLease(BaseLease):
     """What `AsyncClient.hold` gives its block."""
 
-    def __init__(self, backend: async_steps.AsyncBackend, grant: Grant, progress_seconds: float):
-        super().__init__(grant, progress_seconds)
+    def __init__(
+        self,
+        backend: async_steps.AsyncBackend,
+        grant: Grant,
+        say: Callable[[str], object],
+        progress_seconds: float,
+    ):
+        super().__init__(grant, progress_seconds, say)
         self._backend, self._loop = backend, asyncio.get_running_loop()
         self._changed, self._ended = asyncio.Event(), asyncio.Event()
         self._jobs: set[asyncio.Task[None]] = set()
@@ -173,7 +179,7 @@ class AsyncClient(Methods):
             take_turn(request, patience(wait), self._waiting), self._async_backend
         )
         # Nothing is awaited from here to the block, so no cancellation can strand the grant.
-        lease = AsyncLease(self._async_backend, grant, limit)
+        lease = AsyncLease(self._async_backend, grant, self._log, limit)
         raised: BaseException | None = None
         try:
             with self._holding(lease.claim), lease.guarding(on_loss):

@@ -28,8 +28,14 @@ if TYPE_CHECKING:
 class Lease(BaseLease):
     """What `Client.hold` gives its block."""
 
-    def __init__(self, backend: Backend, grant: Grant, progress_seconds: float = math.inf):
-        super().__init__(grant, progress_seconds)
+    def __init__(
+        self,
+        backend: Backend,
+        grant: Grant,
+        say: Callable[[str], object],
+        progress_seconds: float = math.inf,
+    ):
+        super().__init__(grant, progress_seconds, say)
         self._backend, self._changed = backend, threading.Condition(self._lock)
         self._first_beat: Future[None] | None = None
 
@@ -135,7 +141,7 @@ class Client(Methods):
         request = supervised_claim(team, role, self.agent, seconds("ttl", ttl), summary, takeover)
         limit = progress_limit(progress)
         grant = steps.run(take_turn(request, patience(wait), self._waiting), self.backend)
-        lease = Lease(self.backend, grant, limit)
+        lease = Lease(self.backend, grant, self._log, limit)
         raised: BaseException | None = None
         try:
             lease.keep(on_loss)

@@ -1,5 +1,6 @@
 """A holder's deadlines: when it must renew, when it must stop, and when it must show progress."""
 
+import math
 import os
 import sys
 import time
@@ -34,6 +35,8 @@ class Deadlines(NamedTuple):
 
     sent: float
     seconds: float
+    # With nothing at stake, the work need never stop for want of a renewal.
+    at_stake: bool = True
 
     @property
     def interval(self) -> float:
@@ -46,13 +49,17 @@ class Deadlines(NamedTuple):
         return min(self.seconds / 5, LONGEST_GRACE_SECONDS)
 
     @property
+    def overdue_at(self) -> float:
+        """The lease's last tenth allows for a slow machine, and for a clock that drifts."""
+        return self.sent + 0.9 * self.seconds - self.grace
+
+    @property
     def stop_at(self) -> float:
-        return self.kill_at - self.grace
+        return self.overdue_at if self.at_stake else math.inf
 
     @property
     def kill_at(self) -> float:
-        """The last tenth allows for a slow machine, and for a clock that drifts."""
-        return self.sent + 0.9 * self.seconds
+        return self.stop_at + self.grace
 
 
 class Progress:

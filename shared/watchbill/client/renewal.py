@@ -8,9 +8,11 @@ import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from watchbill.client.deadlines import BEAT_SECONDS, Deadlines, Progress, now
 from watchbill.client.steps import NO_ANSWER, Steps, call
@@ -19,14 +21,22 @@ from watchbill.client.waiting import (
     LONG_POLL_SECONDS,
     Grant,
     Outcome,
+    deadlines_of,
     finish_request,
     renewal_of,
 )
-from watchbill.fold.errors import LeaseLost, Unreachable, WatchbillError
+from watchbill.fold.errors import (
+    BadInput,
+    Forbidden,
+    KeyRefused,
+    LeaseLost,
+    Unreachable,
+    WatchbillError,
+)
 from watchbill.fold.roles.ending import Cause, Ending
 from watchbill.fold.times import spell_duration
 from watchbill.operations.catalog import BEAT, CLAIM, FINISH, HANDOFF, RELEASE, WAIT
-from watchbill.operations.leases import HandoffReply, HandoffRequest, ReleaseRequest
+from watchbill.operations.leases import ClaimRequest, HandoffReply, HandoffRequest, ReleaseRequest
 from watchbill.operations.presence import BeatRequest
 from watchbill.operations.waiting import WaitRequest
 
@@ -35,6 +45,8 @@ RELEASE_SECONDS = 15.0
 # The work gets this head start, so a shorter tenure makes no request until it finishes.
 SETTLE_SECONDS = 0.05
 _GIVING_UP = (Cause.RELEASED, Cause.HANDED_OFF)
+# The service is working and has said no, so there is no outage to ride out.
+_TURNED_AWAY = (KeyRefused, Forbidden, BadInput)
 
 
 class RenewalFailed(LeaseLost):
@@ -62,10 +74,11 @@ def outcome_of_block(error: BaseException | None, loss: LeaseLost | None) -> Out
 class BaseLease(ABC):
     """`claim` is the reply that began the tenure, with the duties and waiting messages.
 
-    `ending` says how the tenure ended, once the service has reported it lost.
+    `ending` says how the tenure ended, once the service has reported it lost. `say` is told
+    when work runs on without a lease, and when it has one again.
     """
 
-    def __init__(self, grant: Grant, progress_seconds: float) -> None:
+    def __init__(self, grant: Grant, progress_seconds: float, say: Callable[[str], object]) -> None:
         request, claim, deadlines = grant
         self.claim, self.token = claim, claim.token
         self.ending: Ending | None = None
@@ -83,6 +96,8 @@ class BaseLease(ABC):
         if grant.provisional:
             self._renew_at = min(self._renew_at, self._watch_at)
         self._on_renewal: Callable[[Deadlines], object] = lambda deadlines: None
+        self._seat_at_stake, self._staked = deadlines.at_stake, False
+        self._say, self._said_overdue = say, False
         self._last_error: Exception | None = None
         self._loss: LeaseLost | None = None
         self._over = False
@@ -106,6 +121,40 @@ class BaseLease(ABC):
             if not self._over and now() >= self._deadlines.stop_at:
                 self._end(self.unrenewed())
             return not self._over
+
+    @property
+    def at_stake(self) -> bool:
+        """Whether the work must stop if it cannot renew. If not, it rides out an outage."""
+        return self._seat_at_stake or self._staked or isinstance(self._last_error, _TURNED_AWAY)
+
+    @property
+    def overdue(self) -> bool:
+        """Whether renewals have failed for so long that the lease may have run out."""
+        return now() >= self._deadlines.overdue_at
+
+    def stake(self) -> bool:
+        """Guard the work as if it had a seat, until `unstake`. It makes no call.
+
+        It returns False, and changes nothing, if the lease is lost or overdue.
+        """
+        with self._lock:
+            if not self.held or self.overdue:
+                return False
+            self._staked = True
+            self._set_deadlines(self._deadlines)
+            return self.held
+
+    def unstake(self) -> None:
+        with self._lock:
+            self._staked = False
+            self._set_deadlines(self._deadlines)
+
+    def _set_deadlines(self, deadlines: Deadlines) -> None:
+        # The first look keeps a loss final, and the second finds one that the new stakes cause.
+        if self.held:
+            self._deadlines = deadlines._replace(at_stake=self.at_stake)
+        if self.held:
+            self._on_renewal(self._deadlines)
 
     @property
     def loss(self) -> LeaseLost | None:
@@ -152,6 +201,7 @@ class BaseLease(ABC):
     def _due(self) -> list[Steps[None]]:
         jobs, at = [], now()
         with self._lock:
+            news = self._news()
             # The process may have been paused past its deadline since the caller last looked.
             if at >= self._renew_at and self.held:
                 self._renew_at = at + self._deadlines.interval
@@ -162,12 +212,27 @@ class BaseLease(ABC):
             if at >= self._beat_at:
                 self._beat_at = at + BEAT_SECONDS
                 jobs.append(self._beat())
+        if news:
+            self._say(news)
         return jobs
+
+    def _news(self) -> str | None:
+        overdue = self.overdue
+        if not self.held or overdue == self._said_overdue:
+            return None
+        self._said_overdue = overdue
+        if overdue:
+            return f"{self.unrenewed()}; no seat is at stake, so the work runs on"
+        return f"holding {self.claim.role} again"
+
+    def _next_renewal(self) -> ClaimRequest:
+        resumes = None if self._seat_at_stake or self._staked else self._request.request_id
+        return replace(self._renewal, resumes=resumes)
 
     def _renew(self) -> Steps[None]:
         sent = now()
         try:
-            reply = yield from call(CLAIM, self._renewal)
+            reply = yield from call(CLAIM, self._next_renewal())
         except LeaseLost as loss:
             with self._lock:
                 self.ending, self._refusal = self.ending or _ending_in(loss), loss
@@ -175,15 +240,17 @@ class BaseLease(ABC):
                     self._end(loss)
             return
         except WatchbillError as error:
-            self._last_error = error
+            with self._lock:
+                self._last_error = error
+                self._set_deadlines(self._deadlines)
             self._renew_by(now() + RETRY_SECONDS)
             return
         with self._lock:
             if self.held and sent > self._deadlines.sent:
-                self._deadlines, self._last_error = Deadlines(sent, reply.expires_in_seconds), None
+                self._seat_at_stake, self._last_error = reply.seat_at_stake, None
+                self._set_deadlines(deadlines_of(reply, sent))
                 # The SLA may have been lowered.
                 self._renew_by(sent + self._deadlines.interval)
-                self._on_renewal(self._deadlines)
 
     def _renew_by(self, at: float) -> None:
         with self._lock:
@@ -203,6 +270,8 @@ class BaseLease(ABC):
             if reply.met and self.held:
                 # The refusal of a renewal says how the tenure ended.
                 yield from self._renew()
+                # If the tenure has resumed instead, it needs watching again.
+                pause = RETRY_SECONDS
         if pause is not None:
             self._watch_at = now() + pause
             self._wake()
@@ -216,6 +285,7 @@ class BaseLease(ABC):
         with self._lock:
             self._handoffs += 1
         try:
+            yield from self._resume()
             reply = yield from call(HANDOFF, request)
             self._end(None)
         finally:
@@ -231,9 +301,16 @@ class BaseLease(ABC):
                 return
             self._end(None)
         try:
+            yield from self._resume()
             yield from call(RELEASE, ReleaseRequest(**self._tenure_fields))
         except LeaseLost as loss:
             self._loss, self.ending = loss, _ending_in(loss)
+
+    def _resume(self) -> Steps[None]:
+        """Work that has outrun its lease needs it back, in order to end the tenure its own way."""
+        if self.overdue and not self.at_stake:
+            with suppress(WatchbillError):
+                yield from call(CLAIM, self._next_renewal(), limit=CLEAN_UP_SECONDS)
 
     def _finish(self, outcome: Outcome | None) -> Steps[Unreachable | None]:
         with self._lock:
@@ -241,14 +318,17 @@ class BaseLease(ABC):
             self._end(None)
         request = finish_request(self._request, self.token, outcome)
         in_outage = isinstance(self._loss, RenewalFailed)
-        limit = CLEAN_UP_SECONDS if in_outage else RELEASE_SECONDS
+        limit = CLEAN_UP_SECONDS if in_outage or self.overdue else RELEASE_SECONDS
         try:
+            if was_held:
+                yield from self._resume()
             reply = yield from call(FINISH, request, limit=limit, final=True)
         except Exception as cause:  # noqa: BLE001 - the work's own result must stand
             lapses = f"could not release {self.claim.role}, so its lease will lapse: {cause}"
             return None if in_outage else Unreachable(lapses)
         self.ending = self.ending or reply.ending
-        if was_held and outcome and not reply.released:
+        only_lapsed = not self.at_stake and reply.ending and reply.ending.resumable
+        if was_held and outcome and not (reply.released or only_lapsed):
             self._loss = LeaseLost(
                 f"lost {self.claim.role} ({self.how_it_ended})",
                 ending=msgspec.to_builtins(self.ending),

@@ -99,7 +99,7 @@ def take_turn(
             try:
                 reply = yield from call(CLAIM, asked, **limits | {"limit": timeout})
                 sent = min(sent + reply.waited_seconds, now())
-                grant = Grant(request, reply, Deadlines(sent, reply.expires_in_seconds))
+                grant = Grant(request, reply, deadlines_of(reply, sent))
                 if confirm and grant.provisional:
                     grant = yield from _confirmed(grant)
             except (BadInput, KeyRefused, Forbidden):
@@ -184,6 +184,10 @@ def finish_request(
     )
 
 
+def deadlines_of(reply: ClaimReply, sent: float) -> Deadlines:
+    return Deadlines(sent, reply.expires_in_seconds, reply.seat_at_stake)
+
+
 def renewal_of(grant: Grant) -> ClaimRequest:
     """A renewal has the fencing token, so that a tenure that has ended is never begun again."""
     claim = grant.request
@@ -203,7 +207,7 @@ def _confirmed(grant: Grant) -> Steps[Grant]:
     reply = replace(
         grant.reply, expires_at=full.expires_at, expires_in_seconds=full.expires_in_seconds
     )
-    return Grant(grant.request, reply, Deadlines(sent, full.expires_in_seconds))
+    return Grant(grant.request, reply, deadlines_of(full, sent))
 
 
 def _next_timeout(obstacle: WatchbillError, limit: float) -> float:

@@ -51,6 +51,10 @@ class Remark(Enum):
         "define it to register it",
         "register it with `watchbill roles define`",
     )
+    NO_SEAT_LIMIT = Wording(
+        "role {role} has no seat limit, so there was no wait, and {holder} holds it too",
+        "for one holder at a time, give it `policy: exclusive`",
+    )
     NEAR_MATCHES = Wording("did you mean {roles}?")
     UNREADABLE = Wording("{cause}")
     DOCUMENT_FLAW = Wording("{flaw}")

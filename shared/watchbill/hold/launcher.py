@@ -1,10 +1,12 @@
 """The process that becomes the command. It is forked ahead of the grant, to save time then."""
 
+import errno
 import json
 import os
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 from watchbill.hold.process_tree import die_with_parent
@@ -38,6 +40,24 @@ def warm_up() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, ())
 
 
+def _execute(program: str, command: list[str]) -> None:
+    """A script with no #! line is run by `sh`, as it is by a shell, `env` and `flock`."""
+    try:
+        os.execvp(program, command)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        with Path(program).open("rb") as file:
+            first_line = file.readline(256)
+        if b"\0" in first_line:
+            raise
+        if b"#!" in first_line[:8]:
+            raise OSError(
+                error.errno, "its #! line must start at its first byte and name a program"
+            ) from None
+        os.execv("/bin/sh", ["sh", "--", program, *command[1:]])
+
+
 def _become(command: list[str], gate: int) -> NoReturn:
     try:
         die_with_parent()
@@ -56,14 +76,17 @@ def _become(command: list[str], gate: int) -> NoReturn:
         # The pipe also closes if the watchdog dies, and then nothing may run.
         if line.endswith(b"\n"):
             for name, value in json.loads(line).items():
-                os.putenv(name, value)
+                if value is None:
+                    os.unsetenv(name)
+                else:
+                    os.putenv(name, value)
             # The watchdog itself keeps signals blocked, as `hold` started it.
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             # The file may have been moved since it was found.
             if found and "/" not in command[0]:
-                with suppress(OSError):
-                    os.execv(found, command)
-            os.execvp(command[0], command)
+                with suppress(FileNotFoundError, PermissionError):
+                    _execute(found, command)
+            _execute(command[0], command)
     except OSError as error:
         # `hold` has found the file, so what is missing is the program that it names.
         missing = isinstance(error, FileNotFoundError)

@@ -68,7 +68,7 @@ class HoldRun:
             grant = steps.run(turn, backend, self._interrupt)
         except NotGranted as refusal:
             raise NotGranted(self._explained(refusal), **refusal.facts) from None
-        lease = Lease(backend, grant)
+        lease = Lease(backend, grant, self._note)
 
         def on_loss(loss: LeaseLost) -> None:
             supervisor.stop(WIND_DOWN_SECONDS if lease.given_up else 0)

@@ -18,6 +18,7 @@ from watchbill.client.deadlines import PROGRESS_VARIABLE, TICK_SECONDS, Deadline
 from watchbill.hold import watchdog
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants
 from watchbill.hold.signals import Received, in_foreground
+from watchbill.hold.witness import Witness
 
 SURVEY_SECONDS = 1.0
 EXIT_SECONDS = 1.0
@@ -31,6 +32,7 @@ class Supervisor:
     def __init__(self, command: Sequence[str], progress_seconds: float | None) -> None:
         self._command, self._progress_seconds = command, progress_seconds
         self._watchdog: subprocess.Popen[bytes] | None = None
+        self._witness: Witness | None = None
         self._variables: dict[str, str] = {}
         self._lock = threading.Lock()
         # Descendants that are not the command's, as after `job & exec watchbill hold …`.
@@ -52,6 +54,7 @@ class Supervisor:
                 [sys.executable, "-P", "-m", watchdog.__name__, *settings, *self._command],
                 close_fds=False,
             )
+        self._witness = self._witness or Witness()
 
     def start(self, deadlines: Deadlines, variables: Mapping[str, str]) -> None:
         self.prepare()
@@ -64,20 +67,23 @@ class Supervisor:
             )
             os.close(descriptor)
         self.extend(deadlines)
-        self._order(watchdog.START, json.dumps(self._variables))
+        self._order(watchdog.START, json.dumps(self._variables | _callers_locale()))
 
     def extend(self, deadlines: Deadlines) -> None:
-        self._deadlines = deadlines
-        self._order(watchdog.UNTIL, deadlines.stop_at, deadlines.kill_at)
+        self._grace = deadlines.grace
+        self._set_stop(deadlines.stop_at)
 
     def stop(self, after_seconds: float = 0) -> None:
         """Stop the command after that long, or at its deadline if that is sooner."""
-        stop_at = min(now() + after_seconds, self._deadlines.stop_at)
-        self._order(watchdog.UNTIL, stop_at, stop_at + self._deadlines.grace)
+        self._set_stop(min(now() + after_seconds, self._stop_at))
+
+    def _set_stop(self, at: float) -> None:
+        self._stop_at = at
+        self._order(watchdog.UNTIL, at, self._grace)
 
     def forward(self, received: Received) -> None:
-        if received.typed:
-            self._order(watchdog.KEY, received.number, received.at)
+        if (self._witness and self._witness.saw(received.number)) or received.typed:
+            self._order(watchdog.GROUP, received.number, received.at)
         else:
             self._order(watchdog.SIGNAL, received.number)
 
@@ -102,6 +108,8 @@ class Supervisor:
             # The watchdog removes it too, since either process may be killed.
             with suppress(OSError):
                 Path(path).unlink()
+        if self._witness:
+            self._witness.close()
         if self._watchdog:
             with suppress(OSError):
                 self._channel.shutdown(socket.SHUT_WR)
@@ -116,8 +124,8 @@ class Supervisor:
     def _report(self, watchdog_pid: int) -> str | None:
         """The watchdog's report: empty if it died, and None if it missed the last deadline."""
         listed_at = now()
-        while not self._answered(min(TICK_SECONDS, self._deadlines.grace / 4)):
-            if now() > self._deadlines.kill_at + self._deadlines.grace / 4:
+        while not self._answered(min(TICK_SECONDS, self._grace / 4)):
+            if now() > self._stop_at + 1.25 * self._grace:
                 return None
             if self._bystanders and now() > listed_at + SURVEY_SECONDS:
                 # Bystanders' orphans are adopted too. List them while the watchdog still has ours.
@@ -135,6 +143,14 @@ class Supervisor:
         # The watchdog may have finished.
         with self._lock, suppress(OSError):
             self._channel.sendall(f"{' '.join(map(str, words))}\n".encode())
+
+
+def _callers_locale() -> dict[str, str | None]:
+    """Python sets LC_CTYPE for itself in the C locale. Linux still has what the caller gave."""
+    with suppress(OSError):
+        entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        return {"LC_CTYPE": dict(each.partition("=")[::2] for each in entries).get("LC_CTYPE")}
+    return {}
 
 
 def _terminal_modes() -> list[Any] | None:

@@ -22,14 +22,14 @@ from watchbill.client.deadlines import PROGRESS_VARIABLE, Progress, now, tick_un
 from watchbill.hold.launcher import Launcher, warm_up
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants, reap
 
-# `until STOP_AT KILL_AT`: when to send the command's tree TERM, and KILL.
+# `until STOP_AT GRACE`: when to send the command's tree TERM, and how much later KILL.
 UNTIL = "until"
-# `start JSON`: run the command with these variables. An `until` comes first.
+# `start JSON`: run the command with these variables, less the null ones. An `until` comes first.
 START = "start"
 # `signal NUMBER`: pass it to the command.
 SIGNAL = "signal"
-# `key NUMBER AT`: the terminal sent it to the process group, which may include the command.
-KEY = "key"
+# `group NUMBER AT`: it was sent to the whole process group, which may include the command.
+GROUP = "group"
 STOPPED = "stopped"
 STALLED = "stalled"
 # The command had to be stopped, and some of its processes could not be.
@@ -70,7 +70,7 @@ class Watchdog:
         self, channel: socket.socket, progress_seconds: float | None, command: list[str]
     ) -> None:
         self._channel, self._progress_seconds = channel, progress_seconds
-        self._stop_at = self._kill_at = math.inf
+        self._stop_at, self._grace = math.inf, 0.0
         self._progress: ProgressFile | None = None
         # The command's variables, once `hold` has ordered its start.
         self._variables: dict[str, str] = {}
@@ -87,8 +87,7 @@ class Watchdog:
         tree = Tree(mark(self._variables.get("WATCHBILL_SESSION", "-")))
         if isinstance(report, int):
             tree.wait(min(now() + LINGER_SECONDS, self._stop_at))
-        grace = self._kill_at - self._stop_at if self._launched else 0
-        survivors = tree.end(min(self._kill_at, now() + grace))
+        survivors = tree.end(min(self._stop_at, now()) + (self._grace if self._launched else 0))
         if survivors and not isinstance(report, int):
             report = SURVIVED
         if self._progress:
@@ -134,7 +133,7 @@ class Watchdog:
         for order in orders:
             verb, _, rest = order.decode().partition(" ")
             if verb == UNTIL:
-                self._stop_at, self._kill_at = map(float, rest.split())
+                self._stop_at, self._grace = map(float, rest.split())
             elif verb == START:
                 self._variables, self._variables_json = json.loads(rest), rest.encode()
                 if self._progress_seconds is not None:
@@ -146,16 +145,16 @@ class Watchdog:
                 self._pass_on(verb, *rest.split())
         return bool(received)
 
-    def _pass_on(self, verb: str, number: str, pressed_at: str = "") -> None:
+    def _pass_on(self, verb: str, number: str, sent_at: str = "") -> None:
         with suppress(ProcessLookupError, PermissionError):
-            if verb == SIGNAL or not self._got_key(float(pressed_at)):
+            if verb == SIGNAL or not self._got_it_too(float(sent_at)):
                 os.kill(self._launcher.pid, int(number))
-        if verb == SIGNAL and int(number) in _ENDING_SIGNALS:
+        if int(number) in _ENDING_SIGNALS:
             _wake_descendants()
 
-    def _got_key(self, key_pressed_at: float) -> bool:
-        """Whether the terminal sent the key to the command too. A second Ctrl-C may kill it."""
-        return key_pressed_at > self._forked_at and os.getpgid(self._launcher.pid) == self._group
+    def _got_it_too(self, sent_at: float) -> bool:
+        """Whether a signal to the group reached the command. A second one may kill it."""
+        return sent_at > self._forked_at and os.getpgid(self._launcher.pid) == self._group
 
 
 def _wake_descendants() -> None:

@@ -36,6 +36,9 @@ class ClaimRequest(LeaseRequest, kw_only=True):
     undefined_ok: bool = False
     # Join the queue if there is no seat. `serve` treats it as a long poll of this length.
     wait_seconds: float | None = None
+    # With `token`: the `request_id` of the supervised claim that began the tenure. If its lease
+    # has only lapsed and no seat is at stake, the tenure goes on under the same token.
+    resumes: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,6 +46,8 @@ class ClaimRequest(LeaseRequest, kw_only=True):
             bounded("summary", self.summary, LEASE_SUMMARY_BYTES)
         if self.if_free + self.takeover + (self.token is not None) > 1:
             raise BadInput("if_free, takeover and token contradict each other; give one at most")
+        if self.resumes is not None and not (self.token and self.session):
+            raise BadInput("resumes needs the tenure's token and session; give both")
         if self.wait_seconds and not (self.session or self.request_id):
             raise BadInput("wait_seconds needs a session, by which the queue knows the caller")
         if (self.supervised or self.wait_seconds) and not (self.session or self.if_free):
@@ -66,6 +71,8 @@ class ClaimReply(Noted, frozen=True, kw_only=True):
     expires_in_seconds: float
     # How long the long poll lasted before the grant. Add it to the time of sending.
     waited_seconds: float = 0.0
+    # If false, nobody is kept out by this tenure, so its work may run on through an outage.
+    seat_at_stake: bool = True
     duties: str | None = None
     checkpoint_ref: str | None = None
     previous_holder: str | None = None

@@ -51,12 +51,15 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
         wait=request.wait_seconds is not None,
         # The caller of a request that was kept may have died since it asked.
         delayed=ctx.waited_seconds > 0,
+        resumes=request.resumes,
     )
 
     def decide(opened: OpenRole) -> _Decision:
         claimed = claims.claim_or_wait(opened.change, asked)
         refreshed = isinstance(claimed, Claimed) and claimed.outcome is Outcome.REFRESHED
-        begun_by = opened.change.changed and not refreshed and request.request_id
+        begun_by = (
+            opened.change.changed and not refreshed and (request.resumes or request.request_id)
+        )
         # This is read after the role, so a release that comes between fails the commit.
         if begun_by and ctx.store.get(spent_claim(request.team, request.role, begun_by)):
             raise LeaseLost(Remark.CLAIM_SPENT(role=request.role), granted=False, token=None)
@@ -93,10 +96,11 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
         expires_at=expiry,
         waited_seconds=ctx.waited_seconds,
         expires_in_seconds=(expiry - change.now).total_seconds(),
+        seat_at_stake=claims.seat_at_stake(role, lease.agent),
     )
     reply = with_notes(reply, *notes_on(role), claimed.note, ttl_note(role, asked))
     retried = request.request_id is not None and request.request_id == lease.claim_id
-    if claimed.outcome is Outcome.REFRESHED and not retried:
+    if claimed.outcome in (Outcome.REFRESHED, Outcome.RESUMED) and not retried:
         return reply
     try:
         return _briefed(ctx, role, reply)

@@ -207,7 +207,7 @@ class RoleChange:
         if not isinstance(tenure, Fresh):
             return None
         if lapsed_at:
-            self.renew(recast(tenure, Ended, lapsed_at=lapsed_at))
+            self.renew(recast(tenure, Ended, lapsed_at=lapsed_at, vanished=cause in FAILURES))
         given_up = Reason.EVICTED if cause in _OUSTED else Reason.RELEASED
         self.update(reason=Reason.LAPSED if lapsed_at else given_up)
         if isinstance(tenure, Contending):

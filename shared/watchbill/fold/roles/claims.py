@@ -10,14 +10,14 @@ from watchbill.fold.errors import BadInput, LeaseLost, NotGranted, PastLimit, Un
 from watchbill.fold.limits import FRESH_LEASES
 from watchbill.fold.names import HOST_AGENT_PREFIX, identity, same
 from watchbill.fold.notes import Note, Remark
-from watchbill.fold.record import OpenEnum
+from watchbill.fold.record import OpenEnum, recast
 from watchbill.fold.roles import queue, refusals
 from watchbill.fold.roles.change import RoleChange
-from watchbill.fold.roles.ending import Cause, Ending
+from watchbill.fold.roles.ending import Cause, Ending, Failures
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.role import Role, named
-from watchbill.fold.roles.tenure import Contending, Ended, Fresh, Granted, Holding, Offered
-from watchbill.fold.times import spell_hours
+from watchbill.fold.roles.tenure import Contending, Ended, Fresh, Granted, Holding, Lease, Offered
+from watchbill.fold.times import epoch_ms, spell_hours
 
 DISPLACED_KEPT = 4
 REFRESH_IDS_KEPT = 2
@@ -45,6 +45,8 @@ class Claim(msgspec.Struct, frozen=True):
     wait: bool = False
     # The server has kept this request waiting, so its caller may have died meanwhile.
     delayed: bool = False
+    # The request that began the tenure of `token`, which may go on if it has only lapsed.
+    resumes: str | None = None
 
     @property
     def mutex(self) -> bool:
@@ -57,6 +59,7 @@ class Outcome(OpenEnum):
     REFRESHED = "refreshed"
     TAKEN_OVER = "taken_over"
     ADOPTED = "adopted"
+    RESUMED = "resumed"
     CONTENDING = "contending"
     # A takeover has ended the old tenure, and must wait for its work to stop.
     WAITING = "waiting"
@@ -71,6 +74,8 @@ class Claimed(msgspec.Struct, frozen=True):
 def claim(change: RoleChange, asked: Claim) -> Claimed:
     """The claim table. The first row that matches wins."""
     role = change.role
+    if asked.token is not None and asked.resumes and _may_resume(change, asked, asked.token):
+        return Claimed(Outcome.RESUMED, _resume(change, asked, asked.token))
     if asked.token is not None:
         return _refresh(change, tenure(change, asked.token, asked.agent), asked)
     _require_known_policy(role)
@@ -93,7 +98,52 @@ def claim(change: RoleChange, asked: Claim) -> Claimed:
         return _contend(change, own, holder, asked)
     if not queue.has_turn(change, asked.agent, asked.session):
         raise refusals.no_seat(change, asked.agent)
-    return Claimed(Outcome.GRANTED, _grant(change, asked, EventKind.CLAIMED))
+    no_wait = asked.wait and role.holders and not role.config.seats
+    note = Remark.NO_SEAT_LIMIT(**named(role), holder=role.holders[0].agent) if no_wait else None
+    return Claimed(Outcome.GRANTED, _grant(change, asked, EventKind.CLAIMED), note)
+
+
+def seat_at_stake(role: Role, agent: str) -> bool:
+    """Whether a lapse would let another in. Sessions of one agent take turns on any role."""
+    return bool(role.config.seats) or any(same(each.agent, agent) for each in role.waiting)
+
+
+def _may_resume(change: RoleChange, asked: Claim, token: int) -> bool:
+    """The role may have forgotten the lease. An end on purpose has then retired its claim's id."""
+    role = change.role
+    own, ending = role.lease_of(asked.agent), ending_of(role, token)
+    if role.defined is None or role.unread_import or role.config.seats or role.awaited(asked.agent):
+        return False
+    if own:
+        lapsed = isinstance(own, Ended) and (own.token, own.session) == (token, asked.session)
+        return lapsed and (ending is None or ending.resumable)
+    # After a restore, the token may be later than any that the role knows.
+    issued = token <= max(role.last_token, epoch_ms(change.now))
+    in_use = any(each.token == token for each in role.leases)
+    return (
+        issued
+        and not in_use
+        and (ending is None or (ending.resumable and same(ending.agent, asked.agent)))
+    )
+
+
+def _resume(change: RoleChange, asked: Claim, token: int) -> Holding:
+    """The token stays, because the work has it in its environment and it fences nobody out."""
+    own, failures = change.role.lease_of(asked.agent), change.role.failures
+    if failures and _counted_in(failures, own):
+        # The hold has come back, so it had not vanished.
+        count = failures.count - 1
+        change.update(failures=replace(failures, count=count) if count else None)
+    terms = _terms(change, replace(asked, request_id=asked.resumes, summary=own and own.summary))
+    change.update(last_token=max(change.role.last_token, token))
+    return _attend(change, recast(terms, Holding, token=token), True, EventKind.RESUMED)
+
+
+def _counted_in(failures: Failures, lease: Lease | None) -> bool:
+    if isinstance(lease, Ended):
+        return lease.vanished and failures.since <= lease.lapsed_at
+    # The role forgets a lease when many lapse together, and then they all ended alike.
+    return failures.last.cause is Cause.VANISHED
 
 
 def claim_or_wait(change: RoleChange, asked: Claim) -> Claimed | NotGranted:
@@ -274,6 +324,7 @@ def _terms(change: RoleChange, asked: Claim) -> Contending:
             f"role {change.role.name} has {FRESH_LEASES} fresh leases, which is the limit; "
             "release or evict one, or split the role"
         )
+    _forget_old_work(change)
     return Contending(
         agent=earlier.agent if earlier else asked.agent,
         since=change.now,
@@ -287,7 +338,21 @@ def _terms(change: RoleChange, asked: Claim) -> Contending:
 
 def has_room(role: Role) -> bool:
     """Whether the record has room for one more lease."""
-    return len(role.fresh_leases) + len(role.stopping) < FRESH_LEASES
+    return len(role.fresh_leases) < FRESH_LEASES
+
+
+def _forget_old_work(change: RoleChange) -> None:
+    """Holds that never report must not fill the record.
+
+    Work that nobody waits for goes first. Other work goes only if enough outlasts it to fill every
+    seat that a role can have.
+    """
+    for each in sorted(
+        change.role.stopping, key=lambda each: (each.awaited, each.exclusive, each.until)
+    ):
+        leases = 0 if each.awaited else len(change.role.fresh_leases) + 1
+        if len(change.role.stopping) + leases > FRESH_LEASES:
+            change.end(each)
 
 
 def _renewed(change: RoleChange, lease: Renewed, asked: Claim) -> Renewed:

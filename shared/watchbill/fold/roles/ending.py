@@ -14,6 +14,8 @@ class Cause(OpenEnum):
     DELETED = "deleted"
     # A new document shortened the SLA, or made the role exclusive.
     REDEFINED = "redefined"
+    # The lease of a hold lapsed because the service was down.
+    OUTAGE = "outage"
     # The rest are failures. This one is its holder's own word.
     FAILED = "failed"
     EXITED = "exited"
@@ -40,6 +42,11 @@ class Ending(Record, frozen=True, kw_only=True):
     proven: bool = False
     # The successor in a handoff.
     to: str | None = None
+
+    @property
+    def resumable(self) -> bool:
+        """Whether its lease only ran out, and nobody meant it to end."""
+        return self.cause in (Cause.LAPSED, Cause.OUTAGE, Cause.VANISHED)
 
     @property
     def how(self) -> str:

@@ -20,6 +20,8 @@ class EventKind(OpenEnum):
     HANDED_OFF = "handed_off"
     ADOPTED = "adopted"
     LAPSED = "lapsed"
+    # A hold whose lease had lapsed has the role again, under the same token.
+    RESUMED = "resumed"
     RELEASED = "released"
     EVICTED = "evicted"
     PARKED = "parked"

@@ -156,7 +156,7 @@ def delete(change: RoleChange) -> None:
         raise NotFound(f"no role {role.name} in team/{role.team}")
     for holder in role.granted:
         change.end(holder, Cause.DELETED)
-    for lease in role.fresh_leases[-LEASES_SPENT:]:
+    for lease in role.leases[-LEASES_SPENT:]:
         change.spend_claims(lease)
     change.role = _tombstone(change.role)
     change.record(EventKind.DELETED)

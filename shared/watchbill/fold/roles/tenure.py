@@ -4,6 +4,7 @@
     Contending -> Holding     The holder has left, and the contender claims again.
     Offered -> Holding        The successor of a handoff or takeover makes its first claim.
     any lease -> Ended        The lease ran out. It stays for `status` to show.
+    Ended -> Holding          A hold with no seat at stake resumes, under the same token.
     Holding -> Stopping       A supervised tenure is over, but its work may still be running.
 
 A new claim begins in any of the first four phases, and a release or eviction removes the tenure.
@@ -97,6 +98,8 @@ class Ended(LeaseTerms, frozen=True, kw_only=True, tag_field="phase", tag="ended
     token: int | None = None
     offered: bool = False
     supervised: bool = False
+    # Its lapse was counted as a failure.
+    vanished: bool = False
 
 
 class Stopping(Record, frozen=True, kw_only=True, tag_field="phase", tag="stopping"):
