@@ -46,7 +46,9 @@ _CHECKS: dict[str, Check] = {
     "name": file_name,
     "topic": plain_name,
     "path": partial(bounded, limit=PATH_BYTES),
-    **dict.fromkeys(("session", "request_id", "claim_id", "resumes"), partial(bounded, limit=SESSION_BYTES)),
+    **dict.fromkeys(
+        ("session", "request_id", "claim_id", "resumes"), partial(bounded, limit=SESSION_BYTES)
+    ),
     **dict.fromkeys(("document", "text", "body", "note"), partial(bounded, limit=DOCUMENT_BYTES)),
     "ttl_seconds": _positive,
     "every_seconds": _positive,

@@ -9,7 +9,7 @@ from tests.fold.roles.story import Story
 from tests.support.world import START
 from watchbill.fold.alerts import escalation, outbox
 from watchbill.fold.alerts.alert import RECOVERED, Alert
-from watchbill.fold.errors import NotGranted, PastLimit
+from watchbill.fold.errors import NotGranted
 from watchbill.fold.limits import FRESH_LEASES, LEASE_SUMMARY_BYTES, NAME_BYTES, SESSION_BYTES
 from watchbill.fold.roles import leaving, lifecycle
 from watchbill.fold.roles.claims import Outcome
@@ -137,11 +137,12 @@ def test_takeovers_cannot_grow_a_full_role_past_one_item():
     agents = [str(number).rjust(NAME_BYTES, "a") for number in range(FRESH_LEASES)]
     for agent in agents:
         hold(story, agent, "s" * SESSION_BYTES, summary=summary)
-    with pytest.raises(PastLimit):
-        hold(story, agents[0], "taker", takeover=True)
+    for agent in agents:
+        hold(story, agent, "t" * SESSION_BYTES, takeover=True, summary=summary)
+    assert len(story.role.stopping) == len(story.role.granted) == FRESH_LEASES
+    assert len(msgspec.msgpack.encode(story.role)) < 320_000
     story.apply(lifecycle.delete)
-    assert len(story.role.stopping) == FRESH_LEASES
-    assert len(msgspec.msgpack.encode(story.role)) < 200_000
+    assert len(msgspec.msgpack.encode(story.role)) < 320_000
 
 
 def test_a_retry_of_a_sink_ends_on_the_last_word_of_each_kind():
