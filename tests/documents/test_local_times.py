@@ -37,7 +37,6 @@ def status(world):
     [
         ("09:00-17:00 Mon-Fri", "Mon-Fri 09:00-17:00"),
         ("9:00 - 17:00, weekdays europe/berlin", "weekdays 9:00-17:00 Europe/Berlin"),
-        ("09:00-17:00 Asia/Tokyo Mon-Fri", None),
         ("09:00-17:00 Mon-Fri, 10:00-14:00 Sat", "Mon-Fri 09:00-17:00 Sat 10:00-14:00"),
         ("[09:00-17:00 Mon-Fri, Sat 10:00-14:00]", "Mon-Fri 09:00-17:00; Sat 10:00-14:00"),
         ("[Mon-Fri 09:00-12:00, 13:00-17:00]", "Mon-Fri 09:00-12:00; 13:00-17:00"),
@@ -46,11 +45,7 @@ def status(world):
     ],
 )
 def test_hours_in_either_order(typed, stored):
-    if stored:
-        assert read(f"active_hours: {typed}").active_hours == stored
-    else:
-        with pytest.raises(BadInput, match="zone last"):
-            read(f"active_hours: {typed}")
+    assert read(f"active_hours: {typed}").active_hours == stored
 
 
 @pytest.mark.parametrize(
@@ -64,6 +59,10 @@ def test_hours_in_either_order(typed, stored):
         ("active_hours: Mon-Fri 09:00-17:00 EST", "America/New_York"),
         ("active_hours: Mon-Fri 09:00-17:00 posix/Asia/Tokyo", "such as Asia/Tokyo"),
         ("active_hours: Mon-Fri 09:00-17:00 localtime", "not an IANA time zone"),
+        ("active_hours: [09:00-12:00, 13:00-17:00 Mon-Fri]", "as in Mon-Fri 09:00-17:00"),
+        ("active_hours: Mon-Fri UTC 09:00-17:00 UTC", "zone last"),
+        ("active_hours: 09:00-17:00 Asia/Tokyo Mon-Fri", "zone last"),
+        ("timezone: Eastern Time", "America/New_York"),
         ("timezone: pst", "America/Los_Angeles"),
         ("timezone: GMT", "Europe/London or UTC"),
         ("timezone: GMT+2", "such as Europe/Berlin"),
@@ -91,6 +90,7 @@ def test_what_could_be_misread_is_refused_with_the_fix(line, fix):
         ("bo, then cy", ("bo", "cy")),
         ("[bo->cy]", ("bo", "cy")),
         ('["R and D", bo]', ("R and D", "bo")),
+        ("1. bo, 2. cy", ("bo", "cy")),
         ("none", ()),
         ("[Nobody]", ()),
     ],

@@ -26,7 +26,7 @@ _MEANT = {word: zones for zones, words in _ABBREVIATED.items() for word in words
 def zone_name(field: str, typed: str) -> str:
     """The zone's own spelling. It must be one that every machine with Watchbill knows."""
     spelled = re.sub(r"\s+", "_", typed.strip()[:80].lower())
-    if meant := _MEANT.get(spelled):
+    if meant := _MEANT.get(re.sub("(_standard)?_time$", "", spelled)):
         raise BadInput(
             f"{field} has {typed.strip()!r}, which does not say when the clocks change;"
             f" write a place, such as {meant}"

@@ -136,7 +136,9 @@ def stored_form(text: str, *, listed: bool = False) -> str:
         first, second = _kinds(one), _kinds(other)
         if first == ["days"] and "range" in second[: 2 if listed else 1]:
             raise _days_apart(one)
-        if second == ["days"] and first[:1] == ["range"]:
+        if first[:1] == ["range"] and second == ["days"]:
+            raise _days_apart(other)
+        if first == ["range"] and second[:2] == ["range", "days"]:
             raise _days_apart(other)
     ordered = list(map(_days_first, clauses))
     if (named, ordered) != (words, clauses):
@@ -155,6 +157,8 @@ def _days_first(clause: list[str]) -> list[str]:
             " between groups, as in Mon-Fri 09:00-17:00; Sat 10:00-14:00"
         )
     for one, other in zip(timed[::2], timed[1::2], strict=False):
+        if other != one + 1:
+            raise BadInput("active_hours has a zone within a group; put the zone last")
         if _kinds(clause)[0] == "range":
             runs[one], runs[other] = runs[other], runs[one]
     return [word for run in runs for word in run]

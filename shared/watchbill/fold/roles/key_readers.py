@@ -15,7 +15,7 @@ from watchbill.fold.times import HOUR, parse_duration
 _NUMBER = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?")
 _SEVERAL = re.compile(r"[,;，；、\n]|\s(and|or|[&/+|])\s|\s@|^(- |[\[{])", re.IGNORECASE)
 _THEN = re.compile(r" ?(?:[-=–—]{1,3}>|[→⇒➔]) ?| > | (?:and )?then ", re.IGNORECASE)
-_JOINING = re.compile(r"^(?:(?:and|then|finally|&)\s+)+", re.IGNORECASE)
+_JOINING = re.compile(r"^(?:(?:and|then|finally|&|[1-5][.)])\s+)+", re.IGNORECASE)
 _NO_NAME = ("none", "n/a", "-")
 _NO_CHAIN = (*_NO_NAME, "nobody", "no one", "no-one", "never", "false")
 
