@@ -48,7 +48,7 @@ def stored_backlog(item: Item) -> Backlog:
         )
 
 
-def outbox_write(outbox: Outbox, expect: str) -> Write:
+def outbox_write(outbox: Outbox, expect: str | None) -> Write:
     key = layout.outbox_key(outbox.team, outbox.role, outbox.sink)
     if outbox.empty:
         return Delete(key, expect)

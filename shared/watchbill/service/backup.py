@@ -10,6 +10,8 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.access import AccessKey
+from watchbill.fold.alerts.catching_up import recall_incidents
+from watchbill.fold.alerts.outbox import Outbox
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.audit import AuditEntry
 from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreadable
@@ -18,14 +20,23 @@ from watchbill.fold.roles.role import Role, unused
 from watchbill.fold.times import stamp
 from watchbill.repository.audit import audit_write
 from watchbill.repository.context import Context
-from watchbill.repository.layout import SINKS, Partition, row_of
+from watchbill.repository.layout import (
+    SINKS,
+    Partition,
+    incident_key,
+    row_of,
+    sink_key,
+    team_of,
+    under,
+)
+from watchbill.repository.outboxes import FAN_OUT, outbox_write
 from watchbill.repository.records import Stored, encode, if_readable, scan
 from watchbill.repository.roles import OpenRole
 from watchbill.repository.teams import has_records
 from watchbill.service.deployment import STORE_FILE
 from watchbill.sinks.secret import stored_address
 from watchbill.store import archive
-from watchbill.store.protocol import Corrupt, Key, Put, Store
+from watchbill.store.protocol import Corrupt, Delete, Key, Put, Store
 from watchbill.store.vault import FileVault
 
 # A sink's secret is written just before its record, so a snapshot can fall between the two.
@@ -136,8 +147,23 @@ def _reconcile_roles(ctx: Context, copy: Store, old: Store | None, taken_at: dat
             saved[key] = unused(live.team, live.name, taken_at)
         if key in saved:
             change = restored(saved[key], taken_at, live, ctx.clock())
+            recall_incidents(change, saved[key], live, ctx.fallback)
             first = not (item or has_records(ctx, change.role.team, [Partition.ROLE]))
             OpenRole(item, change, first_of_team=first).commit(ctx)
+    _keep_alerts(copy, old, set(current))
+
+
+def _keep_alerts(copy: Store, old: Store | None, roles: set[Key]) -> None:
+    """These roles keep today's incidents, and so what their sinks have yet to hear of them."""
+    for key in roles:
+        team = team_of(key)
+        stale = (item.key for item in scan(copy, Partition.OUTBOX.of(team), under(key.sort)))
+        copy.commit([Delete(each, None) for each in (incident_key(team, key.sort), *stale)])
+    for key, incidents in _readable(old, Partition.INCIDENT, Role).items():
+        copy.commit([Put(key, encode(incidents), None)])
+    for outbox in _readable(old, Partition.OUTBOX, Outbox).values():
+        if outbox.sink == FAN_OUT or copy.get(sink_key(outbox.sink)):
+            copy.commit([outbox_write(outbox, None)])
 
 
 def _reconcile_keys(copy: Store, old: Store | None, now: datetime) -> tuple[list[str], list[str]]:

@@ -72,7 +72,7 @@ def sinks() -> None:
 def add(
     name: str, kind: SinkKind, url: str | None, secret: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Add a sink. It gets the alerts that are raised from now on."""
+    """Add a sink. It hears of the incidents that are open, and of all later ones."""
     deployment = operator_deployment("sinks")
     workflow = {key: options.pop(key) for key in ("repository", "workflow", "ref")}
     address = checked_address(kind, _given("url", url), _given("secret", secret), **workflow)

@@ -6,13 +6,13 @@
 from collections.abc import Callable
 from datetime import datetime
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.alerts import trouble
-from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, Alert, alert_id
+from watchbill.fold.alerts.alert import RECOVERED, Alert, alert_id
 from watchbill.fold.alerts.chain import HoldersOf, first_told, page_from
 from watchbill.fold.alerts.conditions import CONDITIONS, VACANT, Condition, condition
 from watchbill.fold.alerts.incident import (
@@ -29,7 +29,7 @@ from watchbill.fold.alerts.incident import (
     Skip,
 )
 from watchbill.fold.alerts.markers import Marker, mark
-from watchbill.fold.alerts.pages import page, write_to
+from watchbill.fold.alerts.pages import acknowledgement, news, page, write_to
 from watchbill.fold.errors import PastLimit
 from watchbill.fold.limits import LONGEST_ACK_SECONDS
 from watchbill.fold.names import distinct, identity
@@ -123,21 +123,7 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
         incident = replace(incident.after(Restart()), suppressed=False)
         change.put_incident(incident)
 
-    def tell(news: str, at: datetime, *occasion: object, **facts: Any) -> None:
-        alert = Alert(
-            id=alert_id(role.team, role.name, incident.id, news, *occasion),
-            kind=news,
-            about=kind,
-            team=role.team,
-            role=role.name,
-            at=at,
-            # Format 1 did not record who heard of a contest.
-            recipients=incident.recipients or first_told(role, sweeper.fallback),
-            since=incident.since,
-            incident=incident.id,
-            acks_expired=incident.acks_expired,
-            **facts,
-        )
+    def tell(alert: Alert) -> None:
         found.alerts.append(alert)
         write_to(change, incident.inboxes, alert)
 
@@ -147,23 +133,16 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
         ended_at = max(state.at, taken.at) if (taken := incident.acknowledged) else state.at
         # Nobody has heard of trouble that came and went under an acknowledgement.
         if incident.pages:
-            tell(RECOVERED, ended_at, agents=holders)
+            tell(
+                replace(news(role, incident, RECOVERED, ended_at, sweeper.fallback), agents=holders)
+            )
         change.drop_incident(kind)
         others = (each for each in role.recoveries if each.kind != kind)
         if role.exists:
             change.update(recoveries=(*others, Recovery(kind=kind, at=state.at)))
         change.record(EventKind.RECOVERED, detail=f"no longer {kind}", about=kind)
     elif ack := incident.untold_ack:
-        again = {"next": role.config.maintainer or sweeper.fallback, "next_at": ack.until}
-        tell(
-            ACKNOWLEDGED,
-            ack.at,
-            iso(ack.at),
-            ack.by,
-            agents=(ack.by,),
-            detail=ack.note,
-            **(again if role.ack else {}),
-        )
+        tell(acknowledgement(role, incident, ack, sweeper.fallback))
         change.put_incident(incident.after(Acknowledge(ack.at)))
 
 

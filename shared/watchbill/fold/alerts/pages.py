@@ -1,12 +1,19 @@
 """What a page says, and how an alert is put in inboxes."""
 
+from datetime import datetime
+
+from msgspec.structs import replace
+
 from watchbill.fold.alerts import trouble
-from watchbill.fold.alerts.alert import Alert, alert_id
+from watchbill.fold.alerts.alert import ACKNOWLEDGED, Alert, alert_id
+from watchbill.fold.alerts.chain import first_told
 from watchbill.fold.alerts.conditions import condition
-from watchbill.fold.alerts.incident import Incident
+from watchbill.fold.alerts.incident import Acknowledgement, Incident
 from watchbill.fold.alerts.links import ack_token
 from watchbill.fold.inbox import SENDER, Message, message_name
 from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.role import Role
+from watchbill.fold.times import iso
 
 SUMMARY_CHARACTERS = 300
 
@@ -42,6 +49,33 @@ def page(
         cause=facts.ending.cause if facts.ending else None,
         exit_code=facts.ending.exit_code if facts.ending else None,
         summary=facts.ending.summary[:SUMMARY_CHARACTERS] if facts.ending else "",
+    )
+
+
+def acknowledgement(role: Role, incident: Incident, ack: Acknowledgement, fallback: str) -> Alert:
+    alert = news(role, incident, ACKNOWLEDGED, ack.at, fallback, iso(ack.at), ack.by)
+    alert = replace(alert, agents=(ack.by,), detail=ack.note)
+    if role.ack is None:
+        return alert
+    return replace(alert, next=role.config.maintainer or fallback, next_at=ack.until)
+
+
+def news(
+    role: Role, incident: Incident, kind: str, at: datetime, fallback: str, *occasion: object
+) -> Alert:
+    """An acknowledgement or a recovery, for everyone who heard of the incident."""
+    return Alert(
+        id=alert_id(role.team, role.name, incident.id, kind, *occasion),
+        kind=kind,
+        about=incident.kind,
+        team=role.team,
+        role=role.name,
+        at=at,
+        # Format 1 did not record who heard of a contest.
+        recipients=incident.recipients or first_told(role, fallback),
+        since=incident.since,
+        incident=incident.id,
+        acks_expired=incident.acks_expired,
     )
 
 

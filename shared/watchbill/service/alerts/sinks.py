@@ -27,6 +27,7 @@ from watchbill.repository.records import (
     version_of,
 )
 from watchbill.repository.sinks import EMAIL_SINK, Sinks, load_sinks
+from watchbill.service.alerts.catching_up import queue_open_incidents
 from watchbill.sinks.address import Address, target_of
 from watchbill.store.protocol import Delete, Item, Key, Put, Write
 from watchbill.store.vault import Vault
@@ -89,6 +90,7 @@ def add_sink(
         ctx.store.commit([Put(key, encode(sink), version_of(item)), *entries])
 
     retrying(ctx, attempt)
+    queue_open_incidents(ctx, sink)
     return _report(sink)
 
 
