@@ -188,7 +188,7 @@ def release(role, asked, _):
         raise Refused("lease_lost")
     role = _given_up(role, own, asked, "failed" if asked.get("failed") else "released")
     if asked.get("failed") and own.token and not (own.fresh or own.promised):
-        role = role.failed(role.now)
+        role = role.failed(own.since, role.now)
     return role, {"released": True, "status": role.status}
 
 
@@ -395,7 +395,7 @@ def _stopped(role, known, asked, own):
     """Work that gave the role up by itself is still judged by how it then ends."""
     ending, failure = known._replace(exit_code=asked.get("exit_code")), asked.get("failure")
     if own and ending.token == asked.get("token") and ending.cause not in FAILURES:
-        role = role.failed(ending.at) if failure else role.cleared()
+        role = role.failed(ending.began, ending.at) if failure else role.cleared()
         ending = ending._replace(cause=failure or ending.cause)
     return role._replace(last=ending if role.last == known else role.last)
 

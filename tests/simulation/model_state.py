@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tests.simulation.model_hours import active, after, next_turn
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-STEADY = timedelta(minutes=10)
+STEADY, WEEK = timedelta(minutes=30), timedelta(days=7)
 ALONE = timedelta(minutes=15)
 FAILURES = ("failed", "exited", "raised", "stalled", "vanished")
 
@@ -48,6 +48,7 @@ class Ending(NamedTuple):
     exit_code: int | None = None
     # It was given up with its token or its session.
     proven: bool = False
+    began: datetime | None = None
 
 
 class Stop(NamedTuple):
@@ -99,6 +100,9 @@ class Role(NamedTuple):
     stops: frozenset = frozenset()
     failures: int = 0
     failed_at: datetime | None = None
+    longest_failed: timedelta = timedelta()
+    # The count that a long tenure has put aside, and takes up again if it fails.
+    outlasted: int = 0
     # How many runs of failures have ended.
     runs: int = 0
     # The ids of claims that have been released or put out.
@@ -165,6 +169,10 @@ class Role(NamedTuple):
         return self.registered and limit != "never" and self.failures >= limit
 
     @property
+    def steady(self):
+        return min(WEEK, max(STEADY, 4 * self.longest_failed))
+
+    @property
     def waits(self):
         return [stop for stop in self.stops if not (stop.own or stop.forced)]
 
@@ -173,7 +181,7 @@ class Role(NamedTuple):
         """The instants at which time alone may change an answer."""
         found = [*map(self.end_of, self.fresh), *sorted(stop.until for stop in self.stops)]
         found += [place.until for place in self.line[:1]]
-        found += [lease.since + STEADY for lease in self.holders if self.failures]
+        found += [lease.since + self.steady for lease in self.holders if self.failures]
         found += [next_turn(self.active_hours, self.now)] if self.active_hours else []
         return found + [each for each in (self.parked_until, self.team_parked_until) if each]
 
@@ -226,13 +234,15 @@ class Role(NamedTuple):
         if not self.failing:
             return self
         lasted = any(self.lasted(lease, min(by, self.end_of(lease))) for lease in self.holders)
-        return self.cleared() if lasted else self
+        if not lasted:
+            return self
+        return self._replace(failures=0, outlasted=self.failures, runs=self.runs + 1)
 
     def lasted(self, lease, until):
         """A hold shows that it is alive only by renewing."""
         until = min(until, lease.refreshed) if lease.promised else until
-        later = self.failures and lease.since >= self.failed_at
-        return later and not lease.offered and until - lease.since >= STEADY
+        later = self.failed_at and lease.since >= self.failed_at
+        return later and not lease.offered and until - lease.since >= self.steady
 
     def lapsed(self, lease, at):
         cause = "lapsed"
@@ -250,19 +260,28 @@ class Role(NamedTuple):
     def ended(self, lease, cause, at, own=False, stopped=False, **facts):
         if not lease.valid:
             return self
-        role = self._replace(last=Ending(lease.agent, lease.token, cause, at, **facts))
+        role = self._replace(
+            last=Ending(lease.agent, lease.token, cause, at, began=lease.since, **facts)
+        )
         if lease.promised and lease.promised > at and not stopped:
             stop = Stop(role.last, lease.session, lease.promised, role.exclusive, own)
             role = role._replace(stops=role.stops | {stop})
         if cause in FAILURES:
-            return role.failed(at)
+            return role.failed(lease.since, at)
         return role.cleared() if role.lasted(lease, at) else role
 
-    def failed(self, at):
-        return self._replace(failures=self.failures + 1, failed_at=at)
+    def failed(self, began, at):
+        role, length = self, at - began
+        if length >= WEEK:
+            role, length = role.cleared(), timedelta()
+        elif role.outlasted and length < role.steady:
+            role = role.cleared()
+        count, longest = role.failures + role.outlasted + 1, max(role.longest_failed, length)
+        return role._replace(failures=count, outlasted=0, failed_at=at, longest_failed=longest)
 
     def cleared(self):
-        return self._replace(failures=0, failed_at=None, runs=self.runs + bool(self.failures))
+        role = self._replace(failures=0, outlasted=0, failed_at=None, longest_failed=timedelta())
+        return role._replace(runs=self.runs + bool(self.failures))
 
     def spending(self, *leases):
         ids = {each for lease in leases for each in (lease.begun_by, *lease.refreshed_by) if each}

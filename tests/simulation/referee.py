@@ -252,6 +252,7 @@ class Referee:
         seen["wait ran out"] += len(settled.waits) < len(before.waits)
         seen[f"wait ended by {request.verb}"] += len(after.waits) < len(settled.waits)
         seen["began failing"] += after.failing and not before.failing
+        seen["failed after outlasting"] += bool(settled.outlasted) and after.failing
         seen["recovered by lasting"] += before.failing and not settled.failing
         seen["recovered by renewing"] += (
             outcome == "refreshed" and settled.failing and not after.failing

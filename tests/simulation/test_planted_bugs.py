@@ -15,7 +15,7 @@ from watchbill.fold.alerts import chain, conditions, escalation, links, outbox, 
 from watchbill.fold.alerts import next_check as schedule
 from watchbill.fold.alerts.conditions import Condition
 from watchbill.fold.errors import Unreachable
-from watchbill.fold.roles import change, claims, leaving, queue, refusals, wanted
+from watchbill.fold.roles import change, claims, failures, leaving, queue, refusals, wanted
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import FAILURES, Cause
 from watchbill.fold.roles.hours import parse_hours
@@ -110,6 +110,10 @@ def no_news_in_inboxes(change, members, alert, daily=False):
 
 def due_while_acknowledged(role, incident, now):
     return now if incident.acknowledged else news_at(role, incident, now)
+
+
+def counted_anew_if_outlasted(before, ending):
+    return failures.one_more(None if before and before.outlasted else before, ending)
 
 
 def any_incident(role, link):
@@ -258,6 +262,8 @@ BUGS = {
         without(FAILURES, Cause.VANISHED),
         Promise.FAILURES,
     ),
+    "long run forgets the count": (change, "one_more", counted_anew_if_outlasted, Promise.FAILURES),
+    "recovery whatever the failed runs' length": (failures, "STEADY_FACTOR", 0, Promise.FAILURES),
     "contender lasts": (change, "CONTENDER_ALONE", timedelta(hours=1), Promise.CONTENDER),
     "one contender told": (leaving, "CONTENDERS_TOLD", 1, Promise.CONTENDER),
     "contest alerted early": (conditions, "CONTEST", timedelta(minutes=1), Promise.TRUE_ALERT),

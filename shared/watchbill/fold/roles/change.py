@@ -246,7 +246,7 @@ class RoleChange:
 
     def forgive_failures(self, by: datetime) -> None:
         if self.role.failures and self.role.failing and (at := recovers_at(self.role)) <= by:
-            self.update(failures=None)
+            self.update(failures=replace(self.role.failures, outlasted=True))
             # A new document can show a recovery from long ago, when the role may have been quiet.
             followed_to = self.events[-1].at if self.events else self.role.written_at
             self.follow_incidents(max(at, followed_to))

@@ -31,6 +31,8 @@ FAILURES = (Cause.FAILED, Cause.EXITED, Cause.RAISED, Cause.STALLED, Cause.VANIS
 class Ending(Record, frozen=True, kw_only=True):
     agent: str
     until: datetime
+    # Formats 1 and 2 did not record when the tenure began.
+    since: datetime | None = None
     summary: str = ""
     # Its holder went silent.
     lapsed: bool = False
@@ -73,6 +75,10 @@ class Failures(Record, frozen=True, kw_only=True):
     count: int
     since: datetime
     last: Ending
+    # How long the longest of them lasted.
+    longest_seconds: float = 0
+    # A later tenure has lasted far longer, so the role is not failing unless that one fails too.
+    outlasted: bool = False
 
 
 def failure_words(count: int, last: Ending) -> str:

@@ -7,19 +7,35 @@ from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.tenure import Granted
 from watchbill.fold.times import NEVER
 
-STEADY = timedelta(minutes=10)
+# A tenure shows that the role works once it has lasted this many times the longest that failed.
+STEADY_FACTOR = 4
+SHORTEST_STEADY = timedelta(minutes=30)
+# A tenure this long has worked, however it ends, so its failure begins a new count.
+LONGEST_STEADY = timedelta(days=7)
 
 
 def one_more(before: Failures | None, ending: Ending) -> Failures:
-    count, since = (before.count + 1, before.since) if before else (1, ending.until)
-    return Failures(count=count, since=since, last=ending)
+    length = ending.until - (ending.since or ending.until)
+    if length >= LONGEST_STEADY:
+        return Failures(count=1, since=ending.until, last=ending)
+    if before is None or (before.outlasted and length < _steady(before)):
+        before = Failures(count=0, since=ending.until, last=ending)
+    longest = max(before.longest_seconds, length.total_seconds())
+    return Failures(
+        count=before.count + 1, since=before.since, last=ending, longest_seconds=longest
+    )
+
+
+def _steady(failures: Failures) -> timedelta:
+    seconds = min(STEADY_FACTOR * failures.longest_seconds, LONGEST_STEADY.total_seconds())
+    return max(SHORTEST_STEADY, timedelta(seconds=seconds))
 
 
 def steady_at(role: Role, lease: Granted) -> datetime:
     """When this tenure shows that the role works again, if it lasts until then."""
-    if lease.offered or (role.failures and lease.since < role.failures.last.until):
+    if lease.offered or not role.failures or lease.since < role.failures.last.until:
         return NEVER
-    return lease.since + STEADY
+    return lease.since + _steady(role.failures)
 
 
 def recovers_at(role: Role) -> datetime:

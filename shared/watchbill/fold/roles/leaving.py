@@ -56,7 +56,13 @@ def release(
     ending = _give_up(change, lease, Cause.FAILED if failed else Cause.RELEASED, session, token)
     if failed and isinstance(lease, Ended) and lease.token and not lease.supervised:
         # Work that outlasted its lease and then failed has failed all the same.
-        ending = Ending(agent=lease.agent, until=change.now, cause=Cause.FAILED, token=lease.token)
+        ending = Ending(
+            agent=lease.agent,
+            since=lease.since,
+            until=change.now,
+            cause=Cause.FAILED,
+            token=lease.token,
+        )
         change.count_failure(ending)
     change.record(EventKind.RELEASED, lease, ending=ending)
     tell_contenders(change)

@@ -137,7 +137,7 @@ class Role(RoleFacts, frozen=True, kw_only=True):
 
     @property
     def failing(self) -> bool:
-        if self.defined is None or self.failures is None:
+        if self.defined is None or self.failures is None or self.failures.outlasted:
             return False
         limit = self.defined.alert_after_failures
         return limit != "never" and self.failures.count >= limit

@@ -176,6 +176,7 @@ def describe(change: RoleChange) -> RoleStatus:
     quiet_until = wanted(role, change.now).starts_at
     troubles = _troubles(role, status, change.now)
     kinds = [each.kind for each in troubles]
+    failures = role.failures if role.failures and not role.failures.outlasted else None
     described = RoleStatus(
         team=role.team,
         role=role.name,
@@ -199,8 +200,8 @@ def describe(change: RoleChange) -> RoleStatus:
         taken_up=bool(role.granted),
         stopping=stopping,
         last_ending=role.last_holder,
-        failures=role.failures.count if role.failures else 0,
-        last_failure=role.failures.last if role.failures else None,
+        failures=failures.count if failures else 0,
+        last_failure=failures.last if failures else None,
         failing="failing" in kinds,
         troubles=troubles,
         at=change.now,
