@@ -48,10 +48,10 @@ def test_doctor_follows_the_chain(world):
             for level in ("problems", "warnings")
         ]
 
-    problems = [("no_such_role", "@dutty,"), ("self_addressed", "@DB,")]
-    assert found() == [problems, [("unheard", "bo,"), ("unheard", "@duty,")]]
+    problems = [("unheard", "bo,"), ("no_such_role", "@dutty,"), ("self_addressed", "@DB,")]
+    assert found() == [problems, [("unheard", "@duty,")]]
     world.ok("roles claim acme duty --agent ash")
-    assert found() == [problems, [("unheard", "bo,")]]
+    assert found() == [problems, []]
 
 
 def test_an_alert_that_hours_or_a_teams_park_hold_back_is_not_late(world):

@@ -22,21 +22,21 @@ def heal(run):
     run.skews = [timedelta()]
     _check_role_mail(run)
     _answer_alerts_with_parks(run)
-    _sweep(run)
+    sweep(run)
     if run.upgrades:
         # That sweep may have been the one to index 0.1.0's leases.
         _check_role_mail(run)
     for _ in range(run.rng.randrange(3)):
         run.now = run.edges()[0] + timedelta(milliseconds=1)
-        _sweep(run)
+        sweep(run)
 
     run.now += LONGEST_BACKOFF
-    _sweep(run)
+    sweep(run)
     # What a sink refused outright, or for a whole day, waits for an operator.
     for sink in WORKING_SINKS:
         run.scheduler.start(partial(run.retry_sink, sink))
     run.finish()
-    swept = _sweep(run)
+    swept = sweep(run)
     for name in ROLES:
         referee.compare(name, run.now)
         _check_history(run, name)
@@ -59,21 +59,21 @@ def _answer_alerts_with_parks(run):
             until = run.now + timedelta(minutes=run.rng.choice((30, 180)))
             label = f"calm.{run.rng.getrandbits(64)}"
             park = {"role": name, "until": until.isoformat(), "request_id": label}
-            _call(run, Request("park", park))
+            call(run, Request("park", park))
 
 
-def _call(run, request):
+def call(run, request):
     answers = []
     run.scheduler.start(lambda: answers.append(run.call("calm", request)))
     run.finish()
     return answers[0]
 
 
-def _sweep(run):
+def sweep(run):
     """By the index, as the schedule does."""
-    swept = _call(run, Request("sweep", {"team": None}))
+    swept = call(run, Request("sweep", {"team": None}))
     if run.referee.alerts.cut_short:
-        swept = _call(run, Request("sweep", {"team": None}))
+        swept = call(run, Request("sweep", {"team": None}))
     for name in ROLES:
         role = run.referee.role(name).at(run.now)
         require(not role.due, Promise.ESCALATED, name, "is still due:", role)

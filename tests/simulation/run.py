@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from itertools import count
 
-from tests.simulation import calm, succession, upgrade
+from tests.simulation import calm, crash_loop, succession, upgrade
 from tests.simulation.alerts import Alerts
 from tests.simulation.callers import AGENTS, ROLES, Agent, Operator
 from tests.simulation.holds import Hold, Workplace
@@ -86,6 +86,8 @@ class Run:
             for _ in range(storms):
                 self._storm()
                 calm.heal(self)
+            if storms and self.seed % 4 == 1:
+                crash_loop.play(self)
             if storms and self.seed % 4 == 3:
                 succession.drill(Run(self.seed), self.seen)
         except Broken as broken:

@@ -131,7 +131,7 @@ def _scheduled_sweep(
     summary: Event = msgspec.to_builtins(reply)
     for name in ("escalated", "paged", "unknown", "errors"):
         summary[name] = summary[name][:MOST_LISTED]
-    if reply.degraded or reply.escalated:
+    if reply.degraded or reply.escalated or reply.paged:
         (logger().warning if reply.degraded else logger().info)("swept", **summary)
     publish_metrics(service.context, reply)
     return summary

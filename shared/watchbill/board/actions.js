@@ -17,7 +17,7 @@ const lasting = (hours, usual) =>
 const ACTIONS = {
   "alerts/ack": ({ agent }) => [
     "Acknowledge",
-    "This stops the pages, and tells those who were paged. If the trouble outlasts it, they are paged again.",
+    "This stops the role's pages until it is well, and tells those who were paged. If the trouble outlasts it, they are paged again.",
     field("Your name", el("input", { name: "agent", value: agent ?? ownName, required: "", autocapitalize: "off" })),
     field("Note (optional)", el("input", { name: "note" })),
     lasting([1, 4, 12, 24], 4),

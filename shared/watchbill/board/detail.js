@@ -178,7 +178,7 @@ function coverageOf(coverage) {
     figures([
       ["Held", coverage.unknown_seconds ? "unknown" : share],
       ["Longest gap", time(coverage.longest_gap_seconds || null)],
-      ["Escalations", coverage.escalations ?? "–"],
+      ["Incidents", coverage.incidents ?? "–"],
       ["Time to recover", time(coverage.mean_recovery_seconds)],
     ]),
     coverage.holders?.length > 0 &&

@@ -264,7 +264,7 @@ def mcp_server(session: McpSession, own_team: str | None, ttl_seconds: float) ->
         Unless you `acknowledge` one, the next name in its chain is paged. Shows 20 at most.
         """
         found = client.alerts(team)
-        yours = [each for each in found if any(same(client.agent, who) for who in each.paged)]
+        yours = [each for each in found if any(same(client.agent, who) for who in each.told)]
         return {"in_team": len(found), "yours": len(yours), "paged_you": yours[:ALERTS_SHOWN]}
 
     @tool()

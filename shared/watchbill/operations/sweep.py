@@ -22,6 +22,8 @@ class Paged(Reply, frozen=True, kw_only=True):
     role: str
     kind: str
     recipients: tuple[str, ...]
+    # Those of them for whom no sink takes the page.
+    unreached: tuple[str, ...] = ()
 
 
 class Unjudged(Reply, frozen=True, kw_only=True):

@@ -137,7 +137,7 @@ def _row(
 
 def _paging(key: AccessKey | None, incident: IncidentStatus) -> Paging:
     # The empty name stands for anyone who was not paged.
-    names = [name for name in ("", *incident.paged) if _may_ack(key, name, incident)]
+    names = [name for name in ("", *incident.told) if _may_ack(key, name, incident)]
     return Paging(
         incident=incident.id,
         kind=incident.kind,
@@ -157,6 +157,8 @@ def paging_words(incident: IncidentStatus) -> tuple[str, ...]:
         pairs += [("Paged ", ", ".join(incident.paged)), (f"{ago}.\n", "")]
     for each in incident.undelivered:
         pairs.append((f"The page {each}.\n", ""))
+    if incident.unreached:
+        pairs += [("No sink for ", ", ".join(incident.unreached)), (".\n", "")]
     if ack:
         how = " through a link" if ack.by_link else ""
         lasts = f"{how}, for {apart(ack.until, now)} more{': ' if ack.note else ''}"
@@ -175,7 +177,7 @@ def paging_words(incident: IncidentStatus) -> tuple[str, ...]:
 
 def _may_ack(key: AccessKey | None, name: str, incident: IncidentStatus) -> bool:
     try:
-        access.require_paged(key, name, incident.paged)
+        access.require_paged(key, name, incident.told)
         if name:
             access.require_agent(key, name)
     except Forbidden:

@@ -95,7 +95,7 @@ def test_doctor_finds_set_up_that_would_let_a_vacancy_pass_unheard(role):
     assert not diagnose(snapshot(role)).warnings
     assert kinds(diagnose(snapshot(role, sinks=())).warnings) == ["no_sinks"]
     omars = SinkSeen(name="hook", kind=SinkKind.WEBHOOK, maintainer="omar")
-    assert kinds(diagnose(snapshot(role, sinks=(omars,))).warnings) == ["unheard"]
+    assert kinds(diagnose(snapshot(role, sinks=(omars,))).problems) == ["unheard"]
     role.define("exclusive", maintainer="reviewer")
     assert kinds(diagnose(snapshot(role)).problems) == ["self_addressed"]
     undefined = Story()

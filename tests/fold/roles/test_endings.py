@@ -46,10 +46,10 @@ def test_a_holder_can_say_that_it_failed_even_after_its_lease_lapsed(role):
     assert role.status.failures == 2
 
 
-def test_a_later_tenure_mends_a_failing_role_after_ten_minutes(role):
+def test_a_later_tenure_mends_a_failing_role_after_half_an_hour(role):
     role.crash(3)
     role.claim("bob")
-    role.wait(seconds=599)
+    role.wait(seconds=1799)
     assert role.status.failing
     role.wait(seconds=1)
     assert not role.status.failing
@@ -58,10 +58,55 @@ def test_a_later_tenure_mends_a_failing_role_after_ten_minutes(role):
 def test_a_hold_has_lasted_only_as_long_as_it_renewed(role):
     role.crash(3)
     token = role.hold("ann", ttl_seconds=3600)
-    role.wait(minutes=11)
+    role.wait(minutes=31)
     assert role.status.failing
     role.claim("ann", "hold", token=token)
     assert not role.status.failing
+
+
+def run(role, seconds):
+    """A run under a hold that fails. Returns whether the role was failing just before its end."""
+    token = role.hold("ann", ttl_seconds=3600)
+    for _ in range(10):
+        role.wait(seconds=seconds / 10)
+        role.claim("ann", "hold", token=token)
+    failing = role.status.failing
+    role.finish("ann", token, failure=Cause.EXITED, exit_code=1)
+    return failing
+
+
+@pytest.mark.parametrize(("seconds", "stays_failing"), [(612, True), (7200, False)])
+def test_a_failure_after_a_long_run_continues_the_count(role, seconds, stays_failing):
+    role.crash(3)
+    assert run(role, seconds) is stays_failing
+    assert (role.status.failing, role.status.failures) == (True, 4)
+
+
+@pytest.mark.parametrize("minutes", [15, 300])
+def test_a_job_that_fails_every_night_never_recovers(role, minutes):
+    nights = []
+    for _ in range(6):
+        nights.append(run(role, minutes * 60))
+        role.wait(days=1)
+    assert nights == [False] * 3 + [True] * 3
+
+
+def test_a_short_failure_beside_a_tenure_that_has_lasted_begins_a_new_count():
+    role = Story("shared")
+    role.crash(3)
+    role.claim("bob")
+    role.wait(minutes=31)
+    role.crash()
+    assert (role.status.failing, role.status.failures) == (False, 1)
+
+
+def test_an_agent_that_crashes_once_in_weeks_is_not_failing():
+    role = Story("exclusive", sla_hours=24 * 30)
+    for _ in range(3):
+        role.claim("ann")
+        role.wait(days=7)
+        role.release("ann", failed=True)
+    assert (role.status.failing, role.status.failures) == (False, 1)
 
 
 def test_a_long_job_that_always_fails_is_failing_too(role):

@@ -53,7 +53,9 @@ def test_time_as_an_offer_does_not_count_towards_a_recovery():
     story.wait(minutes=11)
     assert story.claim("cy").outcome is Outcome.ADOPTED
     assert story.status.failing
-    story.wait(minutes=10)
+    story.wait(minutes=29)
+    assert story.status.failing
+    story.wait(minutes=1)
     assert not story.status.failing
 
 
@@ -76,7 +78,7 @@ def test_a_contender_that_withdraws_is_no_clean_end():
 def test_a_recovery_is_not_dated_before_its_alert():
     story = failing("exclusive")
     hold(story, "bo", "s", 3600)
-    story.wait(minutes=12)
+    story.wait(minutes=32)
     (page,) = story.apply(escalation.review, SWEEPER).alerts
     story.wait(minutes=1)
     hold(story, "bo", "s", 3600)

@@ -37,12 +37,12 @@ def test_doctor_names_each_unsound_role_with_a_fix_that_works(rig):
     assert verdict(rig, "doctor acme") == (0, [], [])
 
 
-def test_doctor_warns_of_a_maintainer_without_a_sink_and_of_a_flawed_document(rig):
+def test_doctor_finds_a_maintainer_without_a_sink_and_a_flawed_document(rig):
     watched(rig)
     rig.sink("hook", options="--maintainer omar")
     document = b"---\ntype: Role\nmaintainer: maya\ndormant_until: soon\n---\n"
     rig.ok("roles define acme pager --file -", document)
-    assert verdict(rig, "doctor acme") == (0, [], ["unheard", "document"])
+    assert verdict(rig, "doctor acme") == (3, ["unheard"], ["document"])
 
 
 def test_doctor_shows_the_last_sweep_of_each_source(rig):

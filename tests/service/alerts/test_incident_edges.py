@@ -72,7 +72,7 @@ def test_a_lower_limit_on_failures_does_not_bring_back_a_park_that_is_over(rig):
     assert minutes(rig, 5) == []
 
 
-@pytest.mark.parametrize(("held", "recovers_after"), [(30, 30), (5, 65)])
+@pytest.mark.parametrize(("held", "recovers_after"), [(30, 30), (25, 65)])
 def test_a_limit_on_failures_reopens_an_incident_only_if_the_role_is_then_failing(
     rig, held, recovers_after
 ):

@@ -50,7 +50,7 @@ def test_a_crash_loop_alerts_once_fails_the_check_and_recovers(rig):
     checked = rig.run("check acme --json")
     assert (checked.code, checked.json["problems"][0]["kind"]) == (3, "failing")
     rig.claim()
-    rig.sweep("9m")
+    rig.sweep("29m")
     assert incidents(rig) == [["failing"]]
     rig.sweep("1m")
     assert incidents(rig) == [["failing", "recovered"]]

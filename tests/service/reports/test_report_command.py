@@ -23,8 +23,8 @@ def week(world):
 def test_the_table(week):
     assert week.ok("report acme --since 1d").out.splitlines() == [
         "team/acme from 2031-03-02T12:00:00Z to 2031-03-03T12:00:00Z",
-        "ROLE     NOW   HELD   VACANCIES  LONGEST GAP  ESCALATIONS  TO RECOVER  HOLDERS",
-        "on-call  HELD  16.6%  1          2h 30m       1            30m         Zoë",
+        "ROLE     NOW   HELD   VACANCIES  LONGEST GAP  INCIDENTS  PAGES  TO RECOVER  HOLDERS",
+        "on-call  HELD  16.6%  1          2h 30m       1          1      30m         Zoë",
     ]
 
 

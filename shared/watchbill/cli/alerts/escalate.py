@@ -10,6 +10,7 @@ from watchbill.cli.client import CommandClient
 from watchbill.cli.options import Duration, verb
 from watchbill.cli.terminal.github import WorkflowStep, github_option, markdown_table
 from watchbill.cli.terminal.output import TROUBLE, finish
+from watchbill.fold.alerts.chain import who_was_paged
 from watchbill.fold.alerts.conditions import VACANT
 from watchbill.fold.alerts.health import schedule_finding
 from watchbill.fold.alerts.heartbeat import Source
@@ -77,7 +78,8 @@ def _escalations(reply: SweepReply) -> Iterator[str]:
         yield f"{action} {each.role} -> {', '.join(each.recipients)}"
     action = "would page" if reply.dry_run else "paged"
     for page in _other_pages(reply):
-        yield f"{action} {page.role} ({page.kind}) -> {', '.join(page.recipients)}"
+        whom = who_was_paged(page.recipients, page.unreached)
+        yield f"{action} {page.role} ({page.kind}) -> {whom}"
 
 
 def _other_pages(reply: SweepReply) -> list[Paged]:
@@ -86,7 +88,9 @@ def _other_pages(reply: SweepReply) -> list[Paged]:
     return [
         each
         for each in reply.paged
-        if each.kind != VACANT.kind or (each.team, each.role, each.recipients) not in noticed
+        if each.kind != VACANT.kind
+        or each.unreached
+        or (each.team, each.role, each.recipients) not in noticed
     ]
 
 

@@ -9,6 +9,7 @@ from watchbill.cli.options import Duration, role_argument, team_argument, verb
 from watchbill.cli.terminal.output import answer, printable
 from watchbill.cli.terminal.tables import relative, table
 from watchbill.cli.terminal.watch import show, watch_option
+from watchbill.fold.alerts.chain import who_was_paged
 from watchbill.fold.alerts.incident import Acknowledgement, IncidentState, IncidentStatus
 from watchbill.fold.errors import NotFound
 from watchbill.fold.names import same
@@ -67,7 +68,7 @@ def ack(
 def incident_lines(incident: IncidentStatus) -> Iterator[str]:
     """For `roles status`."""
     yield f"  alert: {incident.kind} since {stamp(incident.since)} ({_state(incident)})"
-    if incident.paged:
+    if incident.paged or incident.unreached:
         last = f" (last {relative(incident.paged_at, incident.at)})" if incident.paged_at else ""
         yield f"    paged: {_paged(incident)}{last}"
     if incident.ack:
@@ -108,7 +109,9 @@ def _flapping(incident: IncidentStatus) -> str:
 
 def _paged(incident: IncidentStatus) -> str:
     missed = " and ".join(map(str, incident.undelivered))
-    return ", ".join(incident.paged) + (f", but it {missed}" if missed else "")
+    return who_was_paged(incident.paged, incident.unreached) + (
+        f", but it {missed}" if missed else ""
+    )
 
 
 def _next(incident: IncidentStatus) -> str:

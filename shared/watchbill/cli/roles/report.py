@@ -49,7 +49,7 @@ def _unknown(row: Coverage) -> bool:
 
 def _say_table(rows: list[Coverage]) -> None:
     say(f"team/{rows[0].team} from {stamp(rows[0].since)} to {stamp(rows[0].at)}")
-    header = ("ROLE", "NOW", "HELD", "VACANCIES", "LONGEST GAP", "ESCALATIONS", "TO RECOVER")
+    header = ("ROLE", "NOW", "HELD", "VACANCIES", "LONGEST GAP", "INCIDENTS", "PAGES", "TO RECOVER")
     click.echo(table((*header, "HOLDERS"), map(_table_row, rows), colour=1))
 
 
@@ -61,7 +61,8 @@ def _table_row(row: Coverage) -> tuple[object, ...]:
         "unknown" if _unknown(row) else _percent(row.coverage),
         row.vacancies,
         spell_duration(row.longest_gap_seconds) if row.longest_gap_seconds else None,
-        row.escalations,
+        row.incidents,
+        row.pages,
         None if recovery is None else spell_duration(recovery),
         ", ".join(row.holders or ()),
     )

@@ -54,6 +54,10 @@ class Alert(Record, frozen=True, kw_only=True):
     # How many acknowledgements of its incident have run out.
     acks_expired: int = 0
     flapping: bool = False
+    # The recipients for whom no sink takes this page.
+    unreached: tuple[str, ...] = ()
+    # A replacement is having its try, so the alert is only for its recipients' own sinks.
+    replacing: bool = False
     # How the last tenure ended, and its holder's last summary.
     cause: Cause | None = None
     exit_code: int | None = None
@@ -126,6 +130,8 @@ class Alert(Record, frozen=True, kw_only=True):
             lines.append(
                 "It came back within an hour. Its recovery is sent once one has lasted an hour."
             )
+        if self.unreached:
+            lines.append(f"Not paged, for lack of a sink: {', '.join(self.unreached)}.")
         if self.runbook:
             lines.append(f"Runbook: {self.runbook}")
         if self.next and self.next_at:

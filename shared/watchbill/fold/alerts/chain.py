@@ -52,24 +52,54 @@ class Reached(NamedTuple):
     # Whose sinks hear, and whose inboxes do. The maintainer's inbox is not among those.
     told: tuple[str, ...]
     inboxes: tuple[str, ...]
+    # Those of `told` for whom no sink takes the page.
+    unreached: tuple[str, ...]
 
 
 def page_from(
-    role: Role, passed: tuple[str, ...] | None, fallback: str, holders_of: HoldersOf
+    role: Role,
+    passed: tuple[str, ...] | None,
+    fallback: str,
+    holders_of: HoldersOf,
+    has_sink: Callable[[str], bool],
 ) -> Reached:
-    """Go on to the first step that reaches someone, skipping roles that nobody holds.
+    """Go on to the first step that reaches someone. If `passed` is None, a round begins.
 
-    If `passed` is None, a round begins with the maintainer.
+    A role that nobody holds is skipped. A step with no sink gets its inbox message, and the page
+    goes on to the next step and the fallback.
     """
     names = (role.config.maintainer or fallback, *role.config.escalate_to)
-    told = first_told(role, fallback) if passed is None else ()
+    first = told = first_told(role, fallback) if passed is None else ()
     left = steps_left(role, passed or ())
     done = [identity(name) for step, name in enumerate(names) if step and step not in left]
-    for step in (0, *left) if told else left:
+    inboxes: tuple[str, ...] = ()
+    reached: tuple[str, ...] = ()
+    step = 0
+    for step in (0, *left) if first else left:
         name = names[step]
         done += [identity(name)] if step else []
         addressed = addressed_role(name)
-        if reached := holders_of(addressed)[:AGENTS_NAMED] if addressed else (name,):
-            everyone = distinct(*told, name, *reached)
-            return Reached(0 if told else step, tuple(done), everyone, reached if step else ())
-    return Reached(0, tuple(done), told, ())
+        if not (agents := holders_of(addressed)[:AGENTS_NAMED] if addressed else (name,)):
+            continue
+        told, inboxes = (
+            distinct(*told, name, *agents),
+            distinct(*inboxes, *(agents if step else ())),
+        )
+        if any(map(has_sink, (name, *agents))):
+            reached = (name, *agents)
+            break
+        if not includes(told, fallback):
+            told, inboxes = (*told, fallback), (*inboxes, fallback)
+    unreached = tuple(each for each in told if not (includes(reached, each) or has_sink(each)))
+    # The link in a page is made out to the first name.
+    told = tuple(sorted(told, key=unreached.__contains__))
+    return Reached(0 if first else step, tuple(done), told, inboxes, unreached)
+
+
+def who_was_paged(told: tuple[str, ...], unreached: tuple[str, ...]) -> str:
+    paged = ", ".join(each for each in told if not includes(unreached, each))
+    return f"{paged or 'nobody'} (no sink for {', '.join(unreached)})" if unreached else paged
+
+
+def includes(names: tuple[str, ...], name: str) -> bool:
+    return any(same(each, name) for each in names)

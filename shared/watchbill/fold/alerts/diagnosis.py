@@ -15,7 +15,7 @@ from watchbill.fold.alerts.health import (
 )
 from watchbill.fold.alerts.heartbeat import STAND_IN_SECONDS, Source
 from watchbill.fold.alerts.monitoring import MonitoringState
-from watchbill.fold.alerts.sinks import hears
+from watchbill.fold.alerts.reach import Reach
 from watchbill.fold.inbox import addressed_role
 from watchbill.fold.names import arguments, distinct, identity
 from watchbill.fold.notes import Remark
@@ -85,7 +85,7 @@ def _document_findings(
     if not role.registered:
         yield finding(Level.UNHEALTHY, "no_document", "has no document, so it never escalates")
         return
-    for gap in _chain_gaps(role, roles, [sink.maintainer for sink in watch.sinks]):
+    for gap in _chain_gaps(role, roles, Reach(watch.sinks)):
         level = Level.UNHEALTHY if gap.serious else Level.WARNING
         yield finding(level, gap.kind, gap.detail, gap.option)
     for key in idle_keys:
@@ -104,42 +104,36 @@ class Gap(NamedTuple):
     detail: str
     # The option of `roles define` that fixes it.
     option: str
-    # Whether it is certainly a mistake. A name with no sink may be an agent that reads its inbox.
+    # Whether it is certainly a mistake.
     serious: bool = False
 
 
-def _chain_gaps(
-    role: RoleStatus, roles: Mapping[str, RoleStatus], sinks: Sequence[str | None]
-) -> Iterator[Gap]:
-    """`roles` is the team by each name's identity, and `sinks` has each sink's maintainer."""
+def _chain_gaps(role: RoleStatus, roles: Mapping[str, RoleStatus], reach: Reach) -> Iterator[Gap]:
+    """`roles` is the team by each name's identity."""
     option = "--maintainer NAME"
     if role.maintainer is None:
         yield Gap("no_maintainer", "has no maintainer, so only the fallback is told", option)
     elif self_addressed(role.role, role.maintainer):
         detail = "is its own maintainer, so when it is vacant only the fallback is left to hear"
         yield Gap("self_addressed", detail, option, serious=True)
-    elif found := _unreached(role.maintainer, roles, sinks):
+    elif found := _unreached(role.maintainer, roles, reach):
         yield Gap(found[0], f"has maintainer {role.maintainer}, {found[1]}", option)
     option = "--escalate-to NAME,..."
     for name in distinct(*role.escalate_to or ()):
         if self_addressed(role.role, name):
             detail = f"escalates to {name}, which is itself, so that step misses a vacancy"
             yield Gap("self_addressed", detail, option, serious=True)
-        elif found := _unreached(name, roles, sinks):
+        elif found := _unreached(name, roles, reach):
             kind, why = found
             yield Gap(kind, f"escalates to {name}, {why}", option, kind == "no_such_role")
 
 
-def _unreached(
-    name: str, roles: Mapping[str, RoleStatus], sinks: Sequence[str | None]
-) -> tuple[str, str] | None:
-    def unheard(*names: str) -> bool:
-        return bool(sinks) and not any(hears(sink, names) for sink in sinks)
-
+def _unreached(name: str, roles: Mapping[str, RoleStatus], reach: Reach) -> tuple[str, str] | None:
+    """For an `@ROLE`. A plain name with no sink is a finding of `check`."""
     if not (addressed := addressed_role(name)):
-        return ("unheard", "who has no sink") if unheard(name) else None
+        return None
     if (target := roles.get(identity(addressed))) is None:
         return "no_such_role", "a role that does not exist"
-    if unheard(name, *target.fresh_holders or ()):
+    if not any(map(reach.has_sink, (name, *(target.fresh_holders or ())))):
         return "unheard", "which has no sink, nor a holder who has one"
     return None

@@ -3,7 +3,7 @@
 `incident.py` has their states, and `conditions.py` the kinds of trouble.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cache
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from watchbill.fold.alerts import trouble
 from watchbill.fold.alerts.alert import RECOVERED, Alert, alert_id
-from watchbill.fold.alerts.chain import HoldersOf, first_told, page_from
+from watchbill.fold.alerts.chain import HoldersOf, first_told, includes, page_from, who_was_paged
 from watchbill.fold.alerts.conditions import CONDITIONS, VACANT, Condition, condition
 from watchbill.fold.alerts.incident import (
     Acknowledge,
@@ -30,6 +30,7 @@ from watchbill.fold.alerts.incident import (
 )
 from watchbill.fold.alerts.markers import Marker, mark
 from watchbill.fold.alerts.pages import acknowledgement, news, page, write_to
+from watchbill.fold.alerts.reach import Destination, Reach
 from watchbill.fold.errors import PastLimit
 from watchbill.fold.limits import LONGEST_ACK_SECONDS
 from watchbill.fold.names import distinct, identity
@@ -61,6 +62,8 @@ class Sweeper(NamedTuple):
     holders_of: HoldersOf
     new_secret: Callable[[], str]
     outage: Outage | None = None
+    # The sinks that serve the role's team. They are read only if a page is due.
+    sinks: Callable[[], Iterable[Destination]] = tuple
 
 
 class Review(msgspec.Struct):
@@ -160,7 +163,8 @@ def _open_or_page(
         return
     state = incident.open_state
     passed = state.passed if step and isinstance(state, Paging) else None
-    reached = page_from(role, passed, sweeper.fallback, sweeper.holders_of)
+    reach = Reach(sweeper.sinks(), row.starts_replacement)
+    reached = page_from(role, passed, sweeper.fallback, sweeper.holders_of, reach.has_sink)
     told, inboxes = reached.told, reached.inboxes
     if not told:
         # The rest of the chain is vacant, so the next round may be due already.
@@ -169,19 +173,24 @@ def _open_or_page(
         return
     if step == 0 and row is not VACANT:
         inboxes = distinct(*first_told(role, sweeper.fallback), *inboxes)
+    still_unreached = (each for each in incident.unreached if not includes(told, each))
     incident = replace(
         incident.after(Page(reached.passed)),
         acks_expired=incident.acks_expired + bool(incident.acknowledged and incident.pages),
         secret=incident.secret or sweeper.new_secret(),
         recipients=distinct(*told, *incident.recipients)[:HEARD_KEPT],
         inboxes=distinct(*inboxes, *incident.inboxes)[:HEARD_KEPT],
+        unreached=distinct(*reached.unreached, *still_unreached)[:HEARD_KEPT],
+        replacing=not incident.pages and all(map(reach.is_replacement, told)),
         pages=incident.pages + 1,
         paged_at=now,
     )
     change.put_incident(incident)
     found.alerts.append(alert := page(change, incident, told, sweeper.fallback, reached.step))
     write_to(change, inboxes, alert)
-    change.record(EventKind.PAGED, detail=f"{kind}: {', '.join(told)}", about=kind, told=told)
+    detail = f"{kind}: {who_was_paged(told, reached.unreached)}"
+    paged = tuple(each for each in told if each not in reached.unreached)
+    change.record(EventKind.PAGED, detail=detail, about=kind, told=paged)
 
 
 def _grace_until(role: Role, since: datetime, outage: Outage | None) -> datetime:

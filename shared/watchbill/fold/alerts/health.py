@@ -12,7 +12,9 @@ from watchbill.fold.alerts.heartbeat import MISSED_INTERVALS, STAND_IN_SECONDS, 
 from watchbill.fold.alerts.incident import IncidentState, IncidentStatus
 from watchbill.fold.alerts.monitoring import MonitoringState, Secret, SinkSeen, Subscription
 from watchbill.fold.alerts.outbox import Backlog, BacklogState
-from watchbill.fold.names import arguments, identity
+from watchbill.fold.alerts.reach import Reach
+from watchbill.fold.inbox import addressed_role
+from watchbill.fold.names import arguments, distinct, identity
 from watchbill.fold.roles.role import Status
 from watchbill.fold.roles.status import RoleStatus, RoleTrouble
 from watchbill.fold.times import HOUR, after, age, spell_duration, stamp
@@ -130,8 +132,10 @@ def trouble_findings(snapshot: TeamSnapshot, required: Sequence[str]) -> Iterato
             fix="free space on the disk of WATCHBILL_HOME, or resume or end the stopped command",
         )
     missing = {identity(name): name for name in required}
+    reach = Reach(snapshot.watch.sinks)
     for role in snapshot.roles:
         yield from _role_findings(role, missing.pop(identity(role.role), None) is not None)
+        yield from _unheard(role, reach)
     for name in missing.values():
         yield Finding(
             level=Level.UNHEALTHY,
@@ -158,11 +162,34 @@ def _role_findings(role: RoleStatus, required: bool) -> Iterator[Finding]:
     for trouble in role.all_troubles:
         own = [each for each in ongoing if each.kind == trouble.kind]
         yield _role_finding(role, trouble, own, required)
-    if required and not role.all_troubles and not role.granted:
-        refused = role.status is Status.HELD
-        detail = "not taken up: its only claim was refused" if refused else role.status
-        unheld = RoleTrouble(kind="required", word="required", detail=detail)
+    if required and not role.all_troubles and not role.holding:
+        unheld = RoleTrouble(kind="required", word="required", detail=_why_unheld(role))
         yield _role_finding(role, unheld, ongoing, required)
+
+
+def _why_unheld(role: RoleStatus) -> str:
+    if offers := ", ".join(each.agent for each in role.granted):
+        return f"not taken up: it is kept for {offers}, who has yet to claim it"
+    refused = role.status is Status.HELD
+    return "not taken up: its only claim was refused" if refused else role.status
+
+
+def _unheard(role: RoleStatus, reach: Reach) -> Iterator[Finding]:
+    """Names in the chain with no sink. An `@ROLE` is left to `doctor`, as its holders change."""
+    places = [("has maintainer", role.maintainer, "--maintainer NAME")] + [
+        ("escalates to", name, "--escalate-to NAME,...")
+        for name in distinct(*role.escalate_to or ())
+    ]
+    for place, name, option in places:
+        if name and not addressed_role(name) and not reach.has_sink(name):
+            yield Finding(
+                level=Level.UNHEALTHY,
+                kind="unheard",
+                role=role.role,
+                detail=f"role {role.role} {place} {name}, who has no sink",
+                fix=f"run `watchbill roles define {option} {arguments(role.team, role.role)}`, or "
+                f"add a sink with `--maintainer={shlex.quote(name)}`",
+            )
 
 
 def _role_finding(

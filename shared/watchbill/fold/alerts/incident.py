@@ -137,6 +137,10 @@ class IncidentFacts(Record, frozen=True, kw_only=True):
     recipients: tuple[str, ...]
     # Those of them whose inboxes heard, apart from the daily notice of a vacancy.
     inboxes: tuple[str, ...] = ()
+    # Those of them for whom no sink took the page.
+    unreached: tuple[str, ...] = ()
+    # Its only page started a replacement, so the sinks that are not narrowed have not heard of it.
+    replacing: bool = False
     pages: int = 0
     paged_at: datetime | None = None
     # How many of its acknowledgements have run out.
@@ -214,6 +218,8 @@ class IncidentStatus(msgspec.Struct, frozen=True, kw_only=True):
     since: datetime
     flapping: bool
     paged: tuple[str, ...]
+    # No sink would take the page for these, so they have it only in their inboxes.
+    unreached: tuple[str, ...] = ()
     paged_at: datetime | None
     undelivered: tuple[Undelivered, ...] = ()
     ack: Acknowledgement | None
@@ -221,3 +227,8 @@ class IncidentStatus(msgspec.Struct, frozen=True, kw_only=True):
     next: str | None
     next_at: datetime | None
     at: datetime
+
+    @property
+    def told(self) -> tuple[str, ...]:
+        """Everyone whom its pages named, with a sink or without."""
+        return self.paged + self.unreached

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from watchbill.fold.alerts import trouble
 from watchbill.fold.alerts.alert import ACKNOWLEDGED, Alert, alert_id
-from watchbill.fold.alerts.chain import first_told
+from watchbill.fold.alerts.chain import first_told, includes
 from watchbill.fold.alerts.conditions import condition
 from watchbill.fold.alerts.incident import Acknowledgement, Incident
 from watchbill.fold.alerts.links import ack_token
@@ -39,6 +39,8 @@ def page(
         step=step,
         acks_expired=incident.acks_expired,
         flapping=incident.flapping and recent,
+        unreached=tuple(each for each in told if includes(incident.unreached, each)),
+        replacing=incident.replacing,
         runbook=role.config.runbook,
         severity=role.config.severity,
         next=coming.next or fallback if coming.next_at else None,
@@ -76,6 +78,7 @@ def news(
         since=incident.since,
         incident=incident.id,
         acks_expired=incident.acks_expired,
+        replacing=incident.replacing,
     )
 
 

@@ -45,6 +45,8 @@ class Sink(Record, frozen=True, kw_only=True):
     def hears(self, alert: Alert) -> bool:
         if self.kind is SinkKind.GITHUB and not self._starts_replacement(alert):
             return False
+        if alert.replacing and self.maintainer is None and self.kind is not SinkKind.GITHUB:
+            return False
         return self.serves(alert.team) and hears(self.maintainer, alert.recipients)
 
     def _starts_replacement(self, alert: Alert) -> bool:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from watchbill.fold.alerts.chain import steps_left
+from watchbill.fold.alerts.chain import includes, steps_left
 from watchbill.fold.alerts.conditions import CONDITIONS, condition
 from watchbill.fold.alerts.incident import (
     Acknowledged,
@@ -79,6 +79,9 @@ def next_page(role: Role, incident: Incident) -> tuple[int, datetime]:
     # After an acknowledgement that ended early, it is as if the chain had run out.
     if isinstance(state, Paging) and (left := steps_left(role, state.passed)):
         return left[0], after(paged_at, config.escalate_after)
+    if isinstance(state, Paging) and incident.replacing:
+        # The replacement has had its time, and no later step reaches anyone.
+        return 0, after(paged_at, config.escalate_after)
     repeat = NEVER if config.repeat_after == "never" else after(paged_at, config.repeat_after)
     return 0, min(repeat, state.returned_at + RELAPSE if state.returned_at else NEVER)
 
@@ -116,7 +119,8 @@ def describe_incident(role: Role, incident: Incident, now: datetime) -> Incident
         state=state,
         since=incident.since,
         flapping=incident.flapping,
-        paged=incident.recipients,
+        paged=tuple(each for each in incident.recipients if not includes(incident.unreached, each)),
+        unreached=incident.unreached,
         paged_at=incident.paged_at,
         ack=ack,
         next=(role.config.maintainer, *role.config.escalate_to)[step] if next_at < NEVER else None,

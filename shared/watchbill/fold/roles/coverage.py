@@ -1,6 +1,6 @@
 """How well a role was attended during a window of time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
@@ -46,6 +46,10 @@ class Coverage(msgspec.Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
     since: datetime
     at: datetime
+    # The incidents of any kind that were open in the window, and the pages that went out in it.
+    # They stand last, so that the earlier columns of the CSV keep their places.
+    incidents: int | None = None
+    pages: int | None = None
 
 
 def needed_events(newest_first: Iterable[Event], since: datetime) -> Iterator[Event]:
@@ -67,8 +71,11 @@ def coverage(role: Role, newest_first: Iterable[Event], since: datetime, now: da
     """`newest_first` is what `needed_events` picks. It is read once, and none of it is kept."""
     change = RoleChange(role, now)
     recoveries, holders = _Recoveries(since), _Holders(since)
+    counts: Counter[EventKind] = Counter()
 
     def tallied(event: Event) -> Event:
+        went_nowhere = event.kind is EventKind.PAGED and not event.told
+        counts[event.kind] += event.at >= since and not went_nowhere
         recoveries.add(event)
         holders.add(event)
         return event
@@ -109,6 +116,8 @@ def coverage(role: Role, newest_first: Iterable[Event], since: datetime, now: da
         holders=holders.names(change.role),
         since=since,
         at=change.now,
+        incidents=counts[EventKind.RECOVERED] + len(change.role.incidents),
+        pages=counts[EventKind.PAGED],
     )
 
 

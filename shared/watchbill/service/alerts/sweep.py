@@ -12,6 +12,7 @@ from watchbill.fold.alerts.alert import Alert
 from watchbill.fold.alerts.escalation import Sweeper, review
 from watchbill.fold.alerts.heartbeat import Source, SweepHeartbeat
 from watchbill.fold.alerts.next_check import next_check
+from watchbill.fold.alerts.sinks import Sink
 from watchbill.fold.errors import BadInput, Unreadable, WatchbillError
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.role import Role
@@ -88,7 +89,13 @@ def _reply(run: "_Run", sent: Delivered) -> SweepReply:
         checked=len(run.checked),
         escalated=tuple(sorted(run.escalated, key=lambda each: (each.team, each.role))),
         paged=tuple(
-            Paged(team=each.team, role=each.role, kind=each.kind, recipients=each.recipients)
+            Paged(
+                team=each.team,
+                role=each.role,
+                kind=each.kind,
+                recipients=each.recipients,
+                unreached=each.unreached,
+            )
             for each in sorted(run.paged, key=lambda each: (each.team, each.role))
         ),
         unknown=tuple(run.unknown[key] for key in sorted(run.unknown)),
@@ -203,10 +210,14 @@ class _Run:
             return ()
         return tuple(lease.agent for lease in holders)
 
+    def _sinks_of(self, team: str) -> list[Sink]:
+        return [each for each in self.sinks().named.values() if each.serves(team)]
+
     def _judge(self, item: Item) -> None:
         ctx = self.ctx
         holders_of = partial(self._holders_of, layout.team_of(item.key))
-        sweeper = Sweeper(ctx.fallback, holders_of, ctx.new_id, ctx.outage)
+        sinks = partial(self._sinks_of, layout.team_of(item.key))
+        sweeper = Sweeper(ctx.fallback, holders_of, ctx.new_id, ctx.outage, sinks)
         try:
             alerted = open_alerted(ctx, item)
             found = review(alerted.opened.change, sweeper)

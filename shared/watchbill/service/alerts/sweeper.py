@@ -142,7 +142,7 @@ class ResidentSweeper:
         self._changes.announce()
         for each in reply.unknown:
             self._queue.skip(layout.role_key(each.team, each.role), self._ctx.clock())
-        if regular or reply.escalated:
+        if regular or reply.escalated or reply.paged:
             self._on_sweep(reply)
 
     def _notice_outage(self) -> None:
