@@ -62,6 +62,17 @@ def test_a_name_with_no_sink_is_unhealthy_before_any_page(rig, command, chain):
     assert verdict(rig, command) == (0, [], [])
 
 
+def test_a_role_with_no_chain_needs_a_sink_for_the_sweepers_fallback(rig):
+    narrowed(rig, "maya")
+    rig.ok("roles define acme pager")
+    watched(rig)
+    assert verdict(rig) == (3, ["unheard"], [])
+    rig.alter(fallback="maya")
+    watched(rig)
+    rig.alter(fallback="human")
+    assert verdict(rig) == (0, [], [])
+
+
 @pytest.mark.parametrize("other_sink", ["", "--team other"])
 def test_a_team_with_no_sinks_pages_inboxes_a_step_at_a_time(rig, other_sink):
     if other_sink:
@@ -142,7 +153,7 @@ def test_the_log_of_serve_has_every_step(rig):
         rig.ctx, threading.Event(), 3600, lambda reply: lines.extend(findings(reply))
     )
     sweeper.judge()
-    rig.wait(10)
+    rig.wait(11)
     sweeper.judge()
     assert lines == ["escalated pager -> maya", "paged pager (vacant) -> deputy"]
 

@@ -41,7 +41,7 @@ def _pages(change: RoleChange, incident: Incident, fallback: str) -> Iterator[Al
         step = chain.index(identity(name)) + 1 if identity(name) in chain else 0
         alert = page(change, incident, (name,), fallback, step)
         # Receivers order alerts by their times, so it keeps its place before any later news.
-        yield replace(alert, at=incident.paged_at or alert.at)
+        yield replace(alert, at=incident.paged_at or alert.at, unreached=())
 
 
 def recall_incidents(change: RoleChange, saved: Role, current: Role | None, fallback: str) -> None:

@@ -135,7 +135,7 @@ def trouble_findings(snapshot: TeamSnapshot, required: Sequence[str]) -> Iterato
     reach = Reach(snapshot.watch.sinks)
     for role in snapshot.roles:
         yield from _role_findings(role, missing.pop(identity(role.role), None) is not None)
-        yield from _unheard(role, reach)
+        yield from _unheard(role, reach, snapshot.watch.fallback)
     for name in missing.values():
         yield Finding(
             level=Level.UNHEALTHY,
@@ -174,12 +174,14 @@ def _why_unheld(role: RoleStatus) -> str:
     return "not taken up: its only claim was refused" if refused else role.status
 
 
-def _unheard(role: RoleStatus, reach: Reach) -> Iterator[Finding]:
+def _unheard(role: RoleStatus, reach: Reach, fallback: str | None) -> Iterator[Finding]:
     """Names in the chain with no sink. An `@ROLE` is left to `doctor`, as its holders change."""
     places = [("has maintainer", role.maintainer, "--maintainer NAME")] + [
         ("escalates to", name, "--escalate-to NAME,...")
         for name in distinct(*role.escalate_to or ())
     ]
+    if role.registered and not role.maintainer and not role.escalate_to:
+        places = [("has no maintainer, so pages", fallback, "--maintainer NAME")]
     for place, name, option in places:
         if name and not addressed_role(name) and not reach.has_sink(name):
             yield Finding(

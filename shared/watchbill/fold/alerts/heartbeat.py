@@ -28,6 +28,8 @@ class SweepHeartbeat(Record, frozen=True, kw_only=True):
     # Only the schedule promises an interval: GitHub drops and delays its cron runs.
     every_seconds: float | None = None
     degraded: bool = False
+    # Whom this sweeper pages in place of a maintainer.
+    fallback: str | None = None
     # The stack's own alert topic, which is how sweepers outside the stack learn of it.
     alert_topic: str | None = None
     # Where alerts' links lead. The stack's is kept apart, since only the stack may replace it.

@@ -70,6 +70,8 @@ class MonitoringState(msgspec.Struct, frozen=True, kw_only=True):
     unreadable_sweeps: tuple[str, ...]
     # Only a count, since they could be any team's.
     unreadable_sinks: int
+    # The fallback of the scheduled sweep, or else of another. Null before any has run.
+    fallback: str | None = None
     # Why the store cannot be written. A stack has alarms for that, and always gives null.
     write_fault: str | None = None
 

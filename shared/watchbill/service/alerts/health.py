@@ -27,7 +27,7 @@ def watch(
 ) -> MonitoringState:
     key = ctx.key
     team = request.team or (key.team if key else None)
-    sweeps, unreadable = [], []
+    sweeps, unreadable, fallback = [], [], None
     for source in sources:
         try:
             heartbeat = last_sweep(ctx, source, team)
@@ -35,6 +35,7 @@ def watch(
             unreadable.append(source)
             continue
         if heartbeat:
+            fallback = fallback or heartbeat.fallback
             # Whether a sweep of all teams was degraded is no fact about this one.
             degraded = heartbeat.degraded and (team is None or heartbeat.team is not None)
             sweeps.append(
@@ -59,6 +60,7 @@ def watch(
         sinks=tuple(ctx.each(lambda sink: _sink_seen(ctx, sink), serving)),
         unreadable_sweeps=tuple(unreadable),
         unreadable_sinks=len(sinks.damaged),
+        fallback=fallback,
         write_fault=ctx.store.write_fault(),
     )
 

@@ -69,6 +69,7 @@ def sweep_with(
             team=team,
             every_seconds=request.every_seconds,
             degraded=reply.degraded,
+            fallback=ctx.fallback,
             alert_topic=ctx.alert_topic,
         )
         store_heartbeat(ctx, heartbeat)
