@@ -94,6 +94,13 @@ class App:
         except KeyRefused:
             return None
 
+    def has_good_key(self, request: HttpRequest) -> bool:
+        """Whether its key was good when it was last read. This too admits nobody."""
+        key = self.known_key(request)
+        if key is None or key.revoked_at:
+            return False
+        return key.expires_at is None or self.service.context.clock() <= key.expires_at
+
     def known_path(self, request: HttpRequest) -> str | None:
         """A path that is not ours could be anything, a mistyped key included."""
         return request.path if request.path in BY_PATH or request.path in self.pages else None

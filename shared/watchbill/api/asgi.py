@@ -55,8 +55,12 @@ class AsgiApp:
             if not deadline.expired():
                 deadline.reschedule(0)
 
+    def has_good_key(self, scope: Message) -> bool:
+        """This reads nothing, so it is False for a key that has not been checked yet."""
+        return self._scheduler.app.has_good_key(_request(scope, _headers(scope)))
+
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        # A request is cancelled only if it outlasts a stop, and its connection is closed by then.
+        # A request is cancelled only once its connection is closed.
         with suppress(asyncio.CancelledError, ConnectionAbortedError):
             await self._exchange(scope, receive, send)
 
@@ -65,13 +69,16 @@ class AsgiApp:
         request, body = _request(scope, headers), None
         try:
             require_size(int(headers.get("content-length", 0)))
-            key = self._scheduler.app.known_key(request)
-            response = None if key else await self._scheduler.screen(request)
+            app, state, response = self._scheduler.app, scope["state"], None
+            if not (keyed := app.has_good_key(request)):
+                state["keyless_task"] = asyncio.current_task()
+                response = await self._scheduler.screen(request)
+                if keyed := app.has_good_key(request):
+                    del state["keyless_task"]
             if response is None:
-                keyed = key or self._scheduler.app.known_key(request)
                 body = await self._body(receive, REQUEST_BYTES if keyed else KEYLESS_BYTES)
                 request = replace(request, body=body)
-                response = await self._scheduler.answer(request, scope["state"]["hung_up"])
+                response = await self._scheduler.answer(request, state["hung_up"])
         except ConnectionAbortedError:
             raise
         except WatchbillError as error:
@@ -81,6 +88,7 @@ class AsgiApp:
             response = problem_response(WatchbillError("the service failed; its log says why"))
         self._on_answered(request, response, time.monotonic() - began)
         unread = body is None
+        scope["state"].pop("keyless_task", None)
         # The caller may never send the rest of such a request, so no other can follow it.
         close = unread and (response.status in (408, 413) or "expect" in headers)
         await send(_response_start(response, close))

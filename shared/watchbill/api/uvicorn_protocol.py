@@ -1,7 +1,8 @@
 """uvicorn's HTTP protocol, with the limits that it leaves to a proxy.
 
 By itself, uvicorn takes headers of any size, waits for them for ever, and accepts connections
-until the process runs out of files. It also drops the reply to a caller that has stopped sending.
+until the process runs out of files or memory. It also drops the reply to a caller that has stopped
+sending.
 """
 
 import asyncio
@@ -13,12 +14,20 @@ from collections import deque
 from contextlib import suppress
 from functools import cache
 from string import printable
+from typing import ClassVar
 from urllib.parse import quote_from_bytes
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
+from watchbill.api.asgi import AsgiApp
+
 HEADER_BYTES = 64 * 1024
 WANTED_FILES = 20_000
+# Connections that take more memory than an ordinary request, and show no good key, share a budget.
+ORDINARY_BYTES = 16 * 1024
+STRANGERS_BYTES = 16 * 1024 * 1024
+# Parsed, a header and a request take about this much more than their text.
+LINE_BYTES, REQUEST_BYTES = 150, 4096
 _UPGRADE_HEADER = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
 
 
@@ -42,13 +51,16 @@ def allowed_files() -> int:
 class LimitedProtocol(HttpToolsProtocol):
     """Each request's `state` has `hung_up`, a future that ends when its caller stops sending."""
 
+    # What each connection takes of the strangers' budget, oldest first.
+    _strangers: ClassVar[dict["LimitedProtocol", int]] = {}
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._hung_up: asyncio.Future[None] = self.loop.create_future()
         self.app_state = {"hung_up": self._hung_up}
         self._unanswered: deque[RequestResponseCycle] = deque()
-        self._between_requests = True
-        self._header_bytes = self._unsent_bytes = 0
+        self._between_requests, self.headers = True, []
+        self._header_bytes = self._unsent_bytes = self._held_bytes = 0
         self._active_at = time.monotonic()
         self._timer = self.loop.call_later(self.timeout_keep_alive, self._end_if_stalled)
         # A quarter of the files are left for the store and the sinks.
@@ -58,8 +70,11 @@ class LimitedProtocol(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         # uvicorn tells only the last of the requests that were sent together.
         for cycle in self._unanswered:
-            cycle.disconnected = True
+            # Otherwise a stranger could queue work without limit, by leaving and coming again.
+            if task := cycle.scope["state"].get("keyless_task"):
+                task.cancel()
         super().connection_lost(exc)
+        self._let_go()
         self._timer.cancel()
         self._hung_up.cancel()
 
@@ -78,6 +93,11 @@ class LimitedProtocol(HttpToolsProtocol):
             part, data = data[:room], data[room:]
             self._header_bytes += len(part)
             super().data_received(part)
+            if self._header_bytes:
+                # The part ended within headers.
+                self._held_bytes += len(part) + part.count(b"\n") * LINE_BYTES
+            if self._held_bytes > ORDINARY_BYTES:
+                self._keep_to_budget()
             if self._header_bytes == HEADER_BYTES:
                 self.send_400_response(f"The headers are over the limit of {HEADER_BYTES:,} bytes.")
 
@@ -89,11 +109,17 @@ class LimitedProtocol(HttpToolsProtocol):
         super().on_headers_complete()
         self._unanswered.append(self.cycle)
         self._header_bytes, self._active_at = 0, time.monotonic()
+        self._held_bytes += REQUEST_BYTES + len(self.url)
+        for name, value in self.headers:
+            self._held_bytes += len(name) + len(value) + LINE_BYTES
         # Headers that trail the body go to this new list, since a proxy may not have checked them.
         self.headers = []
 
     def on_body(self, body: bytes) -> None:
-        super().on_body(body)
+        # The rest of a request that has been refused is dropped here.
+        kept = b"" if self.cycle.response_started else body
+        super().on_body(kept)
+        self._held_bytes += len(kept)
         self._header_bytes = 0
 
     def on_message_complete(self) -> None:
@@ -103,7 +129,40 @@ class LimitedProtocol(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         self._unanswered.popleft()
         self._active_at = time.monotonic()
+        if not self._unanswered:
+            self._held_bytes = 0
+            self._strangers.pop(self, None)
         super().on_response_complete()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._held_bytes += self.transport.get_write_buffer_size()
+        self._keep_to_budget()
+
+    def _keep_to_budget(self) -> None:
+        """Past the budget, the oldest are cut off. A caller with a good key is soon known as one."""
+        strangers = self._strangers
+        strangers[self] = self._held_bytes
+        excess = sum(strangers.values()) - STRANGERS_BYTES
+        while excess > 0:
+            oldest = next(iter(strangers))
+            excess -= strangers.pop(oldest)
+            if not oldest._shows_key():
+                oldest._let_go()
+                oldest.transport.abort()
+
+    def _shows_key(self) -> bool:
+        app = self.config.app
+        assert isinstance(app, AsgiApp)
+        return bool(self._unanswered) and app.has_good_key(dict(self._unanswered[0].scope))
+
+    def _let_go(self) -> None:
+        """These objects refer to each other, so they would stay until Python next collects."""
+        self._strangers.pop(self, None)
+        for cycle in self._unanswered:
+            cycle.body, cycle.disconnected = bytearray(), True
+        self.pipeline.clear()
+        self.url, self.headers[:] = b"", []
 
     def _end_if_stalled(self) -> None:
         """No request takes as long as a connection may idle. A slow reader gets more time."""
