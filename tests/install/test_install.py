@@ -6,6 +6,8 @@ import os
 import signal
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import httpx
 import pytest
@@ -61,9 +63,51 @@ def test_the_command_and_serve_work_outside_the_checkout(source, checkout, tmp_p
         assert "<script" in httpx.get(served.url).text
 
 
+def readme_example(checkout):
+    return (checkout / "README.md").read_text().partition("```sh")[2].partition("```")[0]
+
+
+def assert_acknowledged(shown):
+    assert "claimed reviewer as ann" in shown
+    assert "reviewer in team/acme: HELD" in shown
+    assert "Role reviewer in team/acme is vacant" in shown
+    assert "acknowledged" in shown.splitlines()[-1]
+    assert "by maya" in shown.splitlines()[-1]
+
+
+def test_the_readme_works_on_the_lowest_versions_that_are_allowed(checkout, tmp_path):
+    project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    for requirement in sum(extras.values(), project["dependencies"]):
+        assert ">=" in requirement, "give it a lowest version"
+    home, command = tmp_path / "home", checkout / ".venv" / "bin" / "watchbill"
+    there = {"env": user_env() | {"WATCHBILL_HOME": str(home)}, "cwd": checkout, "check": True}
+    run(tool("uv"), "venv", "--python", sys.executable, **there)
+    lowest = ("--resolution", "lowest-direct", "--all-extras", "-r", "pyproject.toml")
+    run(tool("uv"), "pip", "install", "--python", ".venv", *lowest, ".", **there)
+    # Listing the verbs imports each one, and a refusal takes another way through click.
+    assert "escalate" in run(command, "--help", **there).stdout
+    mistyped = run(command, "roles", "clam", **there | {"check": False})
+    assert mistyped.returncode == 2 and "Traceback" not in mistyped.stderr
+    with serving(home, command=[command], cwd=tmp_path) as served:
+        assert_acknowledged(run("sh", "-ec", readme_example(checkout), **there).stdout)
+        assert httpx.get(f"{served.url}/metrics").is_success
+    assert "Traceback" not in served.log.read_text()
+
+
+def test_make_service_takes_no_python_from_the_installers_home(checkout, tmp_path):
+    own = tmp_path / "own"
+    run(sys.executable, "-m", "venv", "--copies", "--without-pip", own, env=user_env(), check=True)
+    env = user_env() | {"UV_PYTHON": str(own / "bin" / "python")}
+    env["PATH"] = f"{own / 'bin'}{os.pathsep}{env['PATH']}"
+    run("make", "service", env=env, cwd=checkout, check=True)
+    python = (checkout / ".venv" / "bin" / "python").resolve()
+    assert not {Path("/root"), Path("/home"), own} & {*python.parents}
+    run(checkout / ".venv" / "bin" / "watchbill", "--version", env=env, check=True)
+
+
 def test_the_readme_takes_a_fresh_clone_to_an_acknowledged_alert(checkout, tmp_path):
     log, env = tmp_path / "log", user_env() | {"WATCHBILL_HOME": str(tmp_path / "home")}
-    first_screen = (checkout / "README.md").read_text().partition("```sh")[2].partition("```")[0]
     with log.open("wb") as output:
         make = subprocess.Popen(
             ["make", "run", "ARGS=--port 0"],
@@ -83,15 +127,11 @@ def test_the_readme_takes_a_fresh_clone_to_an_acknowledged_alert(checkout, tmp_p
 
     try:
         reply = run("sh", "-c", eventually(first_call, 240), env=env, check=True)
-        shown = run("sh", "-ec", first_screen, env=env, cwd=checkout, check=True).stdout
+        shown = run("sh", "-ec", readme_example(checkout), env=env, cwd=checkout, check=True).stdout
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(make.pid, signal.SIGKILL)
         make.wait()
     assert json.loads(reply.stdout)["liveness"] == "live"
-    assert "claimed reviewer as ann" in shown
-    assert "reviewer in team/acme: HELD" in shown
-    assert "Role reviewer in team/acme is vacant" in shown
-    assert "acknowledged" in shown.splitlines()[-1]
-    assert "by maya" in shown.splitlines()[-1]
+    assert_acknowledged(shown)
     assert not (checkout / ".venv" / "bin" / "pytest").exists()
