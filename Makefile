@@ -23,13 +23,16 @@ export UV_PROJECT_ENVIRONMENT := .venv
 export SAM_CLI_TELEMETRY := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help install run demo test lint format bench soak build build-Shared deploy smoke tools dev browser proxy
+.PHONY: help install service run demo test lint format bench soak build build-Shared deploy smoke tools dev browser proxy
 
 help:  ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' Makefile
 
 install: $(UV)  ## Install the command as .venv/bin/watchbill
 	@$(UV) sync --quiet --frozen --inexact --no-default-groups --extra apprise
+
+service: $(UV)  ## As install, on a Python that a system service can run; see docs/self-hosting.md
+	@sh infra/install-service.sh $(UV)
 
 run: install  ## Serve on this machine; ARGS="--port 9000" passes options
 	@$(BIN)/watchbill serve $(ARGS)
@@ -40,7 +43,7 @@ demo: install  ## Serve a made-up team
 test:  ## Lint, check types and run all tests; ARGS goes to pytest
 	@$(MAKE) --no-print-directory -j4 tools
 	@$(MAKE) --no-print-directory lint
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --policies $(ARGS)
 
 lint: dev $(TOOLS)/cfn-lint $(TOOLS)/zizmor $(TOOLS)/check-jsonschema  ## Everything but the tests
 	$(UV) lock --quiet --check
@@ -53,10 +56,11 @@ lint: dev $(TOOLS)/cfn-lint $(TOOLS)/zizmor $(TOOLS)/check-jsonschema  ## Everyt
 	$(TOOLS)/check-jsonschema --builtin-schema vendor.github-workflows .github/workflows/*.yml docs/examples/respawn.yml
 	$(TOOLS)/check-jsonschema --builtin-schema vendor.github-actions .github/actions/*/action.yml
 
-format: dev  ## Format the code, apply ruff's safe fixes and update functions/*/README.md
+format: dev  ## Format the code, apply ruff's safe fixes, and update functions/*/README.md and the template's policies
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/python -m tests.stack.function_readmes
+	$(BIN)/python -m tests.stack.permissions
 
 bench: browser build $(TOOLS)/ministack  ## Run the benchmarks
 	$(BIN)/python -m tests.bench $(ARGS)

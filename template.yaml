@@ -65,9 +65,9 @@ Globals:
 # Function URLs take `AuthType: NONE` because callers bring a Watchbill key, not AWS credentials.
 # It must stay a literal: for a !Ref, SAM makes no invoke permissions.
 #
-# The table in watchbill/repository/layout.py says which functions may write each partition, and a
-# test compares these policies with it. None may write `key` or `sink`. One transaction puts a role
-# and deletes a holding, so both actions are allowed on all the partitions that it names.
+# `make format` writes the statements between BEGIN and END, from the calls that each function makes
+# in tests/stack/tour.py. IAM may judge a transaction's items one by one or together. So a write may
+# name any partition that its function writes, but an update or delete must name one of its own.
 Resources:
   Table:
     Type: AWS::DynamoDB::Table
@@ -145,18 +145,32 @@ Resources:
       FunctionUrlConfig: {AuthType: NONE}
       Policies:
         - Statement:
+            # BEGIN claim
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:Query]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
-                  dynamodb:LeadingKeys: [key, role#*, doc#*, inbox#*, body#*, presence#*, receipt#*]
+                  dynamodb:LeadingKeys:
+                    [role#*, doc#*, presence#*, inbox#*, body#*, receipt#*, key]
             - Effect: Allow
-              Action: [dynamodb:PutItem, dynamodb:DeleteItem]
+              Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
-                  dynamodb:LeadingKeys: [role#*, holding#*, history#*, inbox#*, receipt#*]
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, history#*, inbox#*, receipt#*]
+                ForAnyValue:StringLikeIfExists:
+                  dynamodb:LeadingKeys:
+                    [holding#*]
+            - Effect: Allow
+              Action: [dynamodb:PutItem]
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, history#*, inbox#*, receipt#*]
+            # END
 
   Release:
     Type: AWS::Serverless::Function
@@ -166,18 +180,32 @@ Resources:
       FunctionUrlConfig: {AuthType: NONE}
       Policies:
         - Statement:
+            # BEGIN release
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:Query]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
-                  dynamodb:LeadingKeys: [key, role#*, receipt#*]
+                  dynamodb:LeadingKeys:
+                    [role#*, receipt#*, key]
             - Effect: Allow
-              Action: [dynamodb:PutItem, dynamodb:DeleteItem]
+              Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
-                  dynamodb:LeadingKeys: [role#*, holding#*, history#*, inbox#*, receipt#*]
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, history#*, inbox#*, receipt#*]
+                ForAnyValue:StringLikeIfExists:
+                  dynamodb:LeadingKeys:
+                    [holding#*]
+            - Effect: Allow
+              Action: [dynamodb:PutItem]
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, history#*, inbox#*, receipt#*]
+            # END
 
   Beat:
     Type: AWS::Serverless::Function
@@ -187,20 +215,46 @@ Resources:
       FunctionUrlConfig: {AuthType: NONE}
       Policies:
         - Statement:
+            # BEGIN beat
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:Query]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [key, presence#*, role#*, holding#*, inbox#*, body#*, archive#*, task#*, receipt#*]
+                    [role#*, holding#*, presence#*, inbox#*, archive#*, body#*, task#*, receipt#*,
+                     key]
             - Effect: Allow
-              Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+              Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [presence#*, role#*, holding#*, history#*, inbox#*, body#*, archive#*, task#*, receipt#*]
+                    [role#*, holding#*, history#*, presence#*, inbox#*, archive#*, body#*, task#*,
+                     receipt#*]
+                ForAnyValue:StringLikeIfExists:
+                  dynamodb:LeadingKeys:
+                    [holding#*, inbox#*, task#*]
+            - Effect: Allow
+              Action: [dynamodb:PutItem]
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, history#*, presence#*, inbox#*, archive#*, body#*, task#*,
+                     receipt#*]
+            - Effect: Allow
+              Action: [dynamodb:UpdateItem]
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, history#*, presence#*, inbox#*, archive#*, body#*, task#*,
+                     receipt#*]
+                ForAnyValue:StringLikeIfExists:
+                  dynamodb:LeadingKeys:
+                    [presence#*]
+            # END
 
   Status:
     Type: AWS::Serverless::Function
@@ -218,9 +272,16 @@ Resources:
           WATCHBILL_SWEEP_URL: !GetAtt SweepUrl.FunctionUrl
       Policies:
         - Statement:
+            # BEGIN status
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:Query]
               Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
+                     body#*, task#*, outbox#*, audit#*, key, sink, sweep]
+            # END
 
   Admin:
     Type: AWS::Serverless::Function
@@ -230,18 +291,48 @@ Resources:
       FunctionUrlConfig: {AuthType: NONE}
       Policies:
         - Statement:
+            # BEGIN admin
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:Query]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
-                  dynamodb:LeadingKeys: [key, sink, sweep, "*#*"]
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
+                     body#*, task#*, team#*, imported#*, outbox#*, incident#*, receipt#*, key, sink,
+                     sweep]
             - Effect: Allow
-              Action: [dynamodb:PutItem, dynamodb:DeleteItem]
+              Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
-                  dynamodb:LeadingKeys: ["*#*"]  # every partition that belongs to a team
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
+                     body#*, task#*, team#*, imported#*, outbox#*, incident#*, receipt#*, audit#*]
+                ForAnyValue:StringLikeIfExists:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
+                     body#*, task#*, team#*, imported#*, incident#*]
+            - Effect: Allow
+              Action: [dynamodb:PutItem]
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
+                     body#*, task#*, team#*, imported#*, outbox#*, incident#*, receipt#*, audit#*]
+            - Effect: Allow
+              Action: [dynamodb:UpdateItem]
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
+                     body#*, task#*, team#*, imported#*, outbox#*, incident#*, receipt#*, audit#*]
+                ForAnyValue:StringLikeIfExists:
+                  dynamodb:LeadingKeys:
+                    [role#*]
+            # END
 
   Sweep:
     Type: AWS::Serverless::Function
@@ -269,12 +360,15 @@ Resources:
       Policies:
         - !Ref SweeperPolicy
         - Statement:
+            # BEGIN sweep
             - Effect: Allow
               Action: [dynamodb:GetItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
-                  dynamodb:LeadingKeys: [key]
+                  dynamodb:LeadingKeys:
+                    [key]
+            # END
             - Effect: Allow
               Action: [sns:ListSubscriptionsByTopic]
               Resource: !Ref AlertTopic
@@ -286,6 +380,7 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
+          # BEGIN sweeper
           - Effect: Allow
             Action: [dynamodb:Query]
             Resource: !Sub ${Table.Arn}/index/due
@@ -294,14 +389,36 @@ Resources:
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringLike:
-                dynamodb:LeadingKeys: [sink, sweep, role#*, holding#*, doc#*, incident#*, outbox#*]
+                dynamodb:LeadingKeys:
+                  [role#*, holding#*, doc#*, outbox#*, incident#*, sink, sweep]
           - Effect: Allow
-            Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
+            Action: [dynamodb:DeleteItem]
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  [sweep, role#*, holding#*, incident#*, history#*, marker#*, inbox#*, outbox#*]
+                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*, sweep]
+              ForAnyValue:StringLikeIfExists:
+                dynamodb:LeadingKeys:
+                  [holding#*, outbox#*, incident#*]
+          - Effect: Allow
+            Action: [dynamodb:PutItem]
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys:
+                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*, sweep]
+          - Effect: Allow
+            Action: [dynamodb:UpdateItem]
+            Resource: !GetAtt Table.Arn
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys:
+                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*, sweep]
+              ForAnyValue:StringLikeIfExists:
+                dynamodb:LeadingKeys:
+                  [role#*, sweep]
+          # END
           - Effect: Allow
             Action: [ssm:GetParameter]
             Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/watchbill/${Table}/sinks/*
@@ -321,8 +438,10 @@ Resources:
         LogGroup: !Ref Logs
         SweepRole: !Ref SweepRole
         Claim: !Ref Claim
+        Release: !Ref Release
         Beat: !Ref Beat
         Status: !Ref Status
+        Admin: !Ref Admin
         Sweep: !Ref Sweep
         TrafficAlarm: !Ref TrafficAlarm
 

@@ -7,15 +7,17 @@ Parameters:
   LogGroup: {Type: String}
   SweepRole: {Type: String}
   Claim: {Type: String}
+  Release: {Type: String}
   Beat: {Type: String}
   Status: {Type: String}
+  Admin: {Type: String}
   Sweep: {Type: String}
   TrafficAlarm: {Type: Number}
 
 # CloudWatch publishes these to SNS itself, so they arrive when Lambda or the table is down.
 #
 # An alarm is billed for each metric that it reads, and Lambda's metrics are by function. So what
-# concerns all six functions is counted in the log group that they share.
+# concerns all six functions is counted in the log group that they share. A throttle leaves no line.
 Resources:
   NoSweep:
     Type: AWS::CloudWatch::Alarm
@@ -34,6 +36,8 @@ Resources:
       ComparisonOperator: LessThanThreshold
       Threshold: 1
       TreatMissingData: breaching  # a sweep that does not run reports nothing
+      # A new queue's metrics can lag by 15 minutes. The wait ends sooner if they arrive.
+      WarmUpConfiguration: {WarmUpPeriodDurationInMinutes: 20}
       AlarmActions: [!Ref AlertTopic]
       OKActions: [!Ref AlertTopic]
 
@@ -135,6 +139,23 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlertTopic]
 
+  ReleaseThrottles:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        Lambda turned away calls to ${Release}. Raise the stack's ReservedConcurrency, or if that
+        is 0 the account's concurrency quota.
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{Name: FunctionName, Value: !Ref Release}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertTopic]
+
   BeatThrottles:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -161,6 +182,40 @@ Resources:
       Namespace: AWS/Lambda
       MetricName: Throttles
       Dimensions: [{Name: FunctionName, Value: !Ref Status}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertTopic]
+
+  AdminThrottles:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        Lambda turned away calls to ${Admin}. Raise the stack's ReservedConcurrency, or if that
+        is 0 the account's concurrency quota.
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{Name: FunctionName, Value: !Ref Admin}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertTopic]
+
+  SweepThrottles:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        Lambda turned away calls to ${Sweep}. Raise the stack's ReservedConcurrency, or if that
+        is 0 the account's concurrency quota.
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{Name: FunctionName, Value: !Ref Sweep}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 1

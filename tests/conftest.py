@@ -10,6 +10,7 @@ pytest_plugins = [
     "tests.support.stack",
     "tests.support.stores",
     "tests.support.faults",
+    "tests.support.policies",
     "tests.support.world",
     "tests.support.serving",
     "tests.support.clients",

@@ -23,6 +23,14 @@ def test_the_table_is_the_one_that_the_store_is_tested_on():
     assert (table["DeletionPolicy"], table["UpdateReplacePolicy"]) == ("Retain", "Retain")
 
 
+def test_no_sweep_waits_for_a_new_queues_metrics():
+    template = yaml.load((ROOT / "infra" / "monitoring.yaml").read_text(), yaml.BaseLoader)
+    alarm = template["Resources"]["NoSweep"]["Properties"]
+    window = int(alarm["Period"]) * int(alarm["EvaluationPeriods"]) / 60
+    # SQS's metrics can start 15 minutes after a queue does.
+    assert int(alarm["WarmUpConfiguration"]["WarmUpPeriodDurationInMinutes"]) >= 15 + window
+
+
 def test_alert_email_subscribes_the_address(stack):
     listed = stack.aws("sns").list_subscriptions_by_topic(TopicArn=stack.outputs["AlertTopic"])
     subscribers = [(each["Protocol"], each["Endpoint"]) for each in listed["Subscriptions"]]

@@ -9,6 +9,7 @@ from tests.stack.subscriber import subscribed
 from tests.support.serving import eventually
 from tests.support.stack import run, user_env
 from watchbill.api.aws_lambda import ZEROS
+from watchbill.operations.base import Function
 
 
 def test_the_schedule_takes_an_overdue_role_to_a_webhook_and_the_email_topic(stack, stack_webhook):
@@ -83,8 +84,8 @@ def test_the_alarms_watch_what_the_sweep_emits_and_every_function(stack):
         ("AWS/Logs", "IncomingLogEvents", ("LogGroupName", group)),
         ("AWS/Lambda", "Url5xxCount", ("FunctionName", stack.resource("Claim"))),
         *(
-            ("AWS/Lambda", "Throttles", ("FunctionName", stack.resource(name)))
-            for name in ("Claim", "Beat", "Status")
+            ("AWS/Lambda", "Throttles", ("FunctionName", stack.resource(each.title())))
+            for each in Function
         ),
     }
     functions = stack.aws("lambda").list_functions()["Functions"]

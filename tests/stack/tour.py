@@ -96,18 +96,34 @@ class Tour:
         self.call("teams/park", for_seconds=60, request_id="park")
         self.call("teams/unpark", request_id="unpark")
         self.call("delete", role="dead")
+        # The acknowledgement of a role that cannot be read is kept apart from it.
+        self.damage("garbled")
+        self.call("sweep")
+        self.call("alerts/ack", role="garbled", agent="maya")
+        self.call("repair", role="garbled")
+        self.call("sweep")
 
     def tidying(self):
         self.call("beat", agent="gone")
         self.call("presence/forget", agent="gone")
         self.call("define", role="last", sla_hours=1e-9)
         self.call("sweep")
-        for name, fields in (("prune", {"older_than_seconds": 0.001}), ("teams/delete", {})):
-            reply = self.call(name, **fields)
-            while reply["cursor"]:
-                reply = self.call(name, **fields, cursor=reply["cursor"])
+        self.call("claim", role="kept", agent="ada")
+        self.call("teams/park", for_seconds=60)
+        # An import into an emptied team writes every kind of record that is exported.
+        pieces = [row["piece"] for row in self.call("export")]
+        self.until_done("teams/delete")
+        self.call("import", pieces=pieces)
+        self.call("sweep")
+        self.until_done("prune", older_than_seconds=0.001)
+        self.until_done("teams/delete")
         if self.call("roles"):
             raise Stopped("teams/delete: roles are left")
+
+    def until_done(self, name, **fields):
+        reply = self.call(name, **fields)
+        while reply["cursor"]:
+            reply = self.call(name, **fields, cursor=reply["cursor"])
 
     def messages(self):
         for to in ("@reviewer", "*", "cy"):
@@ -117,9 +133,11 @@ class Tour:
         long = self.call("inbox/send", sender="bo", to="*", topic="long", body="Hello. " * 500)
         self.call("claim", role="reader", agent="ada")
         self.call("inbox/archive", member="ada", name=long["name"])
+        sent = self.call("inbox/send", sender="bo", to="@reader", topic="role", body="Hello")
+        self.call("inbox/archive", member="ada", name=sent["name"])
 
     def files(self):
-        self.call("tasks/sync", tasks=[{"name": f"{n}.md", "status": "active"} for n in "ab"])
+        self.call("tasks/sync", tasks=[{"name": f"{n}.md", "status": "active"} for n in "abc"])
         self.call("tasks/sync", remove=["a.md"])
         self.call("file/upload", path="roles/scribe.md", text="---\ntype: Role\n---\nTake notes.")
         assert "roles define" in [entry["action"] for entry in self.call("audit")]
@@ -135,6 +153,7 @@ class Tour:
 
     def sweeps(self):
         self.call("define", role="pager", sla_hours=0.000001, maintainer="maya")
+        self.call("claim", role="pager", agent="ada", ttl_seconds=0.001)
         time.sleep(0.005)
         if self.call("sweep")["degraded"]:
             raise Stopped("sweep: degraded")

@@ -140,7 +140,7 @@ class LimitedProtocol(HttpToolsProtocol):
         self._keep_to_budget()
 
     def _keep_to_budget(self) -> None:
-        """Past the budget, the oldest are cut off. A caller with a good key is soon known as one."""
+        """Past the budget, the oldest go first, since they have had time to show a key."""
         strangers = self._strangers
         strangers[self] = self._held_bytes
         excess = sum(strangers.values()) - STRANGERS_BYTES

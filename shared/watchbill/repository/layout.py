@@ -1,10 +1,9 @@
 """Where each record lives. This is part of the stored format.
 
-To add a kind of record, add a row to `Partition` and build its keys with the row's `key`. A test
-then names each policy in template.yaml that must let a function write it.
+To add a kind of record, add a row to `Partition` and build its keys with the row's `key`. Once
+tests/stack/tour.py uses it, `make format` gives it to the right functions in template.yaml.
 """
 
-from collections.abc import Iterable
 from datetime import date
 from enum import Enum, StrEnum, auto
 from functools import lru_cache
@@ -12,7 +11,6 @@ from typing import Self
 
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.names import identity
-from watchbill.operations.base import Function
 from watchbill.store.protocol import Key
 
 # No name holds a control character, so no prefix can match a longer name.
@@ -46,54 +44,45 @@ class Use(Enum):
     KEPT = auto()
 
 
-_ADMIN = (Function.ADMIN,)
-_BEAT = (Function.BEAT, *_ADMIN)
-_SWEEP = (Function.SWEEP, *_ADMIN)
-_REQUESTS = (Function.CLAIM, Function.RELEASE, *_BEAT)
-# Any of these may change a role, and so write all that is committed with it.
-_ROLE_WRITERS = (Function.SWEEP, *_REQUESTS)
-
-
 class Partition(StrEnum):
-    """A row has a key prefix, an owner, a use, the functions that may write it, and how to prune.
+    """A row has a key prefix, an owner, a use, and how to prune.
 
     Exporting, deleting and pruning take the rows in this order.
     """
 
-    ROLE = "role", Owner.ROLE, Use.CONTENT, _ROLE_WRITERS
+    ROLE = "role", Owner.ROLE, Use.CONTENT
     # For each agent, the roles in which it has a lease.
-    HOLDING = "holding", Owner.HOLDER, Use.INTERNAL, _ROLE_WRITERS
-    DOCUMENT = "doc", Owner.ROLE, Use.DETAIL, _ADMIN
-    HISTORY = "history", Owner.ROLE, Use.CONTENT, _ROLE_WRITERS, "service.pruning:history"
-    MARKER = "marker", Owner.ROLE, Use.DETAIL, _SWEEP, "service.pruning:markers"
-    PRESENCE = "presence", Owner.TEAM, Use.CONTENT, _BEAT, "service.pruning:agents"
+    HOLDING = "holding", Owner.HOLDER, Use.INTERNAL
+    DOCUMENT = "doc", Owner.ROLE, Use.DETAIL
+    HISTORY = "history", Owner.ROLE, Use.CONTENT, "service.pruning:history"
+    MARKER = "marker", Owner.ROLE, Use.DETAIL, "service.pruning:markers"
+    PRESENCE = "presence", Owner.TEAM, Use.CONTENT, "service.pruning:agents"
     # A message moves from the inbox to the archive, and names its text. So in the order of these
     # three rows, pruning meets every message before it decides which texts are unused.
-    INBOX = "inbox", Owner.MAILBOX, Use.CONTENT, _ROLE_WRITERS, "service.pruning:inbox"
-    ARCHIVE = "archive", Owner.MAILBOX, Use.CONTENT, _BEAT, "service.pruning:archive"
+    INBOX = "inbox", Owner.MAILBOX, Use.CONTENT, "service.pruning:inbox"
+    ARCHIVE = "archive", Owner.MAILBOX, Use.CONTENT, "service.pruning:archive"
     # The long texts that copies of a message share.
-    BODY = "body", Owner.TEAM, Use.INTERNAL, _BEAT, "service.pruning:bodies"
-    TASK = "task", Owner.TEAM, Use.CONTENT, _BEAT
+    BODY = "body", Owner.TEAM, Use.INTERNAL, "service.pruning:bodies"
+    TASK = "task", Owner.TEAM, Use.CONTENT
     # What belongs to the whole team, such as its park.
-    TEAM = "team", Owner.TEAM, Use.INTERNAL, _ADMIN
+    TEAM = "team", Owner.TEAM, Use.INTERNAL
     # What imports have brought in, so that a second run brings back nothing removed since.
-    IMPORTED = "imported", Owner.TEAM, Use.INTERNAL, _ADMIN
-    OUTBOX = "outbox", Owner.ROLE, Use.KEPT, _SWEEP
+    IMPORTED = "imported", Owner.TEAM, Use.INTERNAL
+    OUTBOX = "outbox", Owner.ROLE, Use.KEPT
     # A copy of each role's open incidents, for when its own record cannot be read.
-    INCIDENT = "incident", Owner.ROLE, Use.KEPT, _SWEEP
+    INCIDENT = "incident", Owner.ROLE, Use.KEPT
     # The replies to requests that had an idempotency key.
-    RECEIPT = "receipt", Owner.TEAM, Use.KEPT, _REQUESTS
-    AUDIT = "audit", Owner.TEAM, Use.KEPT, _ADMIN
+    RECEIPT = "receipt", Owner.TEAM, Use.KEPT
+    AUDIT = "audit", Owner.TEAM, Use.KEPT
     # No function writes these two, so a fault in one can neither make a key nor redirect alerts.
-    KEY = "key", Owner.SERVICE, Use.KEPT, ()
-    SINK = "sink", Owner.SERVICE, Use.KEPT, ()
+    KEY = "key", Owner.SERVICE, Use.KEPT
+    SINK = "sink", Owner.SERVICE, Use.KEPT
     # The sweeps' heartbeats and counters, and each sink's pace.
-    SWEEP = "sweep", Owner.SERVICE, Use.KEPT, (Function.SWEEP,)
+    SWEEP = "sweep", Owner.SERVICE, Use.KEPT
 
     _value_: str
     owner: Owner
     use: Use
-    writers: frozenset[Function]
     # The function that prunes one page of it, if `prune` has work there.
     pruner: str | None
 
@@ -102,12 +91,11 @@ class Partition(StrEnum):
         prefix: str,
         owner: Owner,
         use: Use,
-        writers: Iterable[Function],
         pruner: str | None = None,
     ) -> Self:
         row = str.__new__(cls, prefix)
         row._value_, row.owner, row.use = prefix, owner, use
-        row.writers, row.pruner = frozenset(writers), pruner
+        row.pruner = pruner
         return row
 
     def of(self, team: str) -> str:
