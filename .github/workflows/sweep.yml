@@ -16,6 +16,8 @@ concurrency:
 jobs:
   sweep:
     name: Sweep for unattended roles
+    # A fork has no stack to sweep. A job that is skipped takes no runner, so it is not billed.
+    if: vars.WATCHBILL_TABLE || vars.WATCHBILL_SWEEP_ROLE
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:
@@ -24,16 +26,11 @@ jobs:
     env:
       WATCHBILL_TABLE: ${{ vars.WATCHBILL_TABLE }}
     steps:
-      - name: Read the settings
-        id: settings
+      - name: Check the settings
         env:
           WATCHBILL_REGION: ${{ vars.WATCHBILL_REGION }}
           WATCHBILL_SWEEP_ROLE: ${{ vars.WATCHBILL_SWEEP_ROLE }}
         run: |
-          if [ -z "$WATCHBILL_TABLE$WATCHBILL_SWEEP_ROLE" ]; then
-            echo "::notice::Skipped: this repository has no stack to sweep. See docs/github.md."
-            exit 0
-          fi
           # Half a set-up must fail: a green run would pass for a sweep.
           for name in WATCHBILL_TABLE WATCHBILL_REGION WATCHBILL_SWEEP_ROLE; do
             if [ -z "${!name}" ]; then
@@ -41,22 +38,17 @@ jobs:
               exit 1
             fi
           done
-          echo "configured=true" >> "$GITHUB_OUTPUT"
-      - if: steps.settings.outputs.configured
-        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - name: Install Watchbill
-        if: steps.settings.outputs.configured
         run: make install
-      - if: steps.settings.outputs.configured
-        uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
+      - uses: aws-actions/configure-aws-credentials@e6de054238d6b7531b4efff3b6587d9aade6a06c # v6.2.3
         with:
           role-to-assume: ${{ vars.WATCHBILL_SWEEP_ROLE }}
           aws-region: ${{ vars.WATCHBILL_REGION }}
       - name: Sweep
         id: sweep
-        if: steps.settings.outputs.configured
         env:
           WATCHBILL_FALLBACK: ${{ vars.WATCHBILL_FALLBACK_MAINTAINER || 'human' }}
         run: .venv/bin/watchbill escalate --source github --require-schedule --github

@@ -74,6 +74,8 @@ def run_steps(job, context, env, cwd, actions=None):
     that gives the variables it would export.
     """
     result = Result(dict(context))
+    if not evaluate(job.get("if", "'always'"), context):
+        return result
 
     def expanded(mapping):
         return {name: expand(value, result.context) for name, value in mapping.items()}

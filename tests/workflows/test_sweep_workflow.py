@@ -67,10 +67,9 @@ def test_it_fails_when_a_sink_refuses(stack):
     assert (result.status, result.outputs("sweep")["undelivered"]) == (3, "1")
 
 
-def test_an_unconfigured_fork_skips_with_a_notice(tmp_path):
+def test_an_unconfigured_fork_runs_no_step(tmp_path):
     result = run_steps(JOB, {}, user_env(), tmp_path)
-    assert (result.status, result.used) == (0, [])
-    assert [name for name, _ in result.commands()] == ["notice"]
+    assert (result.status, result.used, result.log) == (0, [], "")
 
 
 @pytest.mark.parametrize("missing", VARIABLES)
