@@ -10,8 +10,8 @@ from tests.simulation import calm
 from tests.simulation.callers import AGENTS, ROLES
 from tests.simulation.requests import Request
 
-RUNS = 8
-MINUTES = (0, 0, 11, 29, 31, 50, 130)
+# The failures that a run must outlast grow longer, so the later runs do too.
+MINUTES = ((0,), (0, 7, 11), (29, 31, 50), (0, 130), (0, 11), (31, 130))
 
 
 def play(run):
@@ -19,7 +19,7 @@ def play(run):
 
     def ask(verb, **fields):
         label = f"loop.{next(labels)}"
-        calm.call(run, Request(verb, {"role": role, "request_id": label} | fields))
+        return calm.call(run, Request(verb, {"role": role, "request_id": label} | fields))
 
     def pass_time(minutes):
         run.now += timedelta(minutes=minutes)
@@ -29,9 +29,14 @@ def play(run):
 
     ask("define", sla_hours=3, alert_after_failures=rng.choice((1, 2)))
     own = {"agent": AGENTS[0], "session": "loop"}
-    for _ in range(RUNS):
-        ask("claim", **own)
-        pass_time(rng.choice(MINUTES))
-        ask("release", **own, failed=rng.random() < 0.8)
+    for choices in MINUTES:
+        held, failed = {"supervised": rng.random() < 0.5}, rng.random() < 0.85
+        token = ask("claim", **own, **held).get("token")
+        pass_time(rng.choice(choices))
+        if token and held["supervised"]:
+            ask("claim", **own, **held, token=token)
+            ask("finish", **own, token=token, **({"failure": "exited"} if failed else {}))
+        else:
+            ask("release", **own, failed=failed)
         pass_time(rng.choice((1, 1, 181)))
     calm.heal(run)

@@ -19,7 +19,7 @@ from watchbill.fold.alerts.incident import (
     Skip,
     next_state,
 )
-from watchbill.operations.flat_role import FlatIncident
+from watchbill.operations.flat_role import FlatAcknowledgement, FlatIncident, FlatRole
 
 NOON = datetime(2031, 3, 3, 12, tzinfo=UTC)
 LATER = NOON + timedelta(minutes=5)
@@ -59,3 +59,17 @@ def test_every_state_survives_an_export(state):
     )
     exported = msgspec.json.encode(FlatIncident.of(incident))
     assert msgspec.json.decode(exported, type=FlatIncident).to_incident() == incident
+
+
+def test_of_format_2s_acknowledgements_the_one_that_is_open_covers_the_role():
+    def flat(kind, **facts):
+        return FlatIncident(id=kind, kind=kind, since=NOON, recipients=("maya",), pages=1, **facts)
+
+    def role(*incidents):
+        times = {"written_at": NOON, "unattended_since": NOON}
+        return FlatRole(team="acme", name="db", incidents=incidents, **times).to_role()
+
+    ack = FlatAcknowledgement(by="maya", at=NOON, until=LATER, told=True)
+    both = role(flat("vacant", ack=ack), flat("failing", passed=()))
+    assert (both.ack.until, [each.state for each in both.incidents]) == (LATER, [TAKEN, TAKEN])
+    assert role(flat("vacant", ack=ack, flapping=True, ended_at=NOON)).ack is None
