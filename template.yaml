@@ -152,7 +152,7 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, doc#*, presence#*, inbox#*, body#*, receipt#*, key]
+                    [role#*, doc#*, presence#*, inbox#*, body#*, receipt#*, key, sweep]
             - Effect: Allow
               Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
@@ -187,7 +187,7 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, receipt#*, key]
+                    [role#*, receipt#*, key, sweep]
             - Effect: Allow
               Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
@@ -223,7 +223,7 @@ Resources:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
                     [role#*, holding#*, presence#*, inbox#*, archive#*, body#*, task#*, receipt#*,
-                     key]
+                     key, sweep]
             - Effect: Allow
               Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn

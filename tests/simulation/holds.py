@@ -25,6 +25,8 @@ class Work:
     stopped: bool = False
     # It gave the role up by itself, or an operator said not to wait for it.
     excused: bool = False
+    # If false, it runs on past its deadline.
+    at_stake: bool = True
 
 
 class Workplace:
@@ -51,6 +53,9 @@ class Workplace:
         for work in self.works[name]:
             gave_up = verb in ("release", "handoff") and asked.get("session") == work.session
             work.excused |= gave_up or (asked.get("force", False) and asked["agent"] == work.agent)
+            # No promise covers work that runs on without a lease while its role gains seats.
+            back = "resumes" in asked and asked["token"] not in self.seated[name]
+            work.excused |= back and asked["session"] == work.session
         self._check_seats(name, status, now)
         for lease in status["leases"]:
             if lease.token and not lease.offered and lease.token not in self.grants[name]:
@@ -83,9 +88,10 @@ class Workplace:
     def granted(self, name, work, answer, sent_at):
         """Start the work or put its deadline off, unless the answer comes too late."""
         deadline = sent_at + timedelta(seconds=answer["expires_in_seconds"])
-        if self.run.now >= (work.deadline or deadline):
+        if work.at_stake and self.run.now >= (work.deadline or deadline):
             return False
         work.token, work.deadline = answer["token"], deadline
+        work.at_stake = answer["seat_at_stake"]
         work.protected_until = deadline + min(self.run.skews)
         for token in self.grants[name]:
             self._check(name, work, token)
@@ -116,7 +122,7 @@ class Hold:
         claim = self._request("claim", supervised=True, ttl_seconds=ttl, **mode)
         report = {"claim_id": claim.fields["request_id"]}
         if self._wait_for(claim):
-            self._work()
+            self._work(claim.fields["request_id"], ttl)
             failed = rng.random() < self.failure_chance
             if rng.random() < (0.3 if failed else 0.03):
                 run.seen["hold vanished"] += 1
@@ -139,16 +145,17 @@ class Hold:
             self.run.scheduler.pause(self.rng.randrange(20))
         return False
 
-    def _work(self):
+    def _work(self, claim_id, ttl):
         run, rng, work = self.run, self.rng, self.work
         for _ in range(rng.choice((0, 1, 3, 8))):
             run.scheduler.pause(rng.randrange(60))
-            if run.now >= work.deadline:
+            if work.at_stake and run.now >= work.deadline:
                 run.seen["work killed at its deadline"] += 1
                 return
+            resumes = {} if work.at_stake else {"resumes": claim_id, "ttl_seconds": ttl}
             if rng.random() < 0.25:
                 run.insist(work.session, self._leaving())
-            elif self._claim(self._request("claim", token=work.token)) is False:
+            elif self._claim(self._request("claim", token=work.token, **resumes)) is False:
                 return
 
     def _leaving(self):

@@ -6,7 +6,7 @@ there is not also wrong here.
 
 from datetime import datetime, timedelta
 
-from tests.simulation.model_state import EPOCH, FAILURES, Lease, Place, Role
+from tests.simulation.model_state import EPOCH, FAILURES, Ending, Lease, Place, Role, Stop
 
 MILLISECOND, HOUR = timedelta(milliseconds=1), timedelta(hours=1)
 OFFER = timedelta(minutes=15)
@@ -15,6 +15,7 @@ SPANS = {f"{each}m": timedelta(minutes=each) for each in (1, 10, 45, 180)} | {"n
 WAIT = {"error": "not_granted", "why": "still_stopping"}
 BEHIND = {"error": "not_granted", "why": "others_wait"}
 PLACE = timedelta(seconds=14)
+HOLD_TTL = timedelta(seconds=60)
 SPENT = {"error": "lease_lost", "why": "claim_spent"}
 
 
@@ -87,12 +88,17 @@ def claim(role, asked, next_token):
         place = after.place(*_caller(asked))
         answer = refusal.answer | {"position": place and after.line.index(place) + 1}
     begins = after is not role and answer.get("outcome") != "refreshed"
-    if begins and asked.get("request_id") in role.spent:
+    if begins and asked.get("resumes", asked.get("request_id")) in role.spent:
         raise Refused(**SPENT)
     return after, answer
 
 
 def _claim(role, asked, next_token):
+    if "resumes" in asked and _only_lapsed(role, asked):
+        own, begun_by = role.lease(asked["agent"]), asked["resumes"]
+        lease = Lease(*_caller(asked), role.now, role.now, _ttl(asked), own.summary if own else "")
+        lease = lease._replace(token=asked["token"], begun_by=begun_by)
+        return _granted(role.acquitted(own), lease, asked | {"supervised": True}, "resumed")
     if "token" in asked:
         return _refresh(role, _proved(role, asked), asked)
     agent, session = _caller(asked)
@@ -123,6 +129,33 @@ def _claim(role, asked, next_token):
     if role.waits_for(agent):
         return role.holding(_offered(role, new)), WAIT
     return _granted(role, _short(role, new, asked), asked, "taken_over")
+
+
+def _only_lapsed(role, asked):
+    """A hold may go on where it keeps nobody out, and nobody has ended or replaced its tenure."""
+    own, token = role.lease(asked["agent"]), asked["token"]
+    if not role.registered or role.seats or role.waits_for(asked["agent"]):
+        return False
+    if own and (own.fresh or own.token != token):
+        return False
+    return role.how_it_ended(token) in (None, "lapsed", "outage", "vanished")
+
+
+def restored(role, now):
+    """A backup's role in a new home. Any seat may be in use by a hold that began since."""
+    role = role._replace(outages=(*role.outages, (role.now, now)))
+    if not role.seats:
+        return role.at(now)
+    for lease in role.fresh:
+        role = role.removed(lease, "evicted", "evicted")
+    return after_restore(role.at(now), now)
+
+
+def after_restore(role, restored_at):
+    unknown = Ending("unknown-holder", None, "restored", restored_at)
+    return role._replace(
+        stops=role.stops | {Stop(unknown, "", restored_at + HOLD_TTL, True, False)}
+    )
 
 
 def _require_turn(role, agent, session):
@@ -303,7 +336,7 @@ def delete(role, asked, _):
     for lease in role.holders:
         role = role.removed(lease, "deleted", "evicted")
     kept = {name: getattr(role, name) for name in ("now", "last_token", "marked", "stops", "spent")}
-    return Role(deleted=True, **kept), {"deleted": True}
+    return Role(deleted=True, outages=role.outages, **kept), {"deleted": True}
 
 
 RULES = {
@@ -379,6 +412,7 @@ def _granted(role, lease, asked, outcome):
         "token": lease.token,
         "status": role.status,
         "expires_at": end,
+        "seat_at_stake": bool(role.seats) or lease.agent in [each.agent for each in role.line],
     }
 
 

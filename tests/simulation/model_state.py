@@ -29,6 +29,8 @@ class Lease(NamedTuple):
     promised: datetime | None = None
     # For a contender that the holder left behind, and a waiter that may have died.
     ends_by: datetime | None = None
+    # When its lapse counted as a failure.
+    vanished_at: datetime | None = None
 
     @property
     def valid(self):
@@ -107,6 +109,11 @@ class Role(NamedTuple):
     runs: int = 0
     # The ids of claims that have been released or put out.
     spent: frozenset = frozenset()
+    # When the service was down, as pairs of times.
+    outages: tuple = ()
+    # When the run of failures began, and whether the last of them was a hold that vanished.
+    failing_from: datetime | None = None
+    last_vanished: bool = False
 
     @property
     def fresh(self):
@@ -248,10 +255,30 @@ class Role(NamedTuple):
         cause = "lapsed"
         if lease.promised:
             cause = "redefined" if lease.promised > at else "vanished"
-        leases = tuple(
-            each._replace(fresh=False) if each is lease else each for each in self.leases
+        if cause == "vanished" and self.cut_off(lease, at):
+            cause = "outage"
+        over = lease._replace(fresh=False, vanished_at=at if cause == "vanished" else None)
+        leases = tuple(over if each is lease else each for each in self.leases)
+        role = self._replace(leases=leases, reason="lapsed").ended(lease, cause, at, silent=True)
+        return role._replace(last_vanished=True) if cause == "vanished" else role
+
+    def cut_off(self, lease, end):
+        """The service went down during the lease, and was not back in the first half of it."""
+        start = lease.refreshed
+        return any(start <= down <= end and up - start >= end - up for down, up in self.outages)
+
+    def acquitted(self, lease):
+        """A hold that comes back had not vanished. `lease` is None if it has been forgotten."""
+        if not self.failures:
+            return self
+        counted = (
+            lease.vanished_at and lease.vanished_at >= self.failing_from
+            if lease
+            else self.last_vanished
         )
-        return self._replace(leases=leases, reason="lapsed").ended(lease, cause, at, silent=True)
+        if not counted:
+            return self
+        return self._replace(failures=self.failures - 1) if self.failures > 1 else self.cleared()
 
     def removed(self, lease, cause, reason, **how):
         role = self.without(lease.agent)._replace(reason=reason if lease.fresh else self.reason)
@@ -276,6 +303,8 @@ class Role(NamedTuple):
             role, length = role.cleared(), timedelta()
         elif role.outlasted and length < role.steady:
             role = role.cleared()
+        first = role.failing_from if role.failures or role.outlasted else at
+        role = role._replace(failing_from=first, last_vanished=False)
         count, longest = role.failures + role.outlasted + 1, max(role.longest_failed, length)
         return role._replace(failures=count, outlasted=0, failed_at=at, longest_failed=longest)
 

@@ -59,6 +59,10 @@ class Referee:
     def role(self, name):
         return self.states[name][-1]
 
+    def outage(self, since, until):
+        for states in self.states.values():
+            states[:] = [each._replace(outages=(*each.outages, (since, until))) for each in states]
+
     def begin(self, name, request):
         return Attempt(name, request, {role: len(each) for role, each in self.states.items()})
 
@@ -153,6 +157,8 @@ class Referee:
             earlier = {each.agent for each in self.states[name][-2].fresh if not each.token}
             require(contenders <= earlier, Promise.ONLY_WAITS, name, request, status["leases"])
         wrong = differences(model.view(self.role(name).at(now)), status)
+        blamed = "last_ending" in wrong and "'outage'" in str(wrong["last_ending"]["model"])
+        require(not blamed, Promise.OUTAGE, name, "reads wrongly:", wrong)
         miscounted = wrong.keys() & {"failures", "failing"}
         require(not miscounted, Promise.FAILURES, name, "reads wrongly:", wrong)
         if line := wrong.get("waiting"):
@@ -181,6 +187,8 @@ class Referee:
             # A broken promise about tokens says more than a wrong time does.
             self.compare(name, before.now)
         require(now in times, Promise.RULES, name, "was written at", now, "not one of", times)
+        revived = "resumes" in fields and "error" in answer
+        require(not revived, Promise.RESUMES, request, "should have had", answer)
         require(answer != model.SPENT, Promise.LATE_CLAIM, request)
         undefined = request.verb == "claim" and answer.get("error") == "bad_input"
         require(not undefined, Promise.MUTEX, request)
@@ -211,7 +219,8 @@ class Referee:
             return
         if not differences(model.SPENT, answer):
             # The service reads the role first, so the release may be later than the role it saw.
-            require(request.fields["request_id"] in self.role(name).spent, Promise.RULES, request)
+            label = request.fields.get("resumes", request.fields["request_id"])
+            require(label in self.role(name).spent, Promise.RULES, request)
             self.seen["late claim refused"] += 1
             return
         unstored, wrong = False, [differences(each, answer) for each in attempt.effects[name]]

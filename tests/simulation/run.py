@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from itertools import count
 
-from tests.simulation import calm, crash_loop, succession, upgrade
+from tests.simulation import calm, crash_loop, restores, succession, upgrade
 from tests.simulation.alerts import Alerts
 from tests.simulation.callers import AGENTS, ROLES, Agent, Operator
 from tests.simulation.holds import Hold, Workplace
@@ -30,8 +30,10 @@ from tests.simulation.wire import (
 )
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.errors import Unreachable
+from watchbill.fold.outages import Outage
 from watchbill.repository.context import Context
 from watchbill.repository.layout import SEPARATOR, sink_key
+from watchbill.repository.outages import record_outage
 from watchbill.repository.records import encode
 from watchbill.service.alerts.sinks import retry_sink
 from watchbill.service.dispatch import Service
@@ -46,6 +48,8 @@ THEMES = ("mixed", "alerts", "pools")
 UPGRADE_EVERY = 5
 # Past every number that 0.1.0's simulation gave an id or a request.
 FIRST_AFTER_UPGRADE = 100_000
+# Four storms have no more than the store remembers.
+OUTAGES_PER_STORM = 3
 TICK = timedelta(milliseconds=1)
 TICKS = [number * TICK for number in range(200)]
 
@@ -90,6 +94,8 @@ class Run:
                 crash_loop.play(self)
             if storms and self.seed % 4 == 3:
                 succession.drill(Run(self.seed), self.seen)
+            if storms:
+                restores.drill(Run(self.seed), self.seen)
         except Broken as broken:
             self.note(None, "BROKEN", broken)
             raise
@@ -132,6 +138,9 @@ class Run:
         """Ask with no fault or delay in the way."""
         waited = request.fields.get("waited", 0.0)
         return ask(self._service(self.store, lambda: now or self.now, waited=waited), request)
+
+    def context(self):
+        return self._service(self.store, lambda: self.now).context
 
     def finish(self):
         while not self.scheduler.idle:
@@ -208,8 +217,11 @@ class Run:
         for sink in WORKING_SINKS:
             self.scheduler.start(partial(self.retry_sink, sink), rng.randrange(STORM_STEPS))
         step, chance = self.scheduler.step, rng.random
-        for _ in range(STORM_STEPS):
+        outages = rng.sample(range(STORM_STEPS), rng.choice((0, 1, OUTAGES_PER_STORM)))
+        for number in range(STORM_STEPS):
             step()
+            if number in outages:
+                self._outage()
             if chance() < indexing:
                 self.store.catch_up(2)
             if chance() < leaps:
@@ -219,6 +231,17 @@ class Run:
         self._storming = False
         self.chances = {}
         self.finish()
+
+    def _outage(self):
+        """The service answers nothing for a while, and on its return records that."""
+        since = self.now + max(*self.skews, timedelta()) + TICK
+        self.now = until = since + timedelta(seconds=self.rng.choice((5, 30, 120, 1_200)))
+        # No clock shows a time before the outage once it is over.
+        self.now -= min(*self.skews, timedelta())
+        self.note(None, "OUTAGE", since, until)
+        self.seen["outage"] += 1
+        record_outage(self.context(), Outage(since, until))
+        self.referee.outage(since, until)
 
     def _leap(self):
         rng = self.rng

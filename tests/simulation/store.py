@@ -56,6 +56,9 @@ class MemoryStore(Store):
         found = keys[: max(size, 1)]
         return Items([items[key] for key in found], found[-1] if found != keys else None)
 
+    def partitions(self):
+        return sorted(name for name, items in self._partitions.items() if items)
+
     def due(self, queue, until, after=None):
         self.seen["index behind"] += bool(self._unindexed)
         start = after or DueEntry(-1, Key("", ""))

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from tests.simulation import succession
+from tests.simulation import restores, succession
 from tests.simulation.__main__ import main
 from tests.simulation.promises import Broken, Promise
 from tests.simulation.run import THEMES, UPGRADE_EVERY, Run
@@ -15,6 +15,7 @@ from watchbill.fold.alerts import chain, conditions, escalation, links, outbox, 
 from watchbill.fold.alerts import next_check as schedule
 from watchbill.fold.alerts.conditions import Condition
 from watchbill.fold.errors import Unreachable
+from watchbill.fold.outages import Outage
 from watchbill.fold.roles import change, claims, failures, leaving, queue, refusals, wanted
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import FAILURES, Cause
@@ -25,7 +26,7 @@ from watchbill.repository import holdings, reindex, roles
 from watchbill.repository.layout import sink_key
 from watchbill.repository.receipts import Receipt
 from watchbill.repository.roles import OpenRole
-from watchbill.service import leases
+from watchbill.service import backup, leases
 from watchbill.service.alerts import sweep
 
 commit, next_check = OpenRole.commit, roles.next_check
@@ -182,7 +183,15 @@ def without(items, left_out):
     return tuple(each for each in items if each is not left_out)
 
 
+def resumes_whatever_happened(change, asked, token):
+    return not claims.fresh_lease(change.role, asked.agent)
+
+
 BUGS = {
+    "outage overlooked": (Outage, "explains", lambda *lease: False, Promise.OUTAGE),
+    "any tenure resumes": (claims, "_may_resume", resumes_whatever_happened, Promise.RESUMES),
+    "restore frees a seat": (backup, "wait_for_unknown_work", lambda *_: None, Promise.RESTORE),
+    "restore forgets later roles": (roles, "unknown_work_until", lambda ctx: None, Promise.RESTORE),
     "dropped version condition": (roles, "version_of", lambda item: None, Promise.RULES),
     "holder overlooked": (queue, "has_turn", lambda *caller: True, Promise.ONE_TOKEN),
     "no token counter": (
@@ -381,6 +390,10 @@ def drill(run):
     succession.drill(run, run.seen)
 
 
+def restore(run):
+    restores.drill(run, run.seen)
+
+
 def upgrade_and_calm(run):
     run.play(storms=0)
 
@@ -402,6 +415,7 @@ def first_seed_that_breaks(promise, play=Run.play):
 def test_it_is_caught(bug, monkeypatch):
     *plant, promise = BUGS[bug]
     play = drill if bug in DRILLED else upgrade_and_calm if bug in UPGRADE_BUGS else Run.play
+    play = restore if promise is Promise.RESTORE else play
     with monkeypatch.context() as planted:
         planted.setattr(*plant)
         seed = first_seed_that_breaks(promise, play)

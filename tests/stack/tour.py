@@ -71,6 +71,16 @@ class Tour:
         time.sleep(0.002)
         self.call("beat", agent="ada", roles=["helper", "never-used"])
 
+        # Whoever finds that a hold has vanished reads whether the service was down.
+        self.call("define", role="helper")
+        brief = {"role": "helper", "agent": "bo", "supervised": True, "ttl_seconds": 0.001}
+        for name, fields in ("beat", {"roles": ["helper"]}), ("release", {"role": "helper"}):
+            for session in "one", "two":
+                self.call("claim", **brief, session=session)
+                time.sleep(0.002)
+            self.call(name, agent="ada", **fields)
+        self.call("delete", role="helper")
+
     def queue(self):
         self.call("define", role="seat", policy="exclusive")
         token = self.call("claim", role="seat", agent="ada")["token"]

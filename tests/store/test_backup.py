@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import subprocess
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +14,9 @@ import httpx
 import pytest
 
 from tests.support.ministack import ROOT
-from tests.support.serving import eventually, serving
+from tests.support.serving import WATCHBILL, eventually, serving
 from tests.support.world import START, World, run_command
-from watchbill.operations.catalog import CLAIM
+from watchbill.operations.catalog import CLAIM, FINISH
 from watchbill.repository.holdings import load_index_state
 from watchbill.store import sqlite_file
 from watchbill.store.sqlite import SqliteStore
@@ -102,6 +103,7 @@ def test_a_backup_under_load_restores_to_a_service_that_alerts(
     with serving(home, "--sweep-every", "1s") as new, client(new.url) as http:
         for role, issued in tokens.items():
             lease = {"team": "acme", "role": role, "agent": "bob"}
+            ok(f"roles evict acme {role} --agent unknown-holder --force")
             assert http.post("/v1/claim", json=lease).json()["token"] > max(issued)
         ok("roles define acme a --sla-hours 0.00001")
         alert = eventually(lambda: receiver.requests)[0].json["data"]
@@ -189,6 +191,61 @@ def test_a_new_home_ends_leases_and_waits_for_a_hold_that_it_cannot_see(here, el
     assert elsewhere.run(f"roles claim {JOB} bob").code == 4
     elsewhere.wait(61)
     assert claim(elsewhere, "bob") > ended
+
+
+@pytest.mark.parametrize("role", ["job", "pool", "later"])
+@pytest.mark.parametrize("home", ["empty", "begun afresh", "a standby"])
+def test_no_seat_is_granted_beside_a_hold_that_began_after_the_backup(
+    here, elsewhere, file, role, home
+):
+    here.ok("roles define acme pool --max-holders 2")
+    here.ok(f"backup {file}")
+    if home == "begun afresh":
+        elsewhere.ok("roles define acme job --policy exclusive")
+    elif home == "a standby":
+        elsewhere.ok(f"restore {file}")
+    elsewhere.wait("1h")
+    assert "no exclusive role or pool is granted" in elsewhere.ok(f"restore {file} --replace").out
+    elsewhere.ok("roles define acme later --policy exclusive")
+    elsewhere.ok("roles claim acme shared --agent bob")
+    elsewhere.wait(59)
+    assert elsewhere.run(f"roles claim acme {role} --agent bob").code == 4
+    elsewhere.wait(2)
+    elsewhere.ok(f"roles claim acme {role} --agent bob")
+
+
+def test_the_wait_follows_a_roles_usual_ttl_and_an_operator_can_end_it(here, elsewhere, file):
+    claim(here, "ann", supervised=True, ttl_seconds=600)
+    here.call(FINISH, role="job", agent="ann", session="ann")
+    here.ok("roles define acme other --policy exclusive")
+    here.ok(f"backup {file}")
+    elsewhere.ok(f"restore {file} --longest-ttl 5m")
+    elsewhere.wait(299)
+    assert elsewhere.run("roles claim acme other --agent bob").code == 4
+    elsewhere.wait(300)
+    elsewhere.ok("roles claim acme other --agent bob")
+    assert "unknown-holder" in elsewhere.run(f"roles claim {JOB} bob").err
+    elsewhere.ok(f"roles evict {JOB} unknown-holder --force")
+    elsewhere.ok(f"roles claim {JOB} bob")
+
+
+def test_a_restore_over_the_store_that_served_needs_no_wait(here, file):
+    here.ok(f"backup {file}")
+    for _ in range(2):
+        here.ok(f"restore {file} --replace")
+    here.ok(f"roles claim {JOB} bob")
+
+
+def test_a_dash_writes_the_backup_to_stdout_and_makes_its_file_private(here, elsewhere, file):
+    env = os.environ | {"WATCHBILL_HOME": str(here.site.place)}
+    with file.open("wb") as output:
+        subprocess.run(
+            [*WATCHBILL, "backup", "-"], stdout=output, env=env, cwd=file.parent, check=True
+        )
+    assert not (file.parent / "-").exists() and file.stat().st_mode & 0o777 == 0o600
+    elsewhere.ok(f"restore {file}")
+    assert "job" in elsewhere.ok("roles list acme").out
+    assert here.run("backup - --json").code == 2
 
 
 def test_a_clock_that_would_repeat_tokens_is_refused(here, elsewhere, file):

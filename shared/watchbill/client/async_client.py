@@ -16,6 +16,7 @@ from watchbill.client.requests import Duration, patience, progress_limit, reques
 from watchbill.client.steps import Steps
 from watchbill.client.waiting import CLEAN_UP_SECONDS, Grant, Outcome, supervised_claim, take_turn
 from watchbill.fold.errors import LeaseLost, Unreachable, WatchbillError
+from watchbill.fold.limits import HOLD_TTL_SECONDS
 from watchbill.operations.catalog import EXPORT
 from watchbill.operations.leases import HandoffReply
 from watchbill.operations.transfer import ExportRow
@@ -161,7 +162,7 @@ class AsyncClient(Methods):
         team: str,
         role: str,
         *,
-        ttl: Duration = 60.0,
+        ttl: Duration = HOLD_TTL_SECONDS,
         wait: Duration | bool = False,
         summary: str | None = None,
         progress: Duration | None = None,

@@ -16,6 +16,7 @@ from watchbill.client.requests import Duration, patience, progress_limit, reques
 from watchbill.client.steps import Steps, in_background, is_done_within
 from watchbill.client.waiting import CLEAN_UP_SECONDS, Grant, Outcome, supervised_claim, take_turn
 from watchbill.fold.errors import LeaseLost, Unreachable
+from watchbill.fold.limits import HOLD_TTL_SECONDS
 from watchbill.operations.base import Backend, all_rows
 from watchbill.operations.catalog import EXPORT
 from watchbill.operations.leases import HandoffReply
@@ -126,7 +127,7 @@ class Client(Methods):
         team: str,
         role: str,
         *,
-        ttl: Duration = 60.0,
+        ttl: Duration = HOLD_TTL_SECONDS,
         wait: Duration | bool = False,
         summary: str | None = None,
         progress: Duration | None = None,

@@ -14,6 +14,8 @@ WORKSTREAMS = 100
 ROLES_PER_BEAT = 20
 FRESH_LEASES = 100
 WAITERS = 100
+# The length of a hold's lease, unless it asks for another.
+HOLD_TTL_SECONDS = 60.0
 # Ten years.
 LONGEST_SLA_HOURS = 87_600
 CHAIN_NAMES = 5

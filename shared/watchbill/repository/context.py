@@ -11,11 +11,11 @@ import msgspec
 from watchbill.fold.access import AccessKey
 from watchbill.fold.alerts.alert import Alert
 from watchbill.fold.alerts.chain import DEFAULT_FALLBACK
-from watchbill.fold.alerts.escalation import Outage
 from watchbill.fold.alerts.outbox import Refusal
 from watchbill.fold.alerts.sinks import Sink
 from watchbill.fold.errors import BadInput
 from watchbill.fold.notes import Remark
+from watchbill.fold.outages import Outage
 from watchbill.fold.times import parse_time, stamp
 from watchbill.store.backoff import attempts
 from watchbill.store.protocol import Store

@@ -22,6 +22,7 @@ from watchbill.fold.times import NEVER, epoch_ms
 from watchbill.repository import layout
 from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition
+from watchbill.repository.outages import known_outages
 from watchbill.repository.records import decode, encode, if_readable, newest, version_of
 from watchbill.repository.roles import OpenRole
 from watchbill.store.protocol import Delete, Due, Item, Put, Reschedule, Write
@@ -70,7 +71,7 @@ def open_alerted(ctx: Context, item: Item, fault: str | None = None) -> AlertedR
         if fault:
             raise Unreadable(fault)
         role = decode(item, Role)
-        change = RoleChange(role, now)
+        change = RoleChange(role, now, known_outages(ctx))
         if change.role.unread_import:
             raise Unreadable(change.role.unread_import.cause)
     except Unreadable as error:

@@ -77,7 +77,7 @@ class Partition(StrEnum):
     # No function writes these two, so a fault in one can neither make a key nor redirect alerts.
     KEY = "key", Owner.SERVICE, Use.KEPT
     SINK = "sink", Owner.SERVICE, Use.KEPT
-    # The sweeps' heartbeats and counters, and each sink's pace.
+    # The sweeps' heartbeats and counters, each sink's pace, and the service's outages and restore.
     SWEEP = "sweep", Owner.SERVICE, Use.KEPT
 
     _value_: str
@@ -118,6 +118,7 @@ ROLE_QUEUE, OUTBOX_QUEUE = "role", "outbox"
 SUPPRESSED_QUEUE = "outbox-held"
 BODY_USES = "use" + SEPARATOR
 CLEAN_SWEEPS = Key(SWEEPS, "clean")
+OUTAGES, RESTORED = Key(SWEEPS, "outages"), Key(SWEEPS, "restored")
 REINDEXED = Key(SWEEPS, "reindexed")
 
 

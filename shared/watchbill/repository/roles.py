@@ -13,7 +13,12 @@ from watchbill.fold.errors import NewerFormat, Unreadable
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import Event, EventKind, Events, Revision
-from watchbill.fold.roles.lifecycle import running_holds, set_back, still_working
+from watchbill.fold.roles.lifecycle import (
+    running_holds,
+    set_back,
+    still_working,
+    wait_for_unknown_work,
+)
 from watchbill.fold.roles.role import Role, unused
 from watchbill.fold.times import epoch_ms
 from watchbill.repository import layout
@@ -21,6 +26,7 @@ from watchbill.repository.context import Context
 from watchbill.repository.holdings import commit_with_holdings, holdings_of, put_index_state
 from watchbill.repository.layout import Partition
 from watchbill.repository.mailboxes import new_message
+from watchbill.repository.outages import known_outages, unknown_work_until
 from watchbill.repository.receipts import Receipt, spend_claim
 from watchbill.repository.records import (
     Result,
@@ -77,6 +83,11 @@ class OpenRole(msgspec.Struct):
         due = was if was and prolonged and not swept else self._due(was, swept)
         if not (change.changed or self.writes or (swept and due != was)):
             return
+        refreshed = prolonged and not change.events
+        stored = if_readable(self.item, Role) if self.item and not refreshed else None
+        if change.role.config.seats and not (refreshed or (stored and stored.config.seats)):
+            # The role may have had these seats before a restore, in a document that was lost.
+            wait_for_unknown_work(change, unknown_work_until(ctx))
         role = change.finished()
         key = layout.role_key(role.team, role.name)
         written = epoch_ms(role.written_at)
@@ -87,13 +98,12 @@ class OpenRole(msgspec.Struct):
         for each in dict.fromkeys(change.spent_claims):
             writes.append(spend_claim(ctx, role.team, role.name, each))
         writes += self.writes
-        if prolonged and not change.events:
+        if refreshed:
             ctx.store.commit(writes)
             return
         if self.first_of_team:
             writes.append(put_index_state(role.team))
-        before = holdings_of(if_readable(self.item, Role) if self.item else None)
-        commit_with_holdings(ctx, writes, before, holdings_of(role), listed=current)
+        commit_with_holdings(ctx, writes, holdings_of(stored), holdings_of(role), listed=current)
 
     def _due(self, was: Due | None, swept: bool) -> Due | None:
         """Only a sweep moves a role later in the index, so a refresh leaves the index alone."""
@@ -117,7 +127,7 @@ def open_role(
     role = None
     try:
         role = decode(item, Role)
-        return OpenRole(item, RoleChange(role, now))
+        return OpenRole(item, RoleChange(role, now, known_outages(ctx)))
     except Unreadable as error:
         needed = Repair.DAMAGED_OR_FUTURE if role else Repair.DAMAGED
         if isinstance(error, NewerFormat) or repair.value < needed.value:

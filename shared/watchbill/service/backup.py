@@ -15,12 +15,17 @@ from watchbill.fold.alerts.outbox import Outbox
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.audit import AuditEntry
 from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreadable
+from watchbill.fold.limits import HOLD_TTL_SECONDS
+from watchbill.fold.outages import Outage
+from watchbill.fold.roles.events import Events
+from watchbill.fold.roles.lifecycle import wait_for_unknown_work
 from watchbill.fold.roles.restoring import restored
 from watchbill.fold.roles.role import Role, unused
-from watchbill.fold.times import stamp
+from watchbill.fold.times import after, stamp
 from watchbill.repository.audit import audit_write
 from watchbill.repository.context import Context
 from watchbill.repository.layout import (
+    RESTORED,
     SINKS,
     Partition,
     incident_key,
@@ -29,6 +34,7 @@ from watchbill.repository.layout import (
     team_of,
     under,
 )
+from watchbill.repository.outages import record_outage
 from watchbill.repository.outboxes import FAN_OUT, outbox_write
 from watchbill.repository.records import Stored, encode, if_readable, scan
 from watchbill.repository.roles import OpenRole
@@ -42,6 +48,8 @@ from watchbill.store.vault import FileVault
 # A sink's secret is written just before its record, so a snapshot can fall between the two.
 SNAPSHOT_TRIES = 3
 SNAPSHOT_PAUSE_SECONDS = 0.2
+# A role's latest commits show how long the leases of its holds are.
+COMMITS_READ = 100
 
 
 class Contents(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,6 +67,8 @@ class Restored(Contents, frozen=True, kw_only=True):
     unchecked_keys: list[str]
     # The ids of keys that were made after the backup.
     dropped_keys: list[str]
+    # Set if holds may be running that no store knows of. No seat is granted before then.
+    seats_wait_until: datetime | None
 
 
 def back_up(ctx: Context, home: Path, destination: Path) -> Contents:
@@ -92,7 +102,14 @@ def back_up(ctx: Context, home: Path, destination: Path) -> Contents:
     return contents
 
 
-def restore(ctx: Context, home: Path, source: Path, *, replacing: bool = False) -> Restored:
+def restore(
+    ctx: Context,
+    home: Path,
+    source: Path,
+    *,
+    replacing: bool = False,
+    longest_ttl: float = HOLD_TTL_SECONDS,
+) -> Restored:
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _scratch(home) as folder, ExitStack() as held:
         taken_at, secrets = archive.unpack(source, folder), FileVault(folder)
@@ -112,7 +129,7 @@ def restore(ctx: Context, home: Path, source: Path, *, replacing: bool = False) 
         if has_data and not replacing:
             raise AlreadyExists(f"{home} has data; add --replace, which keeps that data aside")
         with copy.transaction():
-            _reconcile_roles(replace(ctx, store=copy), copy, old, taken_at)
+            wait_until = reconcile_roles(replace(ctx, store=copy), old, taken_at, longest_ttl)
             unchecked, dropped = _reconcile_keys(copy, old, ctx.clock())
             _keep_audit_log(copy, old)
             copy.commit([audit_write(ctx, None, "restore", f"the backup of {stamp(taken_at)}")])
@@ -129,6 +146,7 @@ def restore(ctx: Context, home: Path, source: Path, *, replacing: bool = False) 
         kept_aside=aside,
         unchecked_keys=unchecked,
         dropped_keys=dropped,
+        seats_wait_until=wait_until,
     )
 
 
@@ -138,8 +156,17 @@ def _scratch(parent: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _reconcile_roles(ctx: Context, copy: Store, old: Store | None, taken_at: datetime) -> None:
+def reconcile_roles(
+    ctx: Context, old: Store | None, taken_at: datetime, longest_ttl: float
+) -> datetime | None:
+    """Bring the backup in `ctx.store` up to now. Returns the end of any wait for unknown holds."""
+    copy = ctx.store
     saved, current = _readable(copy, Partition.ROLE, Role), _readable(old, Partition.ROLE, Role)
+    until = (
+        None
+        if old and _knows_every_hold(old, copy, len(current))
+        else after(ctx.clock(), longest_ttl)
+    )
     for key in saved.keys() | current.keys():
         item, live = copy.get(key), current.get(key)
         if item is None and live:
@@ -148,9 +175,17 @@ def _reconcile_roles(ctx: Context, copy: Store, old: Store | None, taken_at: dat
         if key in saved:
             change = restored(saved[key], taken_at, live, ctx.clock())
             recall_incidents(change, saved[key], live, ctx.fallback)
+            if until and change.role.config.seats:
+                usual = after(change.now, _longest_lease(copy, change.role))
+                wait_for_unknown_work(change, max(until, usual))
             first = not (item or has_records(ctx, change.role.team, [Partition.ROLE]))
             OpenRole(item, change, first_of_team=first).commit(ctx)
     _keep_alerts(copy, old, set(current))
+    record_outage(ctx, Outage(taken_at, ctx.clock()))
+    if until:
+        # A role that is given seats later on waits too.
+        copy.commit([Put(RESTORED, encode(until), None)])
+    return until
 
 
 def _keep_alerts(copy: Store, old: Store | None, roles: set[Key]) -> None:
@@ -164,6 +199,29 @@ def _keep_alerts(copy: Store, old: Store | None, roles: set[Key]) -> None:
     for outbox in _readable(old, Partition.OUTBOX, Outbox).values():
         if outbox.sink == FAN_OUT or copy.get(sink_key(outbox.sink)):
             copy.commit([outbox_write(outbox, None)])
+
+
+def _knows_every_hold(old: Store, copy: Store, readable_roles: int) -> bool:
+    """Whether `old` is whole, and is the store that went on serving after the backup was taken.
+
+    A store that was begun afresh shares no audit entry with it. One that was itself restored, as
+    on a standby machine, has another record of its last restore.
+    """
+    try:
+        roles = [each for each in old.partitions() if row_of(each) is Partition.ROLE]
+        whole = sum(1 for each in roles for _ in scan(old, each)) == readable_roles
+        restores = {item and item.body for item in (old.get(RESTORED), copy.get(RESTORED))}
+        shared = any(map(old.get, _readable(copy, Partition.AUDIT, AuditEntry)))
+    except Corrupt:
+        return False
+    return whole and shared and len(restores) == 1
+
+
+def _longest_lease(store: Store, role: Role) -> float:
+    partition = Partition.HISTORY.of(role.team)
+    items, _ = store.page(partition, under(role.name), limit=COMMITS_READ, backwards=True)
+    commits = filter(None, (if_readable(item, Events) for item in items))
+    return max((hold.seconds for each in commits for hold in each.holds), default=0)
 
 
 def _reconcile_keys(copy: Store, old: Store | None, now: datetime) -> tuple[list[str], list[str]]:

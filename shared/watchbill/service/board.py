@@ -45,6 +45,7 @@ from watchbill.operations.catalog import ACK, BACKLOGS, BOARD_ACTIONS, ROLES
 from watchbill.repository.context import Context
 from watchbill.repository.history import newest_first
 from watchbill.repository.layout import role_key
+from watchbill.repository.outages import known_outages
 from watchbill.repository.records import load, reading_once
 from watchbill.repository.roles import duties_of
 from watchbill.repository.undelivered import Incidents, undelivered_in
@@ -286,7 +287,7 @@ def detail(ctx: Context, request: DetailRequest) -> RoleDetail:
     role = load(ctx.store, role_key(request.team, request.role), Role)
     if role is None or not role.exists:
         raise NotFound(f"no role {request.role} in team/{request.team}")
-    change = RoleChange(role, ctx.clock())
+    change = RoleChange(role, ctx.clock(), known_outages(ctx))
     warnings: list[str] = []
     try:
         duties, checkpoint_ref = duties_of(ctx, role)

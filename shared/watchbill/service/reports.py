@@ -23,6 +23,7 @@ from watchbill.operations.reports import Timeline, WindowRequest
 from watchbill.repository.context import Context
 from watchbill.repository.history import newest_first
 from watchbill.repository.layout import Partition, role_key
+from watchbill.repository.outages import known_outages
 from watchbill.repository.records import decode, from_cursor, to_cursor
 from watchbill.store.protocol import Item
 
@@ -91,7 +92,7 @@ def _timeline(ctx: Context, window: RoleWindow) -> Timeline:
     make = partial(Timeline, role=window.name, warnings=tuple(window.warnings), since=since, at=now)
     if role is None:
         return make(changes=[(since, Status.UNKNOWN)])
-    change = RoleChange(role, now)
+    change = RoleChange(role, now, known_outages(ctx))
     changes = [(span.start, span.status) for span in timeline.timeline(role, stored, since, now)]
     # A status that begins just now has no span yet, so a reader would extend the one before it.
     status = status_without_contenders(change.role, now) or change.status
@@ -120,7 +121,7 @@ def _coverage(ctx: Context, team: str, window: RoleWindow) -> Coverage:
 
     def measure(part: RoleWindow) -> Coverage:
         events = part.events(ctx, role, coverage.needed_events, REPORT_EVENTS_PER_ROLE)
-        return coverage.coverage(role, events, part.since, part.now)
+        return coverage.coverage(role, events, part.since, part.now, known_outages(ctx))
 
     found = measure(window)
     if window.kept_from:

@@ -18,6 +18,7 @@ from watchbill.repository.bulk import page_of
 from watchbill.repository.context import Context
 from watchbill.repository.history import events_before
 from watchbill.repository.layout import SEPARATOR, Partition, history_key, under
+from watchbill.repository.outages import known_outages
 from watchbill.repository.records import decode, from_cursor
 from watchbill.repository.roles import near_matches, open_role
 from watchbill.repository.undelivered import Incidents, undelivered_in
@@ -55,11 +56,12 @@ def role_page(
 ) -> Page[Row]:
     """A row for each wanted role that exists, and without its record for any that is unreadable."""
     items, after = ctx.store.page(Partition.ROLE.of(team), after=from_cursor(cursor))
+    outages = known_outages(ctx)
 
     def rows() -> Iterator[tuple[str, Row]]:
         for item in items:
             try:
-                change = RoleChange(decode(item, Role), at)
+                change = RoleChange(decode(item, Role), at, outages)
             except Unreadable as error:
                 yield item.key.sort, row(unknown(team, item.key.sort, str(error), at), None)
                 continue

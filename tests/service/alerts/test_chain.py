@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.http import Door
 from watchbill.fold.access import Scope
-from watchbill.fold.alerts.escalation import Outage
 from watchbill.fold.errors import BadInput, NotFound
+from watchbill.fold.outages import Outage
 from watchbill.operations import catalog
 from watchbill.repository import layout
 from watchbill.service.alerts.incidents import ack_by_link, read_link

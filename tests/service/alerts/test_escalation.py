@@ -63,13 +63,14 @@ def test_a_dry_run_writes_and_sends_nothing(rig):
 
 
 @pytest.mark.parametrize("options", [{}, {"source": "schedule", "every_seconds": 60}], ids=str)
-def test_a_sweep_with_nothing_due_makes_three_store_calls(rig, options):
+def test_a_sweep_with_nothing_due_makes_few_store_calls(rig, options):
     rig.overdue("escalated")
     rig.define("pager", "other")
     rig.sweep()
     rig.store.calls.clear()
     rig.ok(["escalate", "--every", "1m"] if options else ["escalate"])
-    assert len(rig.store.calls) == 3
+    # A scheduled sweep also looks whether the one before it was missed.
+    assert len(rig.store.calls) == (4 if options else 3)
 
 
 @pytest.mark.parametrize(

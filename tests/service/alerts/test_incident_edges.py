@@ -3,9 +3,9 @@
 import pytest
 
 from tests.service.alerts.test_chain import ack, minutes
-from watchbill.fold.alerts.escalation import Outage
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.errors import NotGranted
+from watchbill.fold.outages import Outage
 from watchbill.fold.times import epoch_ms
 from watchbill.operations import catalog
 from watchbill.repository import layout

@@ -17,6 +17,7 @@ from watchbill.cli.options import (
 from watchbill.cli.terminal.output import finish, note
 from watchbill.client.waiting import supervised_claim
 from watchbill.fold.errors import BadInput
+from watchbill.fold.limits import HOLD_TTL_SECONDS
 
 
 @click.command(cls=Verb)
@@ -26,7 +27,11 @@ from watchbill.fold.errors import BadInput
 @agent_option
 @click.option("-s", "--summary", help="What you are doing in the role.")
 @click.option(
-    "--ttl", type=Duration(), default="60s", show_default=True, help="The lease's length."
+    "--ttl",
+    type=Duration(),
+    default=f"{HOLD_TTL_SECONDS:g}s",
+    show_default=True,
+    help="The lease's length. Where seats are limited, CMD rides out an outage of about half this.",
 )
 @wait_option("If the role is taken, wait in line for it: this long, or for ever.")
 @click.option(

@@ -34,6 +34,7 @@ from watchbill.fold.alerts.reach import Destination, Reach
 from watchbill.fold.errors import PastLimit
 from watchbill.fold.limits import LONGEST_ACK_SECONDS
 from watchbill.fold.names import distinct, identity
+from watchbill.fold.outages import Outage
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.role import Role
@@ -46,13 +47,6 @@ LONGEST_GRACE_SECONDS = 5 * MINUTE
 HEARD_KEPT = 32
 # One write holds 100 items. Past this many messages, the other incidents wait for the next look.
 MESSAGES_AT_ONCE = 8
-
-
-class Outage(NamedTuple):
-    """A time in which the service was down, so that no holder could refresh."""
-
-    since: datetime
-    until: datetime
 
 
 class Sweeper(NamedTuple):

@@ -3,10 +3,13 @@
 from datetime import datetime
 from enum import StrEnum
 
+from watchbill.fold.outages import Outage
 from watchbill.fold.record import Record
 from watchbill.fold.times import DAY, HOUR, after
 
 MISSED_INTERVALS = 3
+# A sweep may end this much later than half an interval after its time, and not have been missed.
+LATE_SECONDS = 5
 
 
 class Source(StrEnum):
@@ -38,6 +41,14 @@ class SweepHeartbeat(Record, frozen=True, kw_only=True):
 
     def quiet(self, now: datetime) -> bool:
         return gone_quiet(self.at, self.every_seconds, now)
+
+    def missed_one(self, now: datetime) -> bool:
+        every = self.every_seconds
+        return every is not None and now > after(self.at, 1.5 * every + LATE_SECONDS)
+
+    def silence(self, until: datetime) -> Outage:
+        """The service went down at some time before the next sweep was due."""
+        return Outage(self.at, until, (self.every_seconds or 0) + LATE_SECONDS)
 
 
 def gone_quiet(last: datetime, every_seconds: float | None, now: datetime) -> bool:

@@ -11,6 +11,7 @@ from watchbill.fold.errors import Unreadable
 from watchbill.fold.inbox import Message
 from watchbill.fold.names import same
 from watchbill.fold.notes import Remark
+from watchbill.fold.outages import KnownOutages
 from watchbill.fold.record import recast
 from watchbill.fold.roles.config import RoleConfig
 from watchbill.fold.roles.ending import FAILURES, Cause, Ending, Failures
@@ -103,11 +104,12 @@ class RoleChange:
     run. The record that it started from is never touched.
     """
 
-    def __init__(self, role: Role, now: datetime) -> None:
+    def __init__(self, role: Role, now: datetime, outages: KnownOutages = tuple) -> None:
         if role.written_at - now > FUTURE_WRITE:
             written = stamp(role.written_at)
             raise Unreadable(Remark.FUTURE_WRITE(**named(role), written=written))
         self.role = role = with_zone_checked(role)
+        self._outages = outages
         self.now = now if now >= role.written_at else role.written_at
         self.events: list[Event] = []
         # Committed with the role: messages to send, and idempotency keys to retire.
@@ -156,6 +158,10 @@ class RoleChange:
         if isinstance(lease, Holding) and lease.promised_until:
             # The hold is not to blame if a shorter SLA cut its lease.
             cause = Cause.REDEFINED if lease.promised_until > at else Cause.VANISHED
+        if cause is Cause.VANISHED and any(
+            each.explains(lease.refreshed_at, at) for each in self._outages()
+        ):
+            cause = Cause.OUTAGE
         self.record(EventKind.LAPSED, lease, at=at, ending=self.end(lease, cause, lapsed_at=at))
 
     def forget_old_leases(self) -> None:

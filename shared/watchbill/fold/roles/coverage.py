@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from watchbill.fold.names import identity
+from watchbill.fold.outages import KnownOutages
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.role import Role, Status
@@ -67,9 +68,15 @@ def needed_events(newest_first: Iterable[Event], since: datetime) -> Iterator[Ev
             return
 
 
-def coverage(role: Role, newest_first: Iterable[Event], since: datetime, now: datetime) -> Coverage:
+def coverage(
+    role: Role,
+    newest_first: Iterable[Event],
+    since: datetime,
+    now: datetime,
+    outages: KnownOutages = tuple,
+) -> Coverage:
     """`newest_first` is what `needed_events` picks. It is read once, and none of it is kept."""
-    change = RoleChange(role, now)
+    change = RoleChange(role, now, outages)
     recoveries, holders = _Recoveries(since), _Holders(since)
     counts: Counter[EventKind] = Counter()
 

@@ -14,6 +14,7 @@ class Cause(OpenEnum):
     DELETED = "deleted"
     # A new document shortened the SLA, or made the role exclusive.
     REDEFINED = "redefined"
+    RESTORED = "restored"
     # The lease of a hold lapsed because the service was down.
     OUTAGE = "outage"
     # The rest are failures. This one is its holder's own word.

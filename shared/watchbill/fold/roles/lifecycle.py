@@ -23,6 +23,8 @@ from watchbill.fold.zones import zone_of
 
 # A deletion retires the claims of this many leases, as it is one write, which has a limit.
 LEASES_SPENT = 25
+# It stands for whoever was granted a role after the backup that has been restored.
+UNKNOWN_HOLDER = "unknown-holder"
 
 
 def define(
@@ -205,6 +207,13 @@ def still_working(last: Events, now: datetime) -> tuple[Stopping, ...]:
         for hold in last.holds
     )
     return (*last.stopping, *cut_off)
+
+
+def wait_for_unknown_work(change: RoleChange, until: datetime | None) -> None:
+    """After a restore, any seat may be in use by work of which the store knows nothing."""
+    if until and until > change.now and change.role.config.seats:
+        ending = Ending(agent=UNKNOWN_HOLDER, until=change.now, cause=Cause.RESTORED)
+        change.renew(Stopping(ending=ending, session="", until=until, exclusive=True))
 
 
 def set_back(role: Role, now: datetime) -> Role:

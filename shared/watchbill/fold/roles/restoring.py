@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from watchbill.fold.limits import FRESH_LEASES
+from watchbill.fold.outages import Outage
 from watchbill.fold.roles import claims, queue
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import Cause, Ending
@@ -83,7 +84,8 @@ def _cut_off(role: Role, now: datetime) -> tuple[Stopping, ...]:
 
 
 def _brought_up_to(then: RoleChange, now: datetime) -> RoleChange:
-    change = RoleChange(then.finished(), now)
+    # No hold could renew a lease in the backup.
+    change = RoleChange(then.finished(), now, lambda: [Outage(then.now, now)])
     change.events[:0] = then.events
     change.changed = then.changed
     return change

@@ -23,6 +23,7 @@ from watchbill.repository.context import Context
 from watchbill.repository.heartbeats import store_heartbeat
 from watchbill.repository.holdings import add_holdings
 from watchbill.repository.incidents import open_alerted
+from watchbill.repository.outages import missed_sweeps, record_outage
 from watchbill.repository.outboxes import queue_alerts
 from watchbill.repository.records import decode, due_pages, encode, load, pages, retrying
 from watchbill.repository.reindex import reindex
@@ -72,6 +73,8 @@ def sweep_with(
             fallback=ctx.fallback,
             alert_topic=ctx.alert_topic,
         )
+        if request.source is Source.SCHEDULE and (outage := missed_sweeps(ctx)):
+            record_outage(ctx, outage)
         store_heartbeat(ctx, heartbeat)
     return reply
 

@@ -4,20 +4,22 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
 from msgspec.structs import replace
 
-from watchbill.fold.alerts.escalation import LONGEST_GRACE_SECONDS, Outage
-from watchbill.fold.alerts.heartbeat import Source
-from watchbill.fold.errors import Unreadable, WatchbillError
+from watchbill.fold.alerts.escalation import LONGEST_GRACE_SECONDS
+from watchbill.fold.alerts.heartbeat import LATE_SECONDS, Source
+from watchbill.fold.errors import WatchbillError
+from watchbill.fold.outages import Outage
 from watchbill.fold.times import MINUTE, after
 from watchbill.lazy import load
 from watchbill.operations.sweep import SweepReply, SweepRequest
 from watchbill.repository import layout
 from watchbill.repository.context import Context
-from watchbill.repository.heartbeats import load_heartbeat
+from watchbill.repository.outages import last_scheduled_sweep, record_outage
 from watchbill.service.alerts.delivery import survey
 from watchbill.service.alerts.dispatcher import Dispatcher, DueQueue
 from watchbill.service.alerts.sweep import judge, sweep_with
@@ -31,8 +33,6 @@ LONGEST_WAIT_SECONDS = 1.0
 SHORTEST_WAIT_SECONDS = 0.1
 # A wait that takes this long shows that the machine slept, or the process was stopped.
 ASLEEP_SECONDS = 15
-# A start this much after the next sweep was due shows that the service was down.
-LATE_SECONDS = 5
 # Judging and dispatching each go round every second, so one that has not for this long is stuck.
 STUCK_SECONDS = 60
 
@@ -149,13 +149,18 @@ class ResidentSweeper:
         ctx, now = self._ctx, self._ctx.clock()
         since, allowed = self._awake_at, float(ASLEEP_SECONDS)
         if since is None:
-            try:
-                last = load_heartbeat(ctx, Source.SCHEDULE)
-            except Unreadable:
-                last = None
+            last = last_scheduled_sweep(ctx)
             since = last.at if last else now
             allowed = min((last and last.every_seconds) or MINUTE, MINUTE) + LATE_SECONDS
+            # A restart is an outage even if it was too short to miss a sweep.
+            outage = last.silence(now) if last else None
+        else:
+            outage = Outage(since, now, LATE_SECONDS) if now > after(since, allowed) else None
         self._awake_at = now
+        if outage:
+            # A store that cannot write fails the sweep too, which then says so.
+            with suppress(WatchbillError):
+                record_outage(ctx, outage)
         if now > after(since, allowed):
             # Holders may not have had their time to return from the outage before this one.
             if ctx.outage and since < after(ctx.outage.until, LONGEST_GRACE_SECONDS):
