@@ -83,7 +83,7 @@ def within_policies(request):
 
     def checked(method, needs):
         @wraps(method)
-        def call(store, first, *rest, **options):
+        def call(store, first, /, *rest, **options):
             operation = getattr(running, "operation", None)
             for action, partition in needs(first) if operation else ():
                 # Only an operator, who has credentials of their own, goes on to revoke keys.

@@ -6,6 +6,7 @@ import pytest
 
 from tests.service.alerts.rig import Rig
 from tests.support.serving import eventually
+from watchbill.fold.errors import Unreachable
 from watchbill.repository import layout
 from watchbill.service.alerts.dispatcher import Dispatcher
 from watchbill.service.alerts.sweeper import ResidentSweeper
@@ -45,6 +46,28 @@ def test_twenty_minutes_down_or_asleep_alerts_only_about_holders_who_stay_away(r
     run_for(rig, sweeper, 170)
     assert rig.inbox() == []
     run_for(rig, sweeper, 30)
+    assert [each["topic"] for each in rig.inbox()] == ["role-vacant-dead"]
+
+
+def test_after_a_full_disk_only_holders_who_stay_away_are_alerted_about(rig, monkeypatch):
+    def full(name, _):
+        if name in ("commit", "merge"):
+            raise Unreachable("the disk is full")
+
+    rig.define("back", "dead", sla_hours=0.1)
+    for role in ("back", "dead"):
+        rig.claim(role=role)
+    sweeper = started(rig)
+    with monkeypatch.context() as patch:
+        patch.setattr(rig.store, "before", full)
+        patch.setattr(rig.store.inner, "write_fault", lambda: "full")
+        sweeper._next_sweep = 0
+        run_for(rig, sweeper, 1200)
+        assert not sweeper.healthy
+    run_for(rig, sweeper, 120)
+    assert sweeper.healthy and rig.inbox() == []
+    rig.claim(role="back")
+    run_for(rig, sweeper, 200)
     assert [each["topic"] for each in rig.inbox()] == ["role-vacant-dead"]
 
 

@@ -60,6 +60,8 @@ class ResidentSweeper:
         # When the last scheduled sweep to reach its end did so, and whether the latest one did.
         self.swept_at: datetime | None = None
         self._swept = False
+        # A scheduled sweep has failed because the store cannot be written, and it still cannot.
+        self._unwritable = False
         # For each thread's step, when it last ended without an error.
         self._stepped_at: dict[Callable[[], float], float] = {}
 
@@ -103,6 +105,11 @@ class ResidentSweeper:
 
     def judge(self) -> float:
         """Do what is due, and return the seconds until more is."""
+        if self._unwritable:
+            if self._ctx.store.write_fault():
+                return LONGEST_WAIT_SECONDS
+            # No holder could renew meanwhile, so this was an outage like any other.
+            self._unwritable, self._awake_at, self._next_sweep = False, self.swept_at, 0
         regular = time.monotonic() >= self._next_sweep
         if regular:
             self._next_sweep = time.monotonic() + self._every_seconds
@@ -114,6 +121,7 @@ class ResidentSweeper:
                 self._swept = False
             if not regular or not isinstance(error, WatchbillError):
                 raise
+            self._unwritable = self._ctx.store.write_fault() is not None
             self._on_sweep(error)
             seconds = LONGEST_WAIT_SECONDS
         finally:
