@@ -6,6 +6,7 @@ import json
 from fnmatch import fnmatchcase
 
 import pytest
+from botocore.exceptions import ClientError
 
 from tests.stack.tour import TEAM, Stopped, Tour
 from watchbill.operations.base import Function
@@ -13,6 +14,9 @@ from watchbill.operations.catalog import BY_PATH
 from watchbill.repository import layout
 
 READS = {"dynamodb:GetItem", "dynamodb:Query"}
+ANYONE = json.dumps(
+    {"Statement": [{"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": "sts:AssumeRole"}]}
+)
 
 
 @pytest.fixture
@@ -57,7 +61,7 @@ class Policy:
 
     def each_without_one_action(self):
         for number, statement in enumerate(self.document["Statement"]):
-            for action in statement["Action"]:
+            for action in (each for each in statement["Action"] if "dynamodb:" not in each):
                 document = copy.deepcopy(self.document)
                 actions = document["Statement"][number]["Action"]
                 actions.remove(action)
@@ -78,10 +82,9 @@ def test_the_policies_allow_every_operation(tour):
     assert BY_PATH.keys() - tour.visited == set(), "add these to tests/stack/tour.py"
 
 
-@pytest.mark.parametrize("function", Function)
-def test_a_policy_that_lacks_any_one_action_fails(stack, stack_webhook, tour, function):
-    policy, unneeded = Policy(stack, function), []
-    go = tour.sweeps if function is Function.SWEEP else tour.writes
+def test_a_sweep_that_lacks_any_one_action_fails(stack, stack_webhook, tour):
+    """DynamoDB's actions are left to test_permissions.py."""
+    policy, unneeded = Policy(stack, Function.SWEEP), []
     for action, weakened in policy.each_without_one_action():
         stack.empty_table(keep=(layout.KEYS, layout.SINKS))
         if action.startswith("ssm:"):
@@ -89,12 +92,12 @@ def test_a_policy_that_lacks_any_one_action_fails(stack, stack_webhook, tour, fu
             again = ("--kind", "webhook", "--url", stack_webhook.url, "--replace")
             stack.watchbill("sinks", "add", "hook", *again, check=True)
         with policy.replaced_by(weakened), contextlib.suppress(Stopped):
-            go()
+            tour.sweeps()
             unneeded.append(action)
     assert unneeded == []
 
     stack.empty_table(keep=(layout.KEYS, layout.SINKS))
-    go()
+    tour.sweeps()
 
 
 def test_a_policy_that_lacks_a_partition_fails(stack, tour):
@@ -103,6 +106,31 @@ def test_a_policy_that_lacks_a_partition_fails(stack, tour):
     partitions(weakened["Statement"][-1]).remove("history#*")
     with policy.replaced_by(weakened), pytest.raises(Stopped, match="release: 503"):
         tour.writes()
+
+
+@pytest.mark.parametrize("function", [Function.CLAIM, Function.RELEASE])
+def test_a_claim_or_release_cannot_delete_a_role(stack, function):
+    role = stack.aws("iam").create_role(
+        RoleName=f"like-{function}", AssumeRolePolicyDocument=ANYONE
+    )
+    document = json.dumps(Policy(stack, function).document)
+    names = {"RoleName": f"like-{function}", "PolicyName": "copy"}
+    stack.aws("iam").put_role_policy(**names, PolicyDocument=document)
+    made = stack.aws("sts").assume_role(RoleArn=role["Role"]["Arn"], RoleSessionName="test")
+    env = {
+        "AWS_ACCESS_KEY_ID": made["Credentials"]["AccessKeyId"],
+        "AWS_SECRET_ACCESS_KEY": made["Credentials"]["SecretAccessKey"],
+        "AWS_SESSION_TOKEN": made["Credentials"]["SessionToken"],
+    }
+
+    def delete(partition):
+        key = {"pk": {"S": f"{partition}#acme"}, "sk": {"S": "a"}}
+        stack.aws("dynamodb", env).delete_item(TableName=stack.table, Key=key)
+
+    delete("holding")
+    for partition in ("role", "history", "inbox"):
+        with pytest.raises(ClientError, match="AccessDenied"):
+            delete(partition)
 
 
 @pytest.mark.parametrize("function", Function)
