@@ -32,6 +32,17 @@ def test_a_narrowed_sink_hears_only_once_its_step_was_paged(rig):
     assert heard == [[(0, ("maya",))], [(1, ("lead",))], []]
 
 
+def test_a_name_that_lacked_a_sink_reads_as_paged_once_it_has_one(rig):
+    rig.sink("human", options="--maintainer human")
+    rig.overdue()
+    rig.sweep()
+    assert "no sink for maya" in rig.ok("alerts list acme").out
+    rig.sink("maya", options="--maintainer maya")
+    rig.sweep("1m")
+    assert rig.kinds("maya") == ["vacant"]
+    assert "no sink" not in rig.ok("alerts list acme").out
+
+
 def test_a_late_sink_hears_who_took_it_on_and_nothing_of_a_parked_role(rig):
     rig.overdue("pager", "resting")
     rig.sweep()

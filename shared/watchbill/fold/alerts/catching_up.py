@@ -9,7 +9,7 @@ from watchbill.fold.alerts.conditions import condition
 from watchbill.fold.alerts.escalation import Sweeper, review
 from watchbill.fold.alerts.incident import Due, Incident
 from watchbill.fold.alerts.pages import acknowledgement, page
-from watchbill.fold.alerts.sinks import Sink
+from watchbill.fold.alerts.sinks import Sink, hears
 from watchbill.fold.alerts.trouble import covering_ack
 from watchbill.fold.names import identity
 from watchbill.fold.roles.change import RoleChange
@@ -20,7 +20,8 @@ from watchbill.fold.roles.role import Role
 def missed_by(sink: Sink, change: RoleChange, fallback: str) -> Iterator[Alert]:
     """For each open incident, the last page that the sink would have had, and who has taken it on.
 
-    A parked role's incidents are left out, since the park's end pages everyone again.
+    Those whom it serves no longer count as lacking a sink. A parked role's incidents are left out,
+    since the park's end pages everyone again.
     """
     role, now = change.role, change.now
     for incident in role.incidents:
@@ -31,6 +32,8 @@ def missed_by(sink: Sink, change: RoleChange, fallback: str) -> Iterator[Alert]:
         news = [acknowledgement(role, incident, ack, fallback)] if ack else []
         # A sink that starts a replacement cannot be told that someone has taken the trouble on.
         if last and all(map(sink.hears, news)):
+            unreached = (each for each in incident.unreached if not hears(sink.maintainer, [each]))
+            change.put_incident(replace(incident, unreached=tuple(unreached)))
             yield from (last, *news)
 
 
