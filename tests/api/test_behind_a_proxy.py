@@ -55,7 +55,7 @@ def reverse_proxy(upstream, tls=None):
 def test_every_url_that_the_service_gives_keeps_the_prefix(served):
     key = served.key()
     with reverse_proxy(served.url) as url, Client(url, key, agent="ada") as client:
-        for number in range(6):
+        for number in range(10):
             client.inbox_send("acme", "ada", f"part {number}", "x" * 250_000)
         with httpx.Client(headers={"authorization": f"Bearer {key}"}, trust_env=False) as http:
             assert set(http.get(f"{url}/v1/endpoints").json().values()) == {url}

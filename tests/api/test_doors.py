@@ -33,8 +33,12 @@ ACTS_AS_ONE_AGENT = {
     "presence/forget",
     "inbox/send",
     "inbox/archive",
+    "inbox/take",
+    "inbox/done",
+    "inbox/return",
+    "checkpoint/save",
 }
-ACTS_FOR_THE_TEAM = {"define", "sweep", "tasks/sync", "file/upload", "file/delete"}
+ACTS_FOR_THE_TEAM = {"define", "inbox/retry", "sweep", "tasks/sync", "file/upload", "file/delete"}
 
 SAMPLES = {
     **dict.fromkeys(("agent", "member", "sender"), "ann"),

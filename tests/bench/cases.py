@@ -49,6 +49,20 @@ class Scene:
         return self.client.inbox(TEAM, AGENT)[-1].name
 
     @property
+    def first(self):
+        return self.client.inbox(TEAM, "@reviewer")[0].name
+
+    @property
+    def taken(self):
+        return self.client.status(TEAM, "reviewer").mail.taken[0].name
+
+    @property
+    def notes(self):
+        path = self.team.folder / "notes.md"
+        path.write_text("Half way")
+        return path
+
+    @property
     def tasks(self):
         return self.team.tasks(self.turn)
 
@@ -136,6 +150,23 @@ REPEATED = (
          "inbox read acme ann {0.message}", "inbox name={0.message}"),
     Case(op.ARCHIVE, lambda c, s: c.inbox_archive(TEAM, s.message),
          "inbox archive acme ann {0.message}", "archive name={0.message}"),
+
+    Case(op.SEND, lambda c, s: c.inbox_send(TEAM, "@reviewer", "job", "Do it"),
+         "inbox send acme --to @reviewer Do-it", variant="to be taken"),
+    Case(op.TAKE, lambda c, s: c.inbox_take(TEAM, "reviewer"),
+         "inbox take acme reviewer"),
+    Case(op.SAVE_CHECKPOINT, lambda c, s: c.checkpoint_save(TEAM, "reviewer", "Half way"),
+         "checkpoint save acme reviewer {0.notes}"),
+    Case(op.CHECKPOINTS, lambda c, s: c.checkpoints(TEAM, "reviewer", limit=1),
+         "checkpoint show acme reviewer"),
+    Case(op.RETURN, lambda c, s: c.inbox_return(TEAM, "reviewer", s.taken, failed=True),
+         "inbox return acme reviewer {0.taken} --failed"),
+    Case(op.RETRY, lambda c, s: c.inbox_retry(TEAM, "reviewer", s.first),
+         "inbox retry acme reviewer {0.first}"),
+    Case(op.TAKE, lambda c, s: c.inbox_take(TEAM, "reviewer"),
+         "inbox take acme reviewer", variant="with a checkpoint"),
+    Case(op.DONE, lambda c, s: c.inbox_done(TEAM, "reviewer", s.taken, "Done"),
+         "inbox done acme reviewer {0.taken} --reply Done"),
 
     Case(op.ALERTS, lambda c, s: c.alerts(TEAM),
          "alerts list acme", "alerts"),

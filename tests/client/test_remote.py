@@ -115,9 +115,9 @@ def test_a_secret_that_is_no_key_is_never_sent(wire):
 
 
 def test_pages_are_followed(wire, operator):
-    for number in range(6):
+    for number in range(20):
         operator.inbox_send("acme", "ada", f"part {number}", "x" * 250_000)
-    assert len(wire.client().inbox("acme")) == 6
+    assert len(wire.client().inbox("acme")) == 20
     assert wire.requests.count("/v1/inbox") > 2
 
 

@@ -74,6 +74,10 @@ QUESTIONS = [
     "keys list",
     "sinks list",
     "check acme",
+    "roles status jobs worker",
+    "inbox list jobs @worker",
+    "inbox list jobs @worker --archived",
+    "checkpoint list jobs worker",
 ]
 
 
@@ -132,6 +136,15 @@ def live(world, scratch):
     world.ok("inbox send acme --agent ash --to @pager --topic disk 'Which disk?'")
     world.ok("inbox archive acme ash 20310303-103000_watchbill_role-vacant-retired.md")
     world.ok(f"inbox send acme --agent ash --to '*' --topic long '{'All hands. ' * 200}'")
+    world.ok("roles define jobs worker --min-holders 0 --max-attempts 1 --respond-within 1h")
+    world.ok("roles claim jobs worker --agent dee")
+    for job, outcome in (("bad", "return --failed"), ("good", "done --reply ok"), ("slow", None)):
+        name = world.ok(f"inbox send jobs --agent ash --to @worker {job} --json").json["name"]
+        world.ok("inbox take jobs worker --agent dee")
+        world.ok("checkpoint save jobs worker - --agent dee", f"Began {job}.".encode())
+        if outcome:
+            world.ok(f"inbox {outcome} jobs worker {name} --agent dee")
+    world.ok("presence beat jobs --agent dee --role worker --activity blocked -m 'a review'")
     world.ok("roles define closed clerk --policy exclusive")
     world.call(CLAIM, team="closed", role="clerk", agent="cron", session="run", supervised=True)
     world.ok("teams delete closed --yes")

@@ -6,12 +6,14 @@ from tests.support.tally import Tally
 from tests.support.world import World
 from watchbill.fold.errors import Unreachable
 from watchbill.fold.limits import FRESH_LEASES
+from watchbill.fold.roles.role import Role
 from watchbill.operations.catalog import CLAIM, DEFINE, INBOX, RELEASE, SEND, SWEEP
+from watchbill.operations.flat_role import FlatRole
 from watchbill.operations.sweep import SweepRequest
 from watchbill.repository import reindex
 from watchbill.repository.holdings import load_index_state
 from watchbill.repository.layout import holding_key, role_key
-from watchbill.repository.records import scan
+from watchbill.repository.records import decode, encode, scan
 from watchbill.repository.role_filter import RoleFilter
 from watchbill.store.protocol import COMMIT_WRITES, Delete, Put
 
@@ -35,6 +37,14 @@ def listed(world):
 def unindex(world):
     for item in list(scan(world.store, "holding#acme")):
         world.store.commit([Delete(item.key, None)])
+
+
+def store_as_format_1(world):
+    for item in list(scan(world.store, "role#acme")):
+        flat = encode(FlatRole.of(decode(item, Role)))
+        world.store.commit([Put(item.key, flat, None, item.due)])
+    with world.store.transaction() as db:
+        db.execute("UPDATE item SET format = 1")
 
 
 def with_mail(world, role, agent):
@@ -78,8 +88,7 @@ def test_more_leases_than_a_commit_holds_are_all_listed(world):
     for agent in agents:
         world.call(CLAIM, role="pool", agent=agent)
     unindex(world)
-    with world.store.transaction() as db:
-        db.execute("UPDATE item SET format = 1")
+    store_as_format_1(world)
     world.call(CLAIM, role="pool", agent="a0")
     assert listed(world) == {(agent, "pool") for agent in agents}
 
@@ -128,8 +137,7 @@ def test_a_sweep_indexes_an_older_team(world, team):
 def test_a_sweep_of_the_team_lists_what_the_earlier_release_has_granted_since(world):
     with_mail(world, "job", "ann")
     world.store.commit([Delete(holding_key("acme", "ann", "job"), None)])
-    with world.store.transaction() as db:
-        db.execute("UPDATE item SET format = 1")
+    store_as_format_1(world)
     sweep(world, team="acme")
     assert mail_of(world, "ann") == ["@job"]
 

@@ -111,7 +111,8 @@ def test_an_inbox_reads_no_other_role_and_none_of_its_mail(world):
     tally.clear()
     assert world.call(ARCHIVE, member="ann", name="1.md").to == "@z-last"
     # It finds the first message of each of its two mailboxes, and then gets the one named.
-    assert (tally.read["inbox"], tally.read["role"]) == (3, 2)
+    # It reads that message's role again, to commit with it.
+    assert (tally.read["inbox"], tally.read["role"]) == (3, 3)
 
 
 def test_roles_that_have_no_mail_cost_no_call_each(sqlite_store, tmp_path):
@@ -123,7 +124,8 @@ def test_roles_that_have_no_mail_cost_no_call_each(sqlite_store, tmp_path):
         world.call(SEND, sender="bob", to=f"@{role}", topic="news", body="Hello.")
     world.store.calls.clear()
     assert [each.to for each in world.call(INBOX, member="ann")] == ["@job050", "@job199"]
-    assert len(world.store.calls) == 10
+    # The last call looks for mail that is set aside.
+    assert len(world.store.calls) == 11
 
 
 def test_the_mail_of_several_roles_is_paged_without_loss(world):

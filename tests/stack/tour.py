@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from msgspec.structs import fields as fields_of
 
+from watchbill.fold.limits import CHECKPOINTS_KEPT
 from watchbill.operations.catalog import BY_PATH
 
 TEAM = "tour"
@@ -37,6 +38,7 @@ class Tour:
         self.leases()
         self.queue()
         self.messages()
+        self.work()
         self.files()
         self.administration()
         self.alerts()
@@ -145,6 +147,40 @@ class Tour:
         self.call("inbox/archive", member="ada", name=long["name"])
         sent = self.call("inbox/send", sender="bo", to="@reader", topic="role", body="Hello")
         self.call("inbox/archive", member="ada", name=sent["name"])
+
+    def work(self):
+        self.call("define", role="desk", min_holders=0, max_attempts=1)
+        holder = {"role": "desk", "agent": "ada"}
+        jobs = [
+            self.call("inbox/send", sender="bo", to="@desk", body=job)["name"] for job in "abcd"
+        ]
+        self.call("claim", **holder)
+        self.call("inbox/take", **holder)
+        # The last of these drops the first.
+        for step in range(CHECKPOINTS_KEPT + 1):
+            self.call("checkpoint/save", **holder, text=f"Step {step}")
+        self.call("handoff", **holder, to="cy")
+        holder["agent"] = "cy"
+        self.call("claim", **holder)
+        if not self.call("inbox/take", **holder)["checkpoint"]:
+            raise Stopped("inbox/take: the checkpoint did not go with the message")
+        self.call("inbox/done", **holder, name=jobs[0], reply="Done")
+        if not self.call("wait", until="reply", role="desk", name=jobs[0])["reply"]:
+            raise Stopped("wait: there is no reply")
+        for name in jobs[1:]:
+            self.call("inbox/take", **holder)
+            self.call("inbox/return", **holder, name=name, failed=True)
+        self.call("inbox/take", **holder, status=409)
+        self.call("inbox/retry", role="desk", name=jobs[1])
+        self.call("inbox/archive", member="cy", name=jobs[2])
+        self.call("inbox", member="cy")
+        self.call("checkpoints", role="desk")
+        self.call("beat", agent="cy", roles=["desk"], activity="blocked")
+        self.call("repair", role="desk")
+        self.call("define", role="gone")
+        self.call("claim", role="gone", agent="ada")
+        self.call("checkpoint/save", role="gone", agent="ada", text="Soon deleted")
+        self.call("delete", role="gone")
 
     def files(self):
         self.call("tasks/sync", tasks=[{"name": f"{n}.md", "status": "active"} for n in "abc"])

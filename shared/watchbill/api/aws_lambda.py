@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse, forwarded_prefix
 from watchbill.fold.alerts.heartbeat import Source
-from watchbill.fold.errors import NotGranted
+from watchbill.fold.errors import NoMail, NotGranted
 from watchbill.operations.base import Function
 from watchbill.operations.catalog import BY_PATH, SWEEP
 from watchbill.operations.sweep import SweepReply, SweepRequest
@@ -90,7 +90,7 @@ def _log(request: HttpRequest, response: HttpResponse, logger: Callable[[], "Log
     had_key = request.method == "POST" or (ours and request.method == "GET")
     if response.content_type == "application/problem+json" and response.body:
         problem = msgspec.json.decode(response.body)
-        if problem["code"] == NotGranted.code and "retry_after_seconds" in problem:
+        if problem["code"] in (NotGranted.code, NoMail.code) and "retry_after_seconds" in problem:
             # A waiter asks as often as once a second, with its key and because it was told to.
             return
         # A 4xx's detail may quote the request. A 5xx's says what is wrong with the store.

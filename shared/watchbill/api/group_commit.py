@@ -7,12 +7,14 @@ from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse, problem_response
 from watchbill.api.waiting_room import MOST_LONG_POLLS, Call, WaitingRoom
 from watchbill.fold.errors import WatchbillError
-from watchbill.operations.catalog import BEAT, CLAIM, FINISH, RELEASE, WAIT
+from watchbill.operations.catalog import BEAT, CLAIM, DONE, FINISH, RELEASE, RETURN, TAKE, WAIT
 from watchbill.store.protocol import LOCK_SECONDS, Locked
 
 # These requests are short and call nothing but the store, so they run on the event loop itself.
 # On a thread, passing the interpreter lock to and fro would cost more than the work.
-GROUPED = frozenset(operation.path for operation in (CLAIM, RELEASE, FINISH, BEAT, WAIT))
+GROUPED = frozenset(
+    operation.path for operation in (CLAIM, RELEASE, FINISH, BEAT, WAIT, TAKE, DONE, RETURN)
+)
 # A group closes when the loop has turned this often with nothing new, which takes far less time
 # than a flush and lets in the requests that are on their way.
 QUIET_TURNS = 2

@@ -18,6 +18,7 @@ from watchbill.fold.roles.claims import Outcome
 from watchbill.operations.base import Operation
 from watchbill.operations.leases import ClaimReply
 from watchbill.repository import layout
+from watchbill.repository.holdings import roles_of
 from watchbill.repository.layout import Partition
 from watchbill.repository.records import load
 from watchbill.repository.roles import open_role
@@ -60,7 +61,7 @@ class _LongPoll:
 
 @dataclass
 class _Subject:
-    """A role, mailbox or access key on which long polls depend."""
+    """A role, mailbox, message or access key on which long polls depend."""
 
     polls: dict[Call, _LongPoll] = field(default_factory=dict)
     version: str | None = None
@@ -174,8 +175,8 @@ class WaitingRoom:
                 self._subjects[key] = _Subject()
                 self._changed.append(key)
             self._subjects[key].polls[call] = poll
-        if poll.pending.question.until == "granted":
-            # Its place may be the next that needs renewing.
+        if poll.pending.question.until in ("granted", "taken"):
+            # Its place may be the next that needs renewing, or a backoff the next thing to end.
             self._changed.append(poll.pending.subject)
 
     def _drop(self, call: Call) -> None:
@@ -184,6 +185,13 @@ class WaitingRoom:
             for key in poll.subjects:
                 subject = self._subjects[key]
                 del subject.polls[call]
+                if (
+                    subject.polls
+                    and poll.pending.question.until == "taken"
+                    and key == poll.pending.subject
+                ):
+                    # Only the first taker is asked, and now that is another.
+                    self._changed.append(key)
                 if not subject.polls:
                     del self._subjects[key]
                     if subject.timer:
@@ -203,17 +211,23 @@ class WaitingRoom:
         self._wake()
 
     def _outside_changes(self) -> Iterator[Key]:
-        """The subjects that another process has changed, and the roles' mailboxes with mail."""
+        """The subjects that another process has changed, and the mailboxes of holders that wait.
+
+        A holder also gets its roles' mail, which is in other mailboxes than its own.
+        """
         keys = list(self._subjects)
         for key, version in zip(keys, self._store.first_versions(keys), strict=True):
             if version != self._subjects[key].version:
                 yield key
-        for inboxes in {key.partition for key in keys if _mail_address(key)}:
-            after = None
-            while items := self._store.page(inboxes, role_address(""), after=after, limit=1).items:
-                yield items[0].key
-                # This is the last character there is, so it skips the rest of that mailbox.
-                after = layout.parts(items[0].key)[0] + layout.SEPARATOR + "\U0010ffff"
+        mailboxes = [
+            (layout.team_of(key), layout.parts(key)[0]) for key in keys if _is_mailbox(key)
+        ]
+        holdings = [layout.holding_key(team, member, "") for team, member in mailboxes]
+        for (team, member), holds in zip(
+            mailboxes, self._store.first_versions(holdings), strict=True
+        ):
+            for role in roles_of(self._ctx, team, member) if holds else ():
+                yield layout.history_key(team, role, 0)
 
     def _worth_asking(self, key: Key) -> list[Call]:
         if subject := self._subjects.get(key):
@@ -232,6 +246,9 @@ class WaitingRoom:
         if name := addressed_role(address):
             if self._store.first_versions([mailbox(team, address)]) == [None]:
                 return []
+            if (key := layout.role_key(team, name)) in self._subjects:
+                # A notice does not change the role's record, and a taker may be waiting for it.
+                self._changed.append(key)
             with suppress(Unreadable):
                 role = open_role(self._ctx, team, name).change.role
                 members += [lease.agent for lease in role.mail_recipients]
@@ -244,9 +261,10 @@ class WaitingRoom:
             stored = load(self._store, key, AccessKey)
             return {call for call, poll in subject.polls.items() if poll.key != stored}
         if _mail_address(key):
-            return subject.polls if subject.version else ()
-        role = open_role(self._ctx, layout.team_of(key), key.sort).change.role
-        review = Review(role, {poll.pending.question for poll in subject.polls.values()})
+            # A mailbox is awaited until it has a message, and a message until it has gone.
+            return subject.polls if bool(subject.version) == _is_mailbox(key) else ()
+        questions = dict.fromkeys(poll.pending.question for poll in subject.polls.values())
+        review = Review(open_role(self._ctx, layout.team_of(key), key.sort).change, questions)
         review.keep_places(self._ctx)
         again_at = review.again_at
         if again_at and not (subject.timer_at and subject.timer_at <= again_at):
@@ -264,6 +282,10 @@ class WaitingRoom:
     def _look_again(self, key: Key) -> None:
         self._subjects[key].timer_at = None
         self._note_change(key)
+
+
+def _is_mailbox(key: Key) -> bool:
+    return layout.row_of(key.partition) is Partition.INBOX and not layout.parts(key)[-1]
 
 
 def _mail_address(key: Key) -> str | None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from watchbill.cli.terminal.output import note
+from watchbill.cli.terminal.output import note, warn
 from watchbill.client import settings
 from watchbill.client.client import Client
 from watchbill.client.requests import request_for
@@ -15,6 +15,7 @@ from watchbill.fold.errors import WatchbillError
 from watchbill.fold.notes import Noted, for_command
 from watchbill.operations import catalog
 from watchbill.operations.base import Backend, ReplyT, all_rows
+from watchbill.operations.inbox import Sent
 
 
 class CommandClient(Client):
@@ -43,6 +44,10 @@ class CommandClient(Client):
         if (kind := (type(obstacle), obstacle.note and obstacle.note.kind)) != self._obstacle:
             self._obstacle = kind
             note(f"waiting: {obstacle.for_command()}")
+
+    def _sent(self, sent: Sent) -> None:
+        warn(sent.warnings)
+        note(f"sent {sent.name} to {sent.to}; waiting for the reply")
 
     def _worded(self, reply: ReplyT) -> ReplyT:
         return for_command(reply) if isinstance(reply, Noted) else reply

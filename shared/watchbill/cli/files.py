@@ -1,6 +1,5 @@
 """`file download`, `upload`, `list` and `delete`."""
 
-import sys
 from pathlib import Path
 from typing import BinaryIO
 
@@ -8,7 +7,7 @@ import click
 
 from watchbill.cli.client import CommandClient
 from watchbill.cli.options import verb
-from watchbill.cli.terminal.output import answer, say_json, say_text, warn
+from watchbill.cli.terminal.output import answer, say_exactly, say_json, warn
 from watchbill.documents.disk import is_folder, read_stream, shown
 from watchbill.documents.paths import Kind, file_at, folder_at, split_team
 from watchbill.documents.role_document import read_config
@@ -34,10 +33,8 @@ def download(path: str, dest: str | None, as_json: bool) -> None:
     if dest == "-" or (as_json and dest is None):
         if as_json:
             say_json(found)
-        elif sys.stdout.isatty():
-            say_text(found.text)
         else:
-            click.echo(found.text.encode(), nl=False)
+            say_exactly(found.text)
         return
     target = Path(dest or ".")
     if is_folder(target) or (dest and dest.endswith("/")):

@@ -43,6 +43,7 @@ watchbill = LazyGroup(
         "presence": "agents.presence:presence",
         "agents": "agents.presence:agents",
         "inbox": "agents.inbox:inbox",
+        "checkpoint": "agents.checkpoint:checkpoint",
         "alerts": "alerts.incidents:alerts",
         "escalate": "alerts.escalate:escalate",
         "check": "alerts.check:check",

@@ -15,6 +15,10 @@ from watchbill.lazy import load
 
 team_argument = click.argument("team", callback=lambda _, __, typed: team_name("team", typed))
 role_argument = click.argument("role", callback=lambda _, __, typed: role_name("role", typed))
+# Mail is addressed to `@ROLE`, so people type that for the role too.
+addressed_argument = click.argument(
+    "role", callback=lambda _, __, typed: role_name("role", typed.strip().removeprefix("@"))
+)
 agent_option = click.option("--agent", metavar="ID", help="Who acts. Default: $WATCHBILL_AGENT.")
 token_option = click.option(
     "--token", type=int, metavar="N", help="Act only on the tenure that has this fencing token."

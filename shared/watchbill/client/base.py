@@ -24,6 +24,7 @@ from watchbill.client.sessions import Sessions, Tenure
 from watchbill.client.steps import Result, Steps, call
 from watchbill.fold.errors import BadInput, WatchbillError
 from watchbill.operations.base import Backend, Operation, Page, PagedRequestT, ReplyT, RequestT, Row
+from watchbill.operations.inbox import Sent
 from watchbill.operations.leases import ClaimReply
 
 Arguments = ParamSpec("Arguments")
@@ -132,6 +133,9 @@ class BaseClient:
 
     def _waiting(self, obstacle: WatchbillError) -> None:
         """Called with each refusal while a claim waits. The command prints it."""
+
+    def _sent(self, sent: Sent) -> None:
+        """Called before the wait for a message's reply. The command says what it waits for."""
 
     def _worded(self, reply: ReplyT) -> ReplyT:
         """Every reply passes through here, so that the command can reword its warnings."""

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Literal, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from watchbill.client import settings
 from watchbill.client.base import BaseClient, method
@@ -19,15 +20,16 @@ from watchbill.client.requests import (
 )
 from watchbill.client.sessions import Tenure, lease_key, new_session
 from watchbill.client.steps import Steps, call
-from watchbill.client.waiting import take_turn, until_met
+from watchbill.client.waiting import take_message, take_turn, until_met
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.alerts.incident import IncidentStatus
 from watchbill.fold.alerts.monitoring import MonitoringState
 from watchbill.fold.alerts.outbox import Backlog
 from watchbill.fold.audit import AuditEntry
-from watchbill.fold.errors import BadInput
+from watchbill.fold.errors import BadInput, WatchbillError
+from watchbill.fold.inbox import addressed_role
 from watchbill.fold.notes import with_notes
-from watchbill.fold.presence import AgentPresence, Mode
+from watchbill.fold.presence import ActivityState, AgentPresence, Mode
 from watchbill.fold.roles.config import Policy
 from watchbill.fold.roles.coverage import Coverage
 from watchbill.fold.roles.events import Event
@@ -38,13 +40,20 @@ from watchbill.operations import board, catalog
 from watchbill.operations.alerts import AckReply
 from watchbill.operations.base import Operation
 from watchbill.operations.files import FileChange, FileText, FolderEntry
-from watchbill.operations.inbox import ArchiveReply, InboxMessage, SendReply
+from watchbill.operations.inbox import ArchiveReply, InboxMessage, Sent
 from watchbill.operations.leases import (
     ClaimReply,
     FinishReply,
     HandoffReply,
     ReleaseReply,
     VerifyReply,
+)
+from watchbill.operations.mail import (
+    Checkpoint,
+    DoneReply,
+    QueuedReply,
+    SaveCheckpointReply,
+    TakeReply,
 )
 from watchbill.operations.presence import BeatReply
 from watchbill.operations.reports import Timeline
@@ -151,9 +160,12 @@ class Methods(BaseClient):
         engagement: Mode | str | None = None,
         until: Instant | None = None,
         roles: Sequence[str] = (),
+        activity: ActivityState | str | None = None,
+        reason: str = "",
     ) -> Steps[BeatReply]:
         """Record a heartbeat and renew `roles`. The reply's `lost` names any that were lost."""
         said = {"workstreams": workstreams, "summary": summary, "engagement": engagement}
+        said |= {"activity": activity, "reason": reason}
         request = request_for(
             catalog.BEAT, team=team, agent=self.agent, roles=roles, until=until, **said
         )
@@ -218,9 +230,105 @@ class Methods(BaseClient):
         return self._call(catalog.ARCHIVE, team=team, member=self._member(member), name=name)
 
     @method
-    def inbox_send(self, team: str, to: str, topic: str, body: str) -> Steps[SendReply]:
-        """`to` is an agent, `@ROLE` or `*`."""
-        return self._call(catalog.SEND, team=team, sender=self.agent, to=to, topic=topic, body=body)
+    def inbox_send(
+        self, team: str, to: str, topic: str, body: str, *, wait: Duration | bool = False
+    ) -> Steps[Sent]:
+        """`to` is an agent, `@ROLE` or `*`. With `wait`, the result has the role's reply."""
+        role = addressed_role(to.strip())
+        if (waits := patience(wait)) and role is None:
+            raise BadInput("only mail to a role gets a reply to wait for; send it to @ROLE")
+        message = {"sender": self.agent, "to": to, "topic": topic, "body": body}
+        sent = Sent(**asdict((yield from self._call(catalog.SEND, team=team, **message))))
+        if not waits:
+            return sent
+        self._sent(sent)
+        question = request_for(catalog.WAIT, team=team, until="reply", role=role, name=sent.name)
+        answer = yield from until_met(question, waits)
+        if answer.reply:
+            # The caller has the reply now, so it need not wait in the inbox as well.
+            with suppress(WatchbillError):
+                yield from self._call(
+                    catalog.ARCHIVE, team=team, member=self.agent, name=answer.reply.name
+                )
+        assert answer.asked
+        return replace(
+            sent,
+            state=answer.asked.state,
+            taken_by=answer.asked.taken_by,
+            last_failure=answer.asked.last_failure,
+            reply=answer.reply.body if answer.reply else None,
+        )
+
+    @method
+    def inbox_reply(
+        self, team: str, role: str, name: str, *, timeout: Duration | None = None
+    ) -> Steps[WaitReply]:
+        """Wait until a message to a role is done or set aside. `reply` has any reply to it."""
+        return _until_met(timeout, team=team, until="reply", role=role, name=name)
+
+    @method
+    def inbox_take(
+        self,
+        team: str,
+        role: str,
+        *,
+        wait: Duration | bool = False,
+        token: int | None = None,
+        one_at_a_time: bool = False,
+    ) -> Steps[TakeReply]:
+        """Take the oldest free message to a role that this agent holds, or raise `NoMail`.
+
+        With `one_at_a_time`, a tenure that has a message gets that one again.
+        """
+        lease = self._lease(team, role, token)
+        request = request_for(catalog.TAKE, **lease, one_at_a_time=one_at_a_time)
+        return take_message(self.sessions.signed(request), patience(wait))
+
+    @method
+    def inbox_done(
+        self, team: str, role: str, name: str, reply: str | None = None, *, token: int | None = None
+    ) -> Steps[DoneReply]:
+        """Archive a taken message and send its reply, unless the tenure is over."""
+        request = request_for(
+            catalog.DONE, **self._lease(team, role, token), name=name, reply=reply
+        )
+        return self._send(catalog.DONE, self.sessions.signed(request))
+
+    @method
+    def inbox_return(
+        self,
+        team: str,
+        role: str,
+        name: str,
+        *,
+        failed: bool = False,
+        reason: str = "",
+        token: int | None = None,
+    ) -> Steps[QueuedReply]:
+        """Give a taken message back. `failed` counts the attempt, and delays the next one."""
+        lease = self._lease(team, role, token)
+        request = request_for(catalog.RETURN, **lease, name=name, failed=failed, reason=reason)
+        return self._send(catalog.RETURN, self.sessions.signed(request))
+
+    @method
+    def inbox_retry(self, team: str, role: str, name: str) -> Steps[QueuedReply]:
+        """Put a message that was set aside back in its old place."""
+        return self._call(catalog.RETRY, team=team, role=role, name=name)
+
+    @method
+    def checkpoint_save(
+        self, team: str, role: str, text: str, *, token: int | None = None
+    ) -> Steps[SaveCheckpointReply]:
+        """Save progress for a successor, unless the tenure is over."""
+        request = request_for(catalog.SAVE_CHECKPOINT, **self._lease(team, role, token), text=text)
+        return self._send(catalog.SAVE_CHECKPOINT, self.sessions.signed(request))
+
+    @method
+    def checkpoints(
+        self, team: str, role: str, *, limit: int | None = None
+    ) -> Steps[list[Checkpoint]]:
+        """A role's last checkpoints, newest first."""
+        return self._rows(catalog.CHECKPOINTS, team=team, role=role, limit=limit)
 
     def _member(self, member: str | None) -> str:
         return self.agent if member is None else member

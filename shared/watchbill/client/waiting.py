@@ -21,14 +21,16 @@ from watchbill.fold.errors import (
     Forbidden,
     KeyRefused,
     LeaseLost,
+    NoMail,
     NotGranted,
     Unreachable,
     WatchbillError,
 )
 from watchbill.fold.names import same
 from watchbill.fold.notes import Remark
-from watchbill.operations.catalog import CLAIM, FINISH, WAIT
+from watchbill.operations.catalog import CLAIM, FINISH, TAKE, WAIT
 from watchbill.operations.leases import ClaimReply, ClaimRequest, FinishRequest
+from watchbill.operations.mail import TakeReply, TakeRequest
 from watchbill.operations.waiting import WaitReply, WaitRequest
 
 # The longest and the shortest long poll.
@@ -167,6 +169,22 @@ def until_met(request: WaitRequest, patience: float) -> Steps[WaitReply]:
             return reply
         # If the service names no pause, the one for an outage is used.
         yield _pause(reply.retry_after_seconds, give_up_at)
+
+
+def take_message(request: TakeRequest, patience: float) -> Steps[TakeReply]:
+    """Every try has the same idempotency key, so a take whose reply was lost is found again."""
+    give_up_at = now() + patience
+    request = replace(request, request_id=new_session())
+    while True:
+        asked = replace(request, wait_seconds=_poll_seconds(give_up_at) if patience else None)
+        try:
+            return (
+                yield from call(TAKE, asked, retry_seconds=give_up_at - now() if patience else None)
+            )
+        except (NoMail, Unreachable) as obstacle:
+            if now() >= give_up_at:
+                raise
+            yield _pause(obstacle.facts.get("retry_after_seconds"), give_up_at)
 
 
 def finish_request(

@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from watchbill.fold.errors import Forbidden, KeyRefused
-from watchbill.fold.inbox import addressed_role
+from watchbill.fold.inbox import SENDER, addressed_role
 from watchbill.fold.names import identity, same
 from watchbill.fold.notes import Remark
 from watchbill.fold.record import Record
@@ -92,6 +92,8 @@ def require_team(key: AccessKey | None, team: str | None) -> None:
 
 
 def require_agent(key: AccessKey | None, agent: str) -> None:
+    if key and same(agent, SENDER):
+        raise Forbidden(f"the name {SENDER} is for the service's own notices; use another id")
     if key and not key.acts_as(agent):
         raise Forbidden(f"this key acts only as {key.agent_pattern}, not as {agent}")
     require_mailbox(key, agent)

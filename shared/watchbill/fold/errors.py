@@ -78,6 +78,12 @@ class LeaseLost(WatchbillError):
     code, http_status, exit_code = "lease_lost", 409, 4
 
 
+class NoMail(WatchbillError):
+    """The role has no message that is free to take."""
+
+    code, http_status, exit_code = "no_mail", 409, 4
+
+
 class Unreachable(WatchbillError):
     """The service or its store did not answer. A write may or may not have been stored."""
 

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from watchbill.fold.errors import BadInput
 from watchbill.fold.limits import NAME_BYTES
@@ -14,8 +14,26 @@ SENDER = "watchbill"
 # A handoff's note is known by these words, so they are part of the stored format.
 HANDED_YOU = "handed you the role"
 FILE_NAME_BYTES = 255
-# The time, separators, suffix and extension take the rest.
-_SENDER_AND_TOPIC_BYTES = FILE_NAME_BYTES - 30
+NO_TOPIC = "message"
+# The separators, a suffix and the extension.
+_NAME_TRIMMINGS_BYTES = 15
+# A name starts with its second and, if that is not enough to order it, its microsecond.
+NAME_TIME = re.compile(r"([0-9]{8}-[0-9]{6})(?:n([0-9]{6}))?_")
+SECOND_FORMAT = "%Y%m%d-%H%M%S"
+
+
+class Handled(Record, frozen=True, kw_only=True):
+    """How a role's message left its queue: a holder did it, or it was set aside."""
+
+    at: datetime
+    attempts: int
+    # The holder that did it, and that holder's fencing token.
+    agent: str | None = None
+    token: int | None = None
+    # The name of the reply in the sender's inbox.
+    reply: str | None = None
+    # Why its last attempt failed, if it was set aside.
+    failure: str | None = None
 
 
 class Message(Record, frozen=True, kw_only=True):
@@ -29,14 +47,30 @@ class Message(Record, frozen=True, kw_only=True):
     # Set on the notice of an alert, which is open work while its incident lasts.
     role: str | None = None
     incident: str | None = None
+    # The name of the message that this one answers.
+    reply_to: str | None = None
+    # It is work that its role is answerable for. Notices, replies and older formats' mail are not.
+    counted: bool = False
+    handled: Handled | None = None
 
 
-def message_name(at: datetime, sender: str, topic: str, suffix: str = "") -> str:
-    """`YYYYMMDD-HHMMSS_<sender>_<topic>.md`. A short `suffix` tells apart two of one second."""
+def message_name(
+    at: datetime, sender: str, topic: str, suffix: str = "", after: str | None = None
+) -> str:
+    """`YYYYMMDD-HHMMSS_<sender>_<topic>.md`, made to sort after the name `after`.
+
+    Names sort in the order of sending, so a second's later messages also name their microsecond.
+    """
     label = re.sub(r"[/\\_]", "-", sender).encode()[:64].decode(errors="ignore")
     middle = label + "_" + re.sub(r"[/\\]", "-", topic)
-    middle = middle.encode()[:_SENDER_AND_TOPIC_BYTES].decode(errors="ignore")
-    return f"{at:%Y%m%d-%H%M%S}_{middle}{'-' + suffix if suffix else ''}.md"
+    time = f"{at:{SECOND_FORMAT}}"
+    if (last := NAME_TIME.match(after or "")) and last[1] >= time:
+        earlier = datetime.strptime(last[1], SECOND_FORMAT).replace(tzinfo=UTC)
+        at = max(at, earlier + timedelta(microseconds=int(last[2] or 0) + 1))
+        time = f"{at:{SECOND_FORMAT}n%f}"
+    room = FILE_NAME_BYTES - len(time) - _NAME_TRIMMINGS_BYTES
+    middle = middle.encode()[:room].decode(errors="ignore")
+    return f"{time}_{middle}{'-' + suffix if suffix else ''}.md"
 
 
 def role_address(role: str) -> str:
@@ -66,7 +100,7 @@ def file_name(field: str, text: str) -> str:
 
 def archived_name(message: Message) -> str:
     """An archive sorts by time, so a name that does not start with one gains it."""
-    if re.match(r"[0-9]{8}-[0-9]{6}_", message.name):
+    if NAME_TIME.match(message.name):
         return message.name
     tail = message.name.encode()[-(FILE_NAME_BYTES - 16) :].decode(errors="ignore")
     return f"{message.at:%Y%m%d-%H%M%S}_{tail}"

@@ -16,6 +16,10 @@ FRESH_LEASES = 100
 WAITERS = 100
 # The length of a hold's lease, unless it asks for another.
 HOLD_TTL_SECONDS = 60.0
+# A role's messages that are taken, or that wait for another attempt.
+MESSAGES_BEGUN = 200
+REASON_BYTES = 200
+CHECKPOINTS_KEPT = 20
 # Ten years.
 LONGEST_SLA_HOURS = 87_600
 CHAIN_NAMES = 5

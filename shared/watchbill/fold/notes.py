@@ -159,6 +159,7 @@ class Remark(Enum):
         "list the inbox for their names",
         "`inbox list` names them",
     )
+    NOTICE_UNANSWERED = Wording("the reply was not sent, since the message is a notice")
     STRANGER = Wording("{agent} has never sent a beat", "check the name")
     WAITS_FOR_HOLDER = Wording("role {role} is vacant; the message waits for its next holder")
     HOLDER_UNKNOWN = Wording("nobody may hold {role}: {cause}")

@@ -2,14 +2,14 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 
 from watchbill.fold.errors import BadInput
 from watchbill.fold.names import agent_key, identity
 from watchbill.fold.record import Record
-from watchbill.fold.times import DAY, HOUR, after
+from watchbill.fold.times import DAY, HOUR, after, age
 
 SESSION_SECONDS = 8 * HOUR
 
@@ -32,12 +32,44 @@ class Engagement(msgspec.Struct, frozen=True, kw_only=True):
     until: datetime | None = None
 
 
+class ActivityState(StrEnum):
+    WORKING = "working"
+    IDLE = "idle"
+    # It waits on a person.
+    BLOCKED = "blocked"
+    # It waits on a quota.
+    LIMITED = "limited"
+
+
+class Activity(Record, frozen=True, kw_only=True):
+    """What an agent says that it is doing."""
+
+    state: ActivityState
+    since: datetime
+    reason: str = ""
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.state in (ActivityState.BLOCKED, ActivityState.LIMITED)
+
+    @classmethod
+    def after(cls, before: Self | None, state: ActivityState, reason: str, now: datetime) -> Self:
+        """An agent that goes from blocked to limited has been stuck all along."""
+        new = cls(state=state, since=now, reason=reason)
+        goes_on = before and (before.state is state or (before.is_stuck and new.is_stuck))
+        return cls(state=state, since=before.since, reason=reason) if before and goes_on else new
+
+    def words(self, now: datetime) -> str:
+        return f"{self.state} for {age(self.since, now)}" + (f": {self.reason}" * bool(self.reason))
+
+
 class Presence(Record, frozen=True, kw_only=True):
     agent: str
     last_seen: datetime
     workstreams: tuple[str, ...] = ()
     summary: str = ""
     engagement: Engagement | None = None
+    activity: Activity | None = None
 
 
 class AgentPresence(msgspec.Struct, frozen=True, kw_only=True):
@@ -53,6 +85,7 @@ class AgentPresence(msgspec.Struct, frozen=True, kw_only=True):
     liveness: Liveness
     state: Literal["live", "idle", "stale", "unknown", "lapsed"]
     engagement: Engagement | None = None
+    activity: Activity | None = None
     warnings: tuple[str, ...] = ()
     at: datetime
 
@@ -86,6 +119,7 @@ def describe(presence: Presence, now: datetime) -> AgentPresence:
         liveness=alive,
         state="lapsed" if until and now > until else alive.value,
         engagement=presence.engagement,
+        activity=presence.activity,
         at=now,
     )
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         flat_role,
         inbox,
         leases,
+        mail,
         presence,
         reports,
         roles,

@@ -60,7 +60,7 @@ ROLES = _listed(Operation(
 WAIT = _listed(Operation(
     "GET", "/v1/wait", Function.STATUS, Scope.READ, "service.waiting:wait",
     lambda: (ops.waiting.WaitRequest, ops.waiting.WaitReply),
-    "Wait until a role is held or vacant, a tenure is lost, or an inbox has mail",
+    "Wait until a role is held or vacant, a tenure is lost, or mail or a reply has come",
 ))
 HISTORY = _listed(Operation(
     "GET", "/v1/history", Function.STATUS, Scope.READ, "service.status:history",
@@ -165,6 +165,36 @@ SEND = _listed(Operation(
     "POST", "/v1/inbox/send", Function.BEAT, Scope.AGENT, "service.inbox:send",
     lambda: (ops.inbox.SendRequest, ops.inbox.SendReply),
     "Send a message to an agent, to whoever holds a role, or to everyone", actor="sender",
+))
+TAKE = _listed(Operation(
+    "POST", "/v1/inbox/take", Function.BEAT, Scope.AGENT, "service.mail:take",
+    lambda: (ops.mail.TakeRequest, ops.mail.TakeReply),
+    "Take the oldest free message to a role that you hold", actor="agent",
+))
+DONE = _listed(Operation(
+    "POST", "/v1/inbox/done", Function.BEAT, Scope.AGENT, "service.mail:done",
+    lambda: (ops.mail.DoneRequest, ops.mail.DoneReply),
+    "Archive a message that you took, and send its reply", actor="agent",
+))
+RETURN = _listed(Operation(
+    "POST", "/v1/inbox/return", Function.BEAT, Scope.AGENT, "service.mail:give_back",
+    lambda: (ops.mail.ReturnRequest, ops.mail.QueuedReply),
+    "Give back a message that you took", actor="agent",
+))
+RETRY = _listed(Operation(
+    "POST", "/v1/inbox/retry", Function.BEAT, Scope.AGENT, "service.mail:retry",
+    lambda: (ops.mail.RetryRequest, ops.mail.QueuedReply),
+    "Bring back a message that was set aside",
+))
+SAVE_CHECKPOINT = _listed(Operation(
+    "POST", "/v1/checkpoint/save", Function.BEAT, Scope.AGENT, "service.checkpoints:save",
+    lambda: (ops.mail.SaveCheckpointRequest, ops.mail.SaveCheckpointReply),
+    "Save your progress in a role that you hold, for a successor", actor="agent",
+))
+CHECKPOINTS = _listed(Operation(
+    "GET", "/v1/checkpoints", Function.STATUS, Scope.READ, "service.checkpoints:checkpoints",
+    lambda: (ops.mail.CheckpointsRequest, Page[ops.mail.Checkpoint]),
+    "List a role's checkpoints, newest first",
 ))
 
 AGENTS = _listed(Operation(

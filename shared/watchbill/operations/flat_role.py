@@ -22,6 +22,7 @@ from watchbill.fold.alerts.incident import (
     Recovering,
     Resolve,
 )
+from watchbill.fold.presence import Activity
 from watchbill.fold.record import recast
 from watchbill.fold.roles.role import Role, RoleFacts
 from watchbill.fold.roles.tenure import (
@@ -41,6 +42,7 @@ class FlatLease(LeaseTerms, frozen=True, kw_only=True):
     offered: bool = False
     lapsed_at: datetime | None = None
     promised_until: datetime | None = None
+    activity: Activity | None = None
 
     @classmethod
     def of(cls, lease: Lease) -> Self:

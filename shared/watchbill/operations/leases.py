@@ -11,6 +11,7 @@ from watchbill.fold.names import agent_name
 from watchbill.fold.notes import Noted
 from watchbill.fold.roles.claims import Outcome
 from watchbill.fold.roles.ending import Ending
+from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import Status
 from watchbill.operations.base import Reply, Request
 from watchbill.operations.inbox import InboxMessage
@@ -75,6 +76,7 @@ class ClaimReply(Noted, frozen=True, kw_only=True):
     seat_at_stake: bool = True
     duties: str | None = None
     checkpoint_ref: str | None = None
+    checkpoint: Checkpoint | None = None
     previous_holder: str | None = None
     previous_summary: str | None = None
     messages: tuple[InboxMessage, ...] | None = None

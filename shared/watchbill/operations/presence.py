@@ -4,10 +4,11 @@ from datetime import datetime
 
 import msgspec
 
-from watchbill.fold.errors import PastLimit
+from watchbill.fold.errors import BadInput, PastLimit
 from watchbill.fold.limits import (
     BEAT_SUMMARY_BYTES,
     NAME_BYTES,
+    REASON_BYTES,
     ROLES_PER_BEAT,
     SESSION_BYTES,
     WORKSTREAMS,
@@ -15,8 +16,8 @@ from watchbill.fold.limits import (
 )
 from watchbill.fold.names import role_name
 from watchbill.fold.notes import Note
+from watchbill.fold.presence import ActivityState, Mode
 from watchbill.fold.presence import AgentPresence as AgentPresence
-from watchbill.fold.presence import Mode
 from watchbill.operations.base import Reply, Request
 
 
@@ -29,6 +30,8 @@ class BeatRequest(Request, kw_only=True):
     summary: str | None = None
     engagement: Mode | None = None
     until: str | None = None
+    activity: ActivityState | None = None
+    reason: str = ""
     roles: tuple[str, ...] = ()
     session: str | None = None
     sessions: dict[str, str] = msgspec.field(default_factory=dict)
@@ -36,6 +39,8 @@ class BeatRequest(Request, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         bounded("summary", self.summary or "", BEAT_SUMMARY_BYTES)
+        if bounded("reason", self.reason, REASON_BYTES) and not self.activity:
+            raise BadInput("reason explains an activity; give one")
         for field, limit in (("workstreams", WORKSTREAMS), ("roles", ROLES_PER_BEAT)):
             if len(getattr(self, field) or ()) > limit:
                 raise PastLimit(f"{field} has more than {limit} entries, the limit; send fewer")

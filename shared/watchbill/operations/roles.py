@@ -30,6 +30,8 @@ class DefineRequest(RoleRequest, kw_only=True):
     timezone: str | None = None
     max_holders: int | Literal[""] | None = None
     min_holders: int | None = None
+    max_attempts: int | None = None
+    respond_within: float | str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,24 +9,29 @@ from watchbill.fold.roles.status import RoleStatus
 from watchbill.operations.base import Reply, Request
 from watchbill.operations.inbox import InboxMessage
 
+_NEEDED = {"mail": ("member",), "lost": ("role", "token"), "reply": ("role", "name")}
+
 
 class WaitRequest(Request, kw_only=True):
-    """`held` and `vacant` take a role, `lost` a role and a token, and `mail` a member."""
+    """`held` and `vacant` take a role, `lost` a role and a token, and `mail` a member.
+
+    `reply` takes a role and the name of a message to it, and is met once that has left the queue.
+    """
 
     team: str
-    until: Literal["held", "vacant", "lost", "mail"]
+    until: Literal["held", "vacant", "lost", "mail", "reply"]
     role: str | None = None
     token: int | None = None
     member: str | None = None
+    name: str | None = None
     # `serve` treats the request as a long poll of this length. A stack answers at once.
     wait_seconds: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        needed = {"mail": ("member",), "lost": ("role", "token")}.get(self.until, ("role",))
-        given = tuple(
-            name for name in ("role", "token", "member") if getattr(self, name) is not None
-        )
+        needed = _NEEDED.get(self.until, ("role",))
+        fields = ("role", "token", "member", "name")
+        given = tuple(name for name in fields if getattr(self, name) is not None)
         if given != needed:
             raise BadInput(f"until {self.until} takes {' and '.join(needed)}, and nothing else")
 
@@ -39,5 +44,8 @@ class WaitReply(Reply, frozen=True, kw_only=True):
     ending: Ending | None = None
     # The first few that wait in the inbox.
     messages: tuple[InboxMessage, ...] = ()
+    # The message that was asked about, without its text, and its reply if it got one.
+    asked: InboxMessage | None = None
+    reply: InboxMessage | None = None
     # After this, time alone may have changed the answer.
     changes_at: datetime | None = None

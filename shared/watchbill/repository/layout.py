@@ -55,11 +55,14 @@ class Partition(StrEnum):
     HOLDING = "holding", Owner.HOLDER, Use.INTERNAL
     DOCUMENT = "doc", Owner.ROLE, Use.DETAIL
     HISTORY = "history", Owner.ROLE, Use.CONTENT, "service.pruning:history"
+    CHECKPOINT = "checkpoint", Owner.ROLE, Use.INTERNAL
     MARKER = "marker", Owner.ROLE, Use.DETAIL, "service.pruning:markers"
     PRESENCE = "presence", Owner.TEAM, Use.CONTENT, "service.pruning:agents"
     # A message moves from the inbox to the archive, and names its text. So in the order of these
-    # three rows, pruning meets every message before it decides which texts are unused.
+    # four rows, pruning meets every message before it decides which texts are unused.
     INBOX = "inbox", Owner.MAILBOX, Use.CONTENT, "service.pruning:inbox"
+    # A role's dead letters, which have failed too often.
+    SET_ASIDE = "aside", Owner.MAILBOX, Use.INTERNAL
     ARCHIVE = "archive", Owner.MAILBOX, Use.CONTENT, "service.pruning:archive"
     # The long texts that copies of a message share.
     BODY = "body", Owner.TEAM, Use.INTERNAL, "service.pruning:bodies"
@@ -172,6 +175,14 @@ def revision_key(team: str, role: str, number: int) -> Key:
 
 def history_key(team: str, role: str, last_number: int) -> Key:
     return Partition.HISTORY.key(team, identity(role), f"{last_number:012}")
+
+
+def checkpoint_key(team: str, role: str, number: int) -> Key:
+    return Partition.CHECKPOINT.key(team, identity(role), "saved", f"{number:012}")
+
+
+def message_checkpoint_key(team: str, role: str, name: str) -> Key:
+    return Partition.CHECKPOINT.key(team, identity(role), "message", name)
 
 
 def marker_key(team: str, role: str, day: date) -> Key:

@@ -1,28 +1,52 @@
 """Messages in the store, for every operation that leaves or shows one."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from itertools import islice
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
 from watchbill.fold.errors import Unreadable
-from watchbill.fold.inbox import Message, role_address
+from watchbill.fold.inbox import SECOND_FORMAT, Message, archived_name, message_name, role_address
 from watchbill.fold.names import identity
 from watchbill.fold.notes import Note, Remark
-from watchbill.operations.inbox import InboxMessage
+from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.mailbox import Begun, Free, Taken
+from watchbill.operations.inbox import InboxMessage, MessageState
 from watchbill.repository.bodies import StoredMessage, load_body
 from watchbill.repository.context import Context
-from watchbill.repository.layout import Partition, message_key, parts, presence_key, team_of, under
+from watchbill.repository.layout import (
+    Partition,
+    message_key,
+    parts,
+    presence_key,
+    row_of,
+    team_of,
+    under,
+)
 from watchbill.repository.records import decode, encode, newest, scan
 from watchbill.store.protocol import ABSENT, Item, Key, Put
 
 BRIEFING_MESSAGES = 10
 BRIEFING_CHARACTERS = 4_000
+_STATES: dict[Partition | None, MessageState] = {
+    Partition.SET_ASIDE: MessageState.SET_ASIDE,
+    Partition.ARCHIVE: MessageState.ARCHIVED,
+}
 
 
 def new_message(team: str, message: Message, expect: str | None = ABSENT) -> Put:
     key = message_key(Partition.INBOX, team, message.member, message.name)
     return Put(key, encode(message), expect)
+
+
+def archive_copy(ctx: Context, team: str, message: Message) -> Put:
+    """It keeps its name, unless the archive has that name already."""
+    name = archived_name(message)
+    while ctx.store.get(key := message_key(Partition.ARCHIVE, team, message.member, name)):
+        name = message_name(message.at, message.sender, message.topic, ctx.new_id()[:6])
+    return Put(key, encode(replace(message, name=name)), ABSENT)
 
 
 def as_stored(message: Message, body_id: str | None) -> Message:
@@ -61,36 +85,74 @@ def stranger_note(ctx: Context, team: str, agent: str) -> Note | None:
     return None if known else Remark.STRANGER(agent=agent)
 
 
-def shown_each(ctx: Context, items: Iterable[Item]) -> Iterator[tuple[str, InboxMessage]]:
+def shown_each(
+    ctx: Context, items: Iterable[Item], change: RoleChange | None = None
+) -> Iterator[tuple[str, InboxMessage]]:
     """Each message with its sort key. Shared texts are read side by side, as they are needed."""
     rest = iter(items)
     while some := list(islice(rest, ctx.store.concurrency)):
         # Threads are worth starting only if there is something to read.
         workers = None if any(b"body_id" in item.body for item in some) else 1
-        yield from ctx.each(lambda item: (item.key.sort, shown(ctx, item)), some, workers)
+        yield from ctx.each(lambda item: (item.key.sort, shown(ctx, item, change)), some, workers)
 
 
-def shown(ctx: Context, item: Item) -> InboxMessage:
+def shown(ctx: Context, item: Item, change: RoleChange | None = None) -> InboxMessage:
+    """`change` has the role whose mailbox this is, and so says who has taken the message."""
+    partition = row_of(item.key.partition)
+    state = _STATES.get(partition, MessageState.WAITING)
     try:
         message = message_of(ctx, item)
     except Unreadable as error:
         member, name = parts(item.key)
-        return InboxMessage(name=name, to=member, unreadable=str(error))
-    return InboxMessage(
+        return InboxMessage(name=name, to=member, unreadable=str(error), state=state)
+    row = InboxMessage(
         name=message.name,
         to=message.member,
         sender=message.sender,
         topic=message.topic,
         at=message.at,
         body=message.body,
+        state=state,
+        reply_to=message.reply_to,
     )
+    if handled := message.handled:
+        state = MessageState.DONE if handled.agent else state
+        facts = {"taken_by": handled.agent, "last_failure": handled.failure}
+        return replace(row, state=state, attempt=handled.attempts, **facts)
+    if change and partition is Partition.INBOX and (entry := change.role.mailbox.entry(row.name)):
+        return replace(
+            row,
+            attempt=entry.attempts,
+            **state_of(entry, change.now),
+            last_failure=entry.last_failure,
+        )
+    return row
 
 
-def latest_messages(ctx: Context, team: str, members: Iterable[str]) -> tuple[InboxMessage, ...]:
+def state_of(entry: Begun, now: datetime) -> dict[str, Any]:
+    match entry.state:
+        case Taken(agent=agent):
+            return {"state": MessageState.TAKEN, "taken_by": agent}
+        case Free(not_before=at) if at > now:
+            return {"state": MessageState.RETRYING, "retry_at": at}
+    return {"state": MessageState.WAITING if entry.is_free(now) else MessageState.SET_ASIDE}
+
+
+def next_name(
+    ctx: Context, team: str, member: str, at: datetime, sender: str, topic: str, suffix: str = ""
+) -> str:
+    """A name that sorts after all that were sent to the member in this second."""
+    second = under(member) + f"{at:{SECOND_FORMAT}}"
+    last = newest(ctx.store.unfiltered(), Partition.INBOX.of(team), second)
+    return message_name(at, sender, topic, suffix, after=parts(last[0].key)[-1] if last else None)
+
+
+def latest_messages(ctx: Context, change: RoleChange, agent: str) -> tuple[InboxMessage, ...]:
     """The newest few in each mailbox, oldest first, with long bodies cut short."""
+    team, own = change.role.team, identity(role_address(change.role.name))
     found = [
-        shown(ctx, item)
-        for member in dict.fromkeys(map(identity, members))
+        shown(ctx, item, change if member == own else None)
+        for member in dict.fromkeys((identity(agent), own))
         for item in newest(ctx.store, Partition.INBOX.of(team), under(member), BRIEFING_MESSAGES)
     ]
     return tuple(

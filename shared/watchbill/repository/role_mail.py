@@ -9,7 +9,6 @@ from watchbill.fold.names import same
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.role import Role
 from watchbill.repository.context import Context
-from watchbill.repository.holdings import roles_of
 from watchbill.repository.layout import SEPARATOR, Partition, parts, role_key, under
 from watchbill.repository.records import load
 
@@ -18,15 +17,25 @@ ROLE_MAIL = role_address("")
 
 
 def held_mailboxes(
-    ctx: Context, partition: Partition, team: str, member: str, start: str = ""
-) -> Iterator[str]:
-    """The mailboxes of the member's roles that have mail, in order from the sort key `start`."""
+    ctx: Context, partition: Partition, team: str, member: str, roles: list[str], start: str = ""
+) -> Iterator[tuple[str, RoleChange | None]]:
+    """The mailboxes of those `roles` that the member holds and that have mail, with each role.
+
+    They come in order from the sort key `start`. A role that cannot be read is None.
+    """
     first = start.partition(SEPARATOR)[0]
-    listed = (under(role_address(role)) for role in roles_of(ctx, team, member))
+    listed = (under(role_address(role)) for role in roles)
     prefixes = [each for each in listed if each >= first and each != under(member)]
     for mailbox in _with_mail(ctx, partition.of(team), prefixes):
-        if _acts_in(ctx, team, mailbox.removeprefix(ROLE_MAIL), member):
-            yield mailbox
+        try:
+            role = load(ctx.store, role_key(team, mailbox.removeprefix(ROLE_MAIL)), Role)
+            change = RoleChange(role, ctx.clock()) if role else None
+        except Unreadable:
+            # Better one reader too many than a holder who misses its mail.
+            yield mailbox, None
+            continue
+        if change and any(same(each.agent, member) for each in change.role.mail_recipients):
+            yield mailbox, change
 
 
 def _with_mail(ctx: Context, partition: str, prefixes: list[str]) -> Iterator[str]:
@@ -44,13 +53,3 @@ def _with_mail(ctx: Context, partition: str, prefixes: list[str]) -> Iterator[st
         elif more is None:
             return
         after = "" if items else more or ""
-
-
-def _acts_in(ctx: Context, team: str, name: str, member: str) -> bool:
-    try:
-        role = load(ctx.store, role_key(team, name), Role)
-        acting = RoleChange(role, ctx.clock()).role.mail_recipients if role else []
-    except Unreadable:
-        # An extra reader does less harm than a holder who misses its mail.
-        return True
-    return any(same(lease.agent, member) for lease in acting)

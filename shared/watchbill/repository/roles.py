@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.alerts.next_check import next_check
-from watchbill.fold.errors import NewerFormat, Unreadable
+from watchbill.fold.errors import NewerFormat, NotFound, Unreadable
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import Event, EventKind, Events, Revision
@@ -19,6 +19,7 @@ from watchbill.fold.roles.lifecycle import (
     still_working,
     wait_for_unknown_work,
 )
+from watchbill.fold.roles.mailbox import LastCheckpoint
 from watchbill.fold.roles.role import Role, unused
 from watchbill.fold.times import epoch_ms
 from watchbill.repository import layout
@@ -140,6 +141,13 @@ def open_role(
     return OpenRole(item, RoleChange(salvaged, now), repaired=True)
 
 
+def no_role(ctx: Context, role: Role) -> NotFound:
+    near = near_matches(ctx, role, quick=True)
+    return NotFound(
+        f"no role {role.name} in team/{role.team}" + (f"; {near.text()}" if near else "")
+    )
+
+
 def change_role(
     ctx: Context,
     team: str,
@@ -238,10 +246,12 @@ def _salvage(ctx: Context, role: Role) -> Role:
 
     day, (history, events) = last(Partition.MARKER)[1], last(Partition.HISTORY)
     latest = if_readable(history, Events) if history else None
+    saved = last(Partition.CHECKPOINT)[0]
     return replace(
         role,
         revision=int(last(Partition.DOCUMENT)[1] or 0),
         events=int(events or 0),
+        checkpoint=if_readable(saved, LastCheckpoint) if saved else None,
         marker=date.fromisoformat(day) if day else None,
         tenures=still_working(latest, role.written_at) if latest else (),
     )

@@ -1,18 +1,26 @@
 """Inboxes, and routing by role."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, count
+from functools import cache, partial
 
 from msgspec.structs import replace
 
 from watchbill.fold.alerts import markers
 from watchbill.fold.errors import NotFound, Unreadable
-from watchbill.fold.inbox import Message, addressed_role, archived_name, message_name, role_address
-from watchbill.fold.names import EVERYONE
+from watchbill.fold.inbox import (
+    SECOND_FORMAT,
+    Message,
+    addressed_role,
+    message_name,
+    role_address,
+)
+from watchbill.fold.names import EVERYONE, same
 from watchbill.fold.notes import Remark, with_notes
 from watchbill.fold.presence import Liveness
+from watchbill.fold.roles import mail
+from watchbill.fold.roles.change import RoleChange
 from watchbill.operations.base import Page
 from watchbill.operations.catalog import ARCHIVE, SEND
 from watchbill.operations.inbox import (
@@ -27,24 +35,26 @@ from watchbill.operations.inbox import (
 from watchbill.repository.bodies import StoredMessage, share_body
 from watchbill.repository.bulk import page_of, write_each
 from watchbill.repository.context import Context
-from watchbill.repository.layout import SEPARATOR, Partition, message_key, under
+from watchbill.repository.holdings import roles_of
+from watchbill.repository.layout import Partition, message_key, parts, under
 from watchbill.repository.mailboxes import (
+    archive_copy,
     as_stored,
     message_of,
     new_message,
+    next_name,
     shown,
     shown_each,
     stranger_note,
 )
 from watchbill.repository.receipts import receipt
-from watchbill.repository.records import decode, encode, from_cursor, retrying, scan
+from watchbill.repository.records import decode, from_cursor, retrying, scan
 from watchbill.repository.role_mail import ROLE_MAIL, held_mailboxes
-from watchbill.repository.roles import near_matches, open_role
+from watchbill.repository.role_queue import commit_mail, open_mailbox, remove
+from watchbill.repository.roles import OpenRole, near_matches, open_role
 from watchbill.service.presence import presence_of
-from watchbill.store.protocol import ABSENT, Delete, Item, Put, Write
+from watchbill.store.protocol import Item, Put, Write
 
-# Marks a cursor that has left the member's own mailbox, which may start with `@` too.
-AMONG_ROLES = SEPARATOR
 # A DynamoDB partition takes 1,000 write units a second. At most two waves fall in any second.
 WAVE_UNITS = 450
 WAVE_PAUSE_SECONDS = 0.5
@@ -54,33 +64,46 @@ ITEM_OVERHEAD_BYTES = 64
 
 
 def inbox(ctx: Context, request: InboxRequest) -> Page[InboxMessage]:
-    """The member's own mailbox, and then those of the roles that it holds."""
-    partition = Partition.ARCHIVE if request.archived else Partition.INBOX
-    own = under(request.member)
-    after = from_cursor(request.cursor, own, AMONG_ROLES + ROLE_MAIL)
-    if after is None or after.startswith(own):
-        items, after = ctx.store.page(partition.of(request.team), own, after=after)
-        if items or after:
-            return page_of(shown_each(ctx, items), after or AMONG_ROLES + ROLE_MAIL)
-    start = after[1:] if after else ""
-    mail = (
-        item
-        for mailbox in held_mailboxes(ctx, partition, request.team, request.member, start)
-        for item in scan(
-            ctx.store,
-            partition.of(request.team),
-            under(mailbox),
-            start if start.startswith(under(mailbox)) else None,
-        )
+    partitions = (
+        (Partition.ARCHIVE,) if request.archived else (Partition.INBOX, Partition.SET_ASIDE)
     )
-    return page_of((AMONG_ROLES + place, row) for place, row in shown_each(ctx, mail))
+    return page_of(listed(ctx, request.team, request.member, partitions, request.cursor))
+
+
+def listed(
+    ctx: Context, team: str, member: str, partitions: Sequence[Partition], cursor: str | None = None
+) -> Iterator[tuple[str, InboxMessage]]:
+    """In each partition, the member's own mailbox and then those of the roles that it holds.
+
+    A message's place is the number of that step, and then its sort key.
+    """
+    steps = [(partition, own) for partition in partitions for own in (True, False)]
+    starts = [f"{n}{under(member) if own else ROLE_MAIL}" for n, (_, own) in enumerate(steps)]
+    place = from_cursor(cursor, *starts) or "0"
+    roles = cache(partial(roles_of, ctx, team, member))
+    for number, (partition, own) in list(enumerate(steps))[int(place[0]) :]:
+        start = place[1:] if number == int(place[0]) else ""
+        mailboxes: Iterable[tuple[str, RoleChange | None]] = []
+        if not own:
+            mailboxes = held_mailboxes(ctx, partition, team, member, roles(), start)
+        elif partition is Partition.INBOX:
+            opened = open_mailbox(ctx, team, member)
+            mailboxes = [(member, opened.change if opened else None)]
+        elif partition is Partition.ARCHIVE or addressed_role(member):
+            mailboxes = [(member, None)]
+        for mailbox, change in mailboxes:
+            after = start if start.startswith(under(mailbox)) else None
+            items = scan(ctx.store, partition.of(team), under(mailbox), after)
+            for sort, row in shown_each(ctx, items, change):
+                yield f"{number}{sort}", row
 
 
 def read(ctx: Context, request: MessageRequest) -> InboxMessage:
-    item = _find(ctx, Partition.INBOX, request) or _find(ctx, Partition.ARCHIVE, request)
+    item = _find(ctx, request, Partition.INBOX, Partition.SET_ASIDE, Partition.ARCHIVE)
     if item is None:
         raise _missing(request)
-    if (message := shown(ctx, item)).unreadable:
+    opened = open_mailbox(ctx, request.team, parts(item.key)[0])
+    if (message := shown(ctx, item, opened.change if opened else None)).unreadable:
         # Reading it again raises the error that was met, with its kind.
         message_of(ctx, item)
     return message
@@ -90,20 +113,18 @@ def archive(ctx: Context, request: ArchiveRequest) -> ArchiveReply:
     once = receipt(ctx, ARCHIVE, request)
 
     def attempt() -> ArchiveReply:
-        item = _find(ctx, Partition.INBOX, request)
+        item = _find(ctx, request, Partition.INBOX, Partition.SET_ASIDE)
         if earlier := once.earlier():
             return earlier
         if item is None:
             raise _missing(request)
         message = decode(item, StoredMessage)
-        name = archived_name(message)
-        while ctx.store.get(
-            key := message_key(Partition.ARCHIVE, request.team, message.member, name)
-        ):
-            name = message_name(message.at, message.sender, message.topic, ctx.new_id()[:6])
-        reply = ArchiveReply(name=name, to=message.member, archived=True)
-        copy = Put(key, encode(replace(message, name=name)), ABSENT)
-        ctx.store.commit([copy, Delete(item.key, item.version), *once.writes(reply)])
+        opened = open_mailbox(ctx, request.team, message.member)
+        if opened and not same(request.member, message.member):
+            mail.require_not_anothers(opened.change, request.member, message.name)
+        copy = archive_copy(ctx, request.team, message)
+        reply = ArchiveReply(name=parts(copy.key)[-1], to=message.member, archived=True)
+        commit_mail(ctx, opened, [copy, *remove(ctx, opened, item), *once.writes(reply)])
         return reply
 
     return retrying(ctx, attempt)
@@ -112,47 +133,58 @@ def archive(ctx: Context, request: ArchiveRequest) -> ArchiveReply:
 def send(ctx: Context, request: SendRequest) -> SendReply:
     if request.to == EVERYONE:
         return _broadcast(ctx, request)
-    once, tries = receipt(ctx, SEND, request), count()
+    once = receipt(ctx, SEND, request)
+    team, sender, topic = request.team, request.sender, request.topic
 
     def attempt() -> SendReply:
+        opened, reply = _addressed(ctx, team, request.to)
         if earlier := once.earlier():
             return earlier
-        now, suffix = ctx.clock(), ctx.new_id()[:6] if next(tries) else ""
-        name = message_name(now, request.sender, request.topic, suffix)
-        reply = _routed(ctx, request.team, SendReply(name=name, to=request.to, at=now, reached=1))
-        writes = [_copy(request, reply, reply.to), *once.writes(reply)]
-        commit_message(ctx, request.team, reply.to, request.topic, writes)
+        if opened and not topic.startswith(markers.VACANCY_TOPIC):
+            name = mail.name_next(opened.change, sender, topic)
+        else:
+            name = next_name(ctx, team, reply.to, reply.at, sender, topic)
+        reply = replace(reply, name=name)
+        commit_message(ctx, team, _message(request, reply, reply.to), once.writes(reply), opened)
         return reply
 
     return retrying(ctx, attempt)
 
 
-def commit_message(ctx: Context, team: str, member: str, topic: str, writes: list[Write]) -> None:
-    """If the message reports a vacancy, the role records it, so that the sweep sends no second."""
-    if topic.startswith(markers.VACANCY_TOPIC) and topic != markers.VACANCY_TOPIC:
+def commit_message(
+    ctx: Context, team: str, message: Message, writes: list[Write], opened: OpenRole | None
+) -> None:
+    """Put a new message in its inbox. `opened` is the role that it is to, if that can be read."""
+    topic = message.topic
+    if addressed_role(message.member) and mail.is_work(message):
+        message = replace(message, counted=True)
+        if opened:
+            mail.arrive(opened.change, message)
+    elif topic.startswith(markers.VACANCY_TOPIC) and topic != markers.VACANCY_TOPIC:
+        # A vacancy's notice that someone sends by hand spares the sweep from writing a second.
         with suppress(Unreadable):
             opened = open_role(ctx, team, topic.removeprefix(markers.VACANCY_TOPIC))
-            markers.notice_by_hand(opened.change, member)
-            if opened.change.changed:
-                opened.writes = writes
-                return opened.commit(ctx)
-    return ctx.store.commit(writes)
+            markers.notice_by_hand(opened.change, message.member)
+    commit_mail(ctx, opened, [new_message(team, message), *writes])
 
 
-def _routed(ctx: Context, team: str, reply: SendReply) -> SendReply:
-    """Tell the sender who will see the message."""
-    name = addressed_role(reply.to)
+def _addressed(ctx: Context, team: str, to: str) -> tuple[OpenRole | None, SendReply]:
+    """The role that the message is to, if any, and a reply that says who will see it."""
+    name, reply = addressed_role(to), SendReply(name="", to=to, at=ctx.clock(), reached=1)
     if name is None:
-        return with_notes(reply, stranger_note(ctx, team, reply.to))
+        return None, with_notes(reply, stranger_note(ctx, team, to))
     try:
-        role = open_role(ctx, team, name).change.role
+        opened = open_role(ctx, team, name)
     except Unreadable as error:
-        return with_notes(replace(reply, reached=0), Remark.HOLDER_UNKNOWN(role=name, cause=error))
-    reply = replace(reply, to=role_address(role.name), reached=len(role.mail_recipients))
-    if role.mail_recipients:
-        return reply
-    near = None if role.exists else near_matches(ctx, role)
-    return with_notes(reply, Remark.WAITS_FOR_HOLDER(role=role.name), near)
+        unknown = Remark.HOLDER_UNKNOWN(role=name, cause=error)
+        return None, with_notes(replace(reply, reached=0), unknown)
+    role = opened.change.role
+    reached = len(role.mail_recipients)
+    reply = replace(reply, to=role_address(role.name), at=opened.change.now, reached=reached)
+    if reached:
+        return opened, reply
+    near = None if role.exists else near_matches(ctx, role, quick=True)
+    return opened, with_notes(reply, Remark.WAITS_FOR_HOLDER(role=role.name), near)
 
 
 def _broadcast(ctx: Context, request: SendRequest) -> SendReply:
@@ -163,7 +195,9 @@ def _broadcast(ctx: Context, request: SendRequest) -> SendReply:
         if earlier := begun.earlier():
             return earlier
         now = ctx.clock()
-        name = message_name(now, request.sender, request.topic, ctx.new_id()[:6])
+        # Its members are many, so it is ordered by its microsecond and not by their mail.
+        second = f"{now:{SECOND_FORMAT}}_" if now.microsecond else None
+        name = message_name(now, request.sender, request.topic, ctx.new_id()[:6], after=second)
         plan = SendReply(name=name, to=EVERYONE, at=now, reached=0)
         ctx.store.commit(begun.writes(plan))
         return plan
@@ -178,7 +212,8 @@ def _broadcast(ctx: Context, request: SendRequest) -> SendReply:
         )
         members = [each.agent for each in roster if each.liveness is not Liveness.STALE]
         body_id = share_body(ctx, request.team, request.body) if members else None
-        _deliver(ctx, request, [_copy(request, plan, each, None, body_id) for each in members])
+        copies = (as_stored(_message(request, plan, each), body_id) for each in members)
+        _deliver(ctx, request, [new_message(request.team, each, None) for each in copies])
         nobody = None if members else Remark.REACHED_NOBODY()
         reply = with_notes(replace(plan, reached=len(members)), nobody)
         ctx.store.commit(done.writes(reply))
@@ -217,14 +252,8 @@ def _waves(copies: list[Put]) -> Iterator[list[Put]]:
     yield wave
 
 
-def _copy(
-    request: SendRequest,
-    sent: SendReply,
-    member: str,
-    expect: str | None = ABSENT,
-    body_id: str | None = None,
-) -> Put:
-    message = Message(
+def _message(request: SendRequest, sent: SendReply, member: str) -> Message:
+    return Message(
         member=member,
         name=sent.name,
         sender=request.sender,
@@ -232,14 +261,16 @@ def _copy(
         at=sent.at,
         body=request.body,
     )
-    return new_message(request.team, as_stored(message, body_id), expect)
 
 
-def _find(ctx: Context, partition: Partition, request: MessageRequest) -> Item | None:
+def _find(ctx: Context, request: MessageRequest, *partitions: Partition) -> Item | None:
     team, member = request.team, request.member
-    for mailbox in chain([member], held_mailboxes(ctx, partition, team, member)):
-        if item := ctx.store.get(message_key(partition, team, mailbox, request.name)):
+    for partition in partitions:
+        if item := ctx.store.get(message_key(partition, team, member, request.name)):
             return item
+        for mailbox, _ in held_mailboxes(ctx, partition, team, member, roles_of(ctx, team, member)):
+            if item := ctx.store.get(message_key(partition, team, mailbox, request.name)):
+                return item
     return None
 
 

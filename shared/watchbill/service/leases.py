@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from watchbill.fold.errors import BadInput, LeaseLost, NotGranted, Unreachable, Unreadable
-from watchbill.fold.inbox import Message, message_name, role_address
+from watchbill.fold.inbox import Message
 from watchbill.fold.names import agent_key
 from watchbill.fold.notes import Remark, with_notes
 from watchbill.fold.roles import claims, leaving, refusals
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.claims import Claim, Claimed, Outcome, ttl_note
 from watchbill.fold.roles.ending import Cause
-from watchbill.fold.roles.role import Role, Status, unused
+from watchbill.fold.roles.role import Status, unused
 from watchbill.fold.roles.status import notes_on
 from watchbill.operations.catalog import FINISH, HANDOFF, RELEASE
 from watchbill.operations.leases import (
@@ -25,8 +25,9 @@ from watchbill.operations.leases import (
     VerifyReply,
     VerifyRequest,
 )
+from watchbill.repository.checkpoints import load_checkpoint
 from watchbill.repository.context import Context
-from watchbill.repository.mailboxes import latest_messages, new_message, stranger_note
+from watchbill.repository.mailboxes import latest_messages, new_message, next_name, stranger_note
 from watchbill.repository.receipts import receipt, spent_claim
 from watchbill.repository.roles import OpenRole, change_role, duties_of, near_matches, open_role
 
@@ -103,7 +104,7 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
     if claimed.outcome in (Outcome.REFRESHED, Outcome.RESUMED) and not retried:
         return reply
     try:
-        return _briefed(ctx, role, reply)
+        return _briefed(ctx, change, reply)
     except (Unreachable, Unreadable) as error:
         # The grant is stored, so the caller must hear of it.
         return with_notes(reply, Remark.NO_BRIEFING(cause=error))
@@ -116,8 +117,9 @@ def _with_near_matches(ctx: Context, request: ClaimRequest, refusal: BadInput) -
     return BadInput(Remark.NO_MUTEX_NEAR(**refusal.note.facts, **near.facts)) if near else refusal
 
 
-def _briefed(ctx: Context, role: Role, reply: ClaimReply) -> ClaimReply:
+def _briefed(ctx: Context, change: RoleChange, reply: ClaimReply) -> ClaimReply:
     """Add what a successor needs."""
+    role = change.role
     duties, checkpoint_ref = duties_of(ctx, role)
     return replace(
         with_notes(reply, None if role.defined else near_matches(ctx, role, quick=True)),
@@ -125,7 +127,8 @@ def _briefed(ctx: Context, role: Role, reply: ClaimReply) -> ClaimReply:
         checkpoint_ref=checkpoint_ref,
         previous_holder=role.last_holder.agent if role.last_holder else None,
         previous_summary=role.last_holder.summary if role.last_holder else None,
-        messages=latest_messages(ctx, role.team, [reply.agent, role_address(role.name)]),
+        messages=latest_messages(ctx, change, reply.agent),
+        checkpoint=load_checkpoint(ctx, role, role.checkpoint.number) if role.checkpoint else None,
     )
 
 
@@ -177,7 +180,9 @@ def handoff(ctx: Context, request: HandoffRequest) -> HandoffReply:
         _, checkpoint_ref = duties_of(ctx, role)
         note = Message(
             member=successor.agent,
-            name=message_name(change.now, request.agent, topic, ctx.new_id()[:6]),
+            name=next_name(
+                ctx, role.team, successor.agent, change.now, request.agent, topic, ctx.new_id()[:6]
+            ),
             sender=request.agent,
             topic=topic,
             at=change.now,

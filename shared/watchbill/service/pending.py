@@ -1,4 +1,4 @@
-"""A long poll: a claim or wait that is kept until it can be answered in its caller's favour."""
+"""A long poll: a claim, take or wait that is kept until its caller can have what it asks."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from watchbill.fold.errors import NotGranted
+from watchbill.fold.errors import NoMail, NotGranted
+from watchbill.fold.inbox import role_address
 from watchbill.fold.names import identity
-from watchbill.fold.roles import queue
-from watchbill.fold.roles.role import Role
+from watchbill.fold.roles import mail, queue
+from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.tenure import Granted, Waiting
 from watchbill.operations.base import Operation
 from watchbill.operations.leases import ClaimRequest
+from watchbill.operations.mail import TakeRequest
 from watchbill.operations.waiting import WaitReply, WaitRequest
 from watchbill.repository import layout
 from watchbill.repository.context import Context
@@ -30,6 +32,9 @@ LONG_SECONDS = 10.0
 JUST_AFTER_SECONDS = 0.002
 
 
+LongPolled = ClaimRequest | TakeRequest | WaitRequest
+
+
 class Question(NamedTuple):
     """What a request waits for. Requests that ask the same of one role are judged once."""
 
@@ -40,7 +45,7 @@ class Question(NamedTuple):
 
 
 def may_wait(request: object) -> bool:
-    return isinstance(request, (ClaimRequest, WaitRequest)) and bool(request.wait_seconds)
+    return isinstance(request, LongPolled) and bool(request.wait_seconds)
 
 
 def mailbox(team: str, member: str) -> Key:
@@ -54,26 +59,31 @@ def seconds_until(ctx: Context, moment: datetime) -> float:
 
 
 class Pending:
-    def __init__(self, operation: Operation[Any, Any], request: ClaimRequest | WaitRequest) -> None:
+    def __init__(self, operation: Operation[Any, Any], request: LongPolled) -> None:
         self.operation, self.request = operation, request
         self.seconds = min(request.wait_seconds or 0, LONGEST_SECONDS)
         if self.seconds >= LONG_SECONDS:
             # Long waits end on a whole second, since answering many at once costs much less.
             self.seconds -= (time.time() + self.seconds) % 1
         self._since = time.monotonic()
-        self._unmet: NotGranted | WaitReply | None = None
+        self._unmet: NotGranted | NoMail | WaitReply | None = None
         if isinstance(request, ClaimRequest):
             session = request.session or request.request_id or ""
             self.question = Question("granted", None, identity(request.agent), session)
+        elif isinstance(request, TakeRequest):
+            self.question = Question("taken", request.token, request.agent, request.session or "")
         else:
             self.question = Question(request.until, request.token)
 
     @property
     def subject(self) -> Key:
-        """The key of its role, or the start of its mailbox."""
+        """The key of its role or its message, or the start of its mailbox."""
         request = self.request
         if isinstance(request, WaitRequest) and request.member is not None:
             return mailbox(request.team, request.member)
+        if isinstance(request, WaitRequest) and request.name is not None:
+            address = role_address(request.role or "")
+            return layout.message_key(layout.Partition.INBOX, request.team, address, request.name)
         return layout.role_key(request.team, request.role or "")
 
     def ask(self, service: Service) -> Any:
@@ -83,8 +93,8 @@ class Pending:
             service = Service(replace(service.context, waited_seconds=waited))
         try:
             reply = service.call(self.operation, self.request)
-        except NotGranted as refusal:
-            if "position" not in refusal.facts:
+        except (NotGranted, NoMail) as refusal:
+            if "retry_after_seconds" not in refusal.facts:
                 raise
             self._unmet = refusal.with_traceback(None)
             return None
@@ -105,8 +115,10 @@ class Pending:
 class Review:
     """What a role, as it now stands, means for the questions that wait on it."""
 
-    def __init__(self, role: Role, questions: Collection[Question]) -> None:
-        self._role = role
+    def __init__(self, change: RoleChange, questions: Collection[Question]) -> None:
+        """`questions` has the one that has waited longest first."""
+        role = self._role = change.role
+        self._now = change.now
         line = {Question("granted", None, identity(w.agent), w.session): w for w in role.waiting}
         self._places = {each: place for each, place in line.items() if each in questions}
         self._others = [each for each in questions if each not in line]
@@ -120,9 +132,17 @@ class Review:
             own = leases.get(each.agent)
             if id(place) in turns or role.unread_import or (own and own.open_to(each.session)):
                 yield each
+        holders = {identity(each.agent): each for each in role.holders}
+        first_taker = next((each for each in self._others if each.until == "taken"), None)
         for each in self._others:
             if each.until == "granted":
                 if not self._is_withdrawn(each):
+                    yield each
+            elif each.until == "taken":
+                # If the first finds no mail, none will. If it finds some, the role changes again.
+                held = holders.get(identity(each.agent))
+                holds = held and (held.token == each.token or held.open_to(each.session))
+                if each is first_taker or not holds:
                     yield each
             elif role.unread_import or not role.exists or is_met(role, each.until, each.token):
                 yield each
@@ -152,7 +172,8 @@ class Review:
     @property
     def again_at(self) -> datetime | None:
         """When to look again if nothing is written meanwhile."""
-        return min(filter(None, (self.renew_at, queue.next_change(self._role))), default=None)
+        times = self.renew_at, queue.next_change(self._role), mail.next_retry(self._role, self._now)
+        return min(filter(None, times), default=None)
 
     def keep_places(self, ctx: Context) -> None:
         if (due := self.renew_at) and due <= ctx.clock():
@@ -170,9 +191,10 @@ def long_poll(service: Service, operation: Operation[Any, Any], request: Any) ->
         while True:
             seen, seconds = changes.count, deadline - time.monotonic()
             worth_asking = True
-            if pending.question.until != "mail":
-                role = open_role(ctx, request.team, request.role).change.role
-                review = Review(role, [pending.question])
+            if pending.question.until not in ("mail", "reply"):
+                review = Review(
+                    open_role(ctx, request.team, request.role).change, [pending.question]
+                )
                 if review.withdrawn():
                     return pending.give_up(placed=False)
                 review.keep_places(ctx)

@@ -7,15 +7,16 @@ from msgspec.structs import asdict
 
 from watchbill.fold import presence
 from watchbill.fold.errors import LeaseLost, NotGranted, Unreachable, Unreadable
-from watchbill.fold.presence import AgentPresence, Presence
-from watchbill.fold.roles import claims
+from watchbill.fold.presence import Activity, AgentPresence, Presence
+from watchbill.fold.roles import claims, mail
+from watchbill.fold.roles.tenure import Holding
 from watchbill.fold.times import parse_time
 from watchbill.operations.base import Page, TeamAtRequest
 from watchbill.operations.presence import BeatReply, BeatRequest, NotRenewed, Renewed
 from watchbill.repository.bulk import page_of
 from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition, presence_key
-from watchbill.repository.records import decode, encode, from_cursor
+from watchbill.repository.records import decode, encode, from_cursor, if_readable
 from watchbill.repository.roles import OpenRole, change_role
 from watchbill.store.protocol import Item, Put
 
@@ -27,6 +28,7 @@ def beat(ctx: Context, request: BeatRequest) -> BeatReply:
         "last_seen": now,
         "workstreams": request.workstreams,
         "summary": request.summary,
+        "activity": _activity(ctx, request, now),
         "engagement": presence.engagement(request.engagement, until, now),
     }
     stored = _store_beat(ctx, request, {name: v for name, v in said.items() if v is not None})
@@ -44,6 +46,16 @@ def beat(ctx: Context, request: BeatRequest) -> BeatReply:
         renewed=tuple(renewed),
         lost=tuple(lost),
         unknown=tuple(unknown),
+    )
+
+
+def _activity(ctx: Context, request: BeatRequest, now: datetime) -> Activity | None:
+    if request.activity is None:
+        return None
+    item = ctx.store.get(presence_key(request.team, request.agent))
+    before = if_readable(item, Presence) if item else None
+    return Activity.after(
+        before.activity if before else None, request.activity, request.reason, now
     )
 
 
@@ -65,6 +77,8 @@ def _renew(ctx: Context, request: BeatRequest, name: str) -> Renewed:
 
     def decide(opened: OpenRole) -> Renewed:
         lease = claims.renew(opened.change, request.agent, session)
+        if request.activity and isinstance(lease, Holding):
+            mail.report(opened.change, lease, request.activity, request.reason)
         role = opened.change.role
         return Renewed(role=role.name, token=lease.token, expires_at=role.expiry(lease))
 

@@ -30,14 +30,16 @@ from watchbill.operations.roles import (
     RoleRequest,
 )
 from watchbill.repository.audit import audit_role
+from watchbill.repository.checkpoints import delete_checkpoints, stored_checkpoints
 from watchbill.repository.context import Context
 from watchbill.repository.layout import revision_key
 from watchbill.repository.mailboxes import waiting_for
 from watchbill.repository.receipts import receipt
 from watchbill.repository.records import load
+from watchbill.repository.role_queue import recount
 from watchbill.repository.roles import OpenRole, Repair, change_role, document_of
 from watchbill.service.teams import team_parked_until
-from watchbill.store.protocol import FORMAT
+from watchbill.store.protocol import FORMAT, Item
 
 
 def put_document(
@@ -53,6 +55,8 @@ def put_document(
         access.require_admin(ctx.key, AdminAction.EDIT_ROLE)
     access.require_harmless(ctx.key, opened.change.role, config)
     access.require_chain(ctx.key, role.config, config)
+    if opened.repaired:
+        recount(ctx, opened)
     lifecycle.define(opened.change, config)
     opened.add_revision(text)
     if role.defined is None:
@@ -128,6 +132,7 @@ def repair(ctx: Context, request: RoleRequest) -> RoleStatus:
         if role.unread_import:
             raise Unreadable(role.unread_import.cause)
         notes = put_document(ctx, opened, *_last_document(ctx, opened)) if opened.repaired else ()
+        recount(ctx, opened)
         audit_role(ctx, opened, "roles repair")
         return with_notes(describe(opened.change), *notes)
 
@@ -137,14 +142,19 @@ def repair(ctx: Context, request: RoleRequest) -> RoleStatus:
 
 def delete(ctx: Context, request: RoleRequest) -> DeleteReply:
     def decide(opened: OpenRole) -> DeleteReply:
+        saved[:] = stored_checkpoints(ctx, request.team, request.role)
+        if opened.repaired:
+            recount(ctx, opened)
         lifecycle.delete(opened.change)
         audit_role(ctx, opened, "roles delete")
         role = opened.change.role
         stranded = waiting_for(ctx, role.team, role.name)
         return DeleteReply(team=role.team, role=role.name, deleted=True, stranded=stranded)
 
-    once = receipt(ctx, DELETE, request)
-    return change_role(ctx, request.team, request.role, decide, once, Repair.DAMAGED_OR_FUTURE)
+    once, saved = receipt(ctx, DELETE, request), list[Item]()
+    reply = change_role(ctx, request.team, request.role, decide, once, Repair.DAMAGED_OR_FUTURE)
+    delete_checkpoints(ctx, saved)
+    return reply
 
 
 def _last_document(ctx: Context, opened: OpenRole) -> tuple[str, int]:

@@ -2,17 +2,25 @@
 
 from itertools import islice
 
+from msgspec.structs import replace
+
 from watchbill.fold.errors import NotFound, Unreadable
+from watchbill.fold.inbox import Message, role_address
+from watchbill.fold.notes import Remark
 from watchbill.fold.roles import claims, queue
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.status import describe
-from watchbill.operations.base import all_rows
-from watchbill.operations.catalog import INBOX
-from watchbill.operations.inbox import InboxRequest
+from watchbill.operations.inbox import MessageState
 from watchbill.operations.waiting import WaitReply, WaitRequest
+from watchbill.repository.bulk import page_of
 from watchbill.repository.context import Context
-from watchbill.repository.roles import near_matches, open_role
-from watchbill.service.dispatch import Service
+from watchbill.repository.layout import Partition, message_key, row_of
+from watchbill.repository.mailboxes import shown
+from watchbill.repository.records import decode
+from watchbill.repository.role_queue import open_mailbox
+from watchbill.repository.roles import no_role, open_role
+from watchbill.service.inbox import listed
+from watchbill.store.protocol import Item
 
 ASK_SECONDS = 2.0
 MESSAGES = 10
@@ -20,10 +28,12 @@ MESSAGES = 10
 
 def wait(ctx: Context, request: WaitRequest) -> WaitReply:
     if request.member is not None:
-        inbox = InboxRequest(team=request.team, member=request.member)
-        messages = tuple(islice(all_rows(Service(ctx), INBOX, inbox), MESSAGES))
+        waiting = listed(ctx, request.team, request.member, [Partition.INBOX])
+        messages = tuple(page_of(islice(waiting, MESSAGES)).rows)
         retry = None if messages else ASK_SECONDS
         return WaitReply(met=bool(messages), messages=messages, retry_after_seconds=retry)
+    if request.name is not None:
+        return _reply_to(ctx, request.team, role_address(request.role or ""), request.name)
     change = open_role(ctx, request.team, request.role or "").change
     role = change.role
     if role.unread_import:
@@ -35,15 +45,37 @@ def wait(ctx: Context, request: WaitRequest) -> WaitReply:
         ending = claims.ending_of(role, request.token) if lost else None
         return WaitReply(met=lost, ending=ending, changes_at=changes_at)
     if not role.exists:
-        near = near_matches(ctx, role, quick=True)
-        raise NotFound(
-            f"no role {role.name} in team/{role.team}" + (f"; {near.text()}" if near else "")
-        )
+        raise no_role(ctx, role)
     met = is_met(role, request.until)
     retry = None if met else ASK_SECONDS
     return WaitReply(
         met=met, status=describe(change), retry_after_seconds=retry, changes_at=changes_at
     )
+
+
+def _reply_to(ctx: Context, team: str, address: str, name: str) -> WaitReply:
+    item = _find(ctx, team, address, name)
+    if item is None:
+        raise NotFound(Remark.NO_MESSAGE(name=name, member=address))
+    waiting = row_of(item.key.partition) is Partition.INBOX
+    opened = open_mailbox(ctx, team, address) if waiting else None
+    asked = replace(shown(ctx, item, opened.change if opened else None), body=None)
+    if waiting and asked.state is not MessageState.SET_ASIDE:
+        return WaitReply(met=False, asked=asked, retry_after_seconds=ASK_SECONDS)
+    message = decode(item, Message)
+    if not (message.handled and message.handled.reply):
+        return WaitReply(met=True, asked=asked)
+    reply = _find(ctx, team, message.sender, message.handled.reply)
+    if reply is None:
+        raise NotFound(f"the reply to {name} has been deleted from the mail of {message.sender}")
+    return WaitReply(met=True, asked=asked, reply=shown(ctx, reply))
+
+
+def _find(ctx: Context, team: str, member: str, name: str) -> Item | None:
+    # A message moves in this order. The inbox comes again because a retry moves it back.
+    homes = (Partition.INBOX, Partition.SET_ASIDE, Partition.ARCHIVE, Partition.INBOX)
+    items = (ctx.store.get(message_key(each, team, member, name)) for each in homes)
+    return next(filter(None, items), None)
 
 
 def is_met(role: Role, until: str, token: int | None = None) -> bool:

@@ -23,7 +23,7 @@ from watchbill.operations.files import (
     RemoveRequest,
     UploadRequest,
 )
-from watchbill.repository import layout
+from watchbill.repository import layout, role_queue
 from watchbill.repository.audit import audit_role
 from watchbill.repository.context import Context
 from watchbill.repository.import_receipts import bar_message
@@ -74,17 +74,18 @@ def upload(ctx: Context, request: UploadRequest) -> FileChange:
         return change_role(ctx, request.team, place.owner, document, once, Repair.DAMAGED)
     if place.kind is Kind.MARKER:
         return change_role(ctx, request.team, place.owner, marker, once)
-    plan = {Kind.PRESENCE: _beat, Kind.TASK: _task}.get(place.kind, _message)
+    plan = {Kind.PRESENCE: _beat, Kind.TASK: _task}.get(place.kind)
 
     def attempt() -> FileChange:
         if earlier := once.earlier():
             return earlier
+        if plan is None:
+            _message(ctx, request, place, once.writes(reply := FileChange(path=path)))
+            return reply
         writes, note = plan(ctx, request, place)
         reply = with_notes(FileChange(path=path), note)
         if writes:
-            sent = file_formats.named_message(place.owner, place.name, "", ctx.clock())
-            topic = sent.topic if place.kind is Kind.INBOX else ""
-            commit_message(ctx, request.team, place.owner, topic, [*writes, *once.writes(reply)])
+            ctx.store.commit([*writes, *once.writes(reply)])
         return reply
 
     return retrying(ctx, attempt)
@@ -123,17 +124,19 @@ def _task(ctx: Context, request: UploadRequest, place: Place) -> Change:
     return [write] if write else [], status_warning(task)
 
 
-def _message(ctx: Context, request: UploadRequest, place: Place) -> Change:
+def _message(ctx: Context, request: UploadRequest, place: Place, writes: list[Write]) -> None:
     now = ctx.clock()
     message = file_formats.named_message(place.owner, place.name, request.text, now)
     access.require_agent(ctx.key, message.sender if place.kind is Kind.INBOX else message.member)
     key = layout.message_key(PARTITIONS[place.kind], request.team, place.owner, place.name)
-    stored = load_message(ctx, key)
-    if stored is None:
-        return [Put(key, encode(replace(message, at=min(message.at, now))), ABSENT)], None
-    if stored.body != message.body:
+    stored, message = load_message(ctx, key), replace(message, at=min(message.at, now))
+    if stored and stored.body != message.body:
         raise AlreadyExists(f"{full_path(request)} holds another message; pick another name")
-    return [], None
+    if stored is None and place.kind is Kind.INBOX:
+        opened = role_queue.open_mailbox(ctx, request.team, message.member)
+        commit_message(ctx, request.team, message, writes, opened)
+    elif stored is None:
+        ctx.store.commit([Put(key, encode(message), ABSENT), *writes])
 
 
 def remove(ctx: Context, request: RemoveRequest) -> FileChange:
@@ -170,7 +173,10 @@ def remove(ctx: Context, request: RemoveRequest) -> FileChange:
             access.require_agent(ctx.key, place.owner or item.key.sort)
         is_message = place.kind in (Kind.INBOX, Kind.ARCHIVE)
         barred = bar_message(ctx, request.team, {}, item) if is_message else []
-        ctx.store.commit([Delete(item.key, version_of(item)), *barred, *once.writes(reply)])
+        queued = place.kind is Kind.INBOX
+        opened = role_queue.open_mailbox(ctx, request.team, place.owner) if queued else None
+        writes = [*role_queue.remove(ctx, opened, item), *barred, *once.writes(reply)]
+        role_queue.commit_mail(ctx, opened, writes)
         return reply
 
     return retrying(ctx, attempt)

@@ -18,7 +18,9 @@ from watchbill.transfer.strict_yaml import is_okf
 
 UNKNOWN_SENDER = "unknown"
 
-_MESSAGE_NAME = re.compile(r"(?:([0-9]{8}-[0-9]{6})_)?(?:([^_]+)_(?=.))?(.*?)(?:\.md)?", re.DOTALL)
+_MESSAGE_NAME = re.compile(
+    r"(?:([0-9]{8}-[0-9]{6})(?:n[0-9]{6})?_)?(?:([^_]+)_(?=.))?(.*?)(?:\.md)?", re.DOTALL
+)
 
 
 def lease_files(role: Role) -> dict[str, Lease]:
@@ -153,6 +155,8 @@ def write_message(message: Message) -> str:
             "timestamp": message.at,
             "role": message.role,
             "incident": message.incident,
+            "reply_to": message.reply_to,
+            "counted": "yes" if message.counted else None,
         },
         message.at,
         message.body,
@@ -176,6 +180,8 @@ def read_message(text: str, source: str, member: str, name: str, at: datetime) -
         body=fields.document.body,
         role=fields.text("role"),
         incident=fields.text("incident"),
+        reply_to=fields.text("reply_to"),
+        counted=fields.text("counted") == "yes",
     )
 
 

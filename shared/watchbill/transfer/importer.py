@@ -16,7 +16,7 @@ from watchbill.fold.limits import DOCUMENT_BYTES, bounded
 from watchbill.fold.names import identity
 from watchbill.fold.presence import Presence
 from watchbill.fold.record import Record
-from watchbill.fold.roles import lifecycle, restoring
+from watchbill.fold.roles import lifecycle, mail, restoring
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import RoleConfig
 from watchbill.fold.roles.events import Event, Events, Revision
@@ -46,6 +46,7 @@ from watchbill.repository.import_receipts import (
 from watchbill.repository.layout import Partition
 from watchbill.repository.mailboxes import as_stored, load_message
 from watchbill.repository.records import decode, encode, load, version_of
+from watchbill.repository.role_queue import commit_mail, open_mailbox
 from watchbill.repository.roles import OpenRole, event_writes, open_role
 from watchbill.repository.teams import TeamPark, load_team_park, put_team_park
 from watchbill.store.protocol import ABSENT, Item, Key, Put, Write
@@ -150,6 +151,7 @@ class Importer:
             team=unused.team,
             name=unused.name,
             defined=exported_config,
+            mailbox=unused.mailbox if unused.mailbox.oldest else role.mailbox,
             last_token=max(role.last_token, unused.last_token),
             tenures=tuple(dict.fromkeys((*role.tenures, *unused.stopping))),
         )
@@ -278,9 +280,12 @@ class Importer:
         warning = future_warning("it", message.at) if message.at > now else None
         body_id = None if self.dry_run else share_body(self.ctx, self.team, message.body)
         clamped = as_stored(replace(message, at=min(message.at, now)), body_id)
-        return self._store_once(
-            key, None, clamped, self._message_receipt_key(partition, message), warning
-        )
+        receipt = self._message_receipt_key(partition, message)
+        counted = partition is Partition.INBOX and message.counted
+        opened = open_mailbox(self.ctx, self.team, message.member) if counted else None
+        if opened:
+            mail.arrive_by_import(opened.change, clamped)
+        return self._store_once(key, None, clamped, receipt, warning, opened)
 
     def _archived_here(self, message: Message) -> bool:
         key = layout.message_key(
@@ -318,12 +323,23 @@ class Importer:
         return _KEPT
 
     def _store_once(
-        self, key: Key, item: Item | None, new: Record, receipt: Key, warning: str | None
+        self,
+        key: Key,
+        item: Item | None,
+        new: Record,
+        receipt: Key,
+        warning: str | None,
+        opened: OpenRole | None = None,
     ) -> Imported:
         """Store a record unless it was imported before, and so has since been changed here."""
         if self.ctx.store.get(receipt):
             return _KEPT
-        self._commit([Put(key, encode(new), version_of(item)), put_import_receipt(receipt)])
+        if not self.dry_run:
+            writes: list[Write] = [
+                Put(key, encode(new), version_of(item)),
+                put_import_receipt(receipt),
+            ]
+            commit_mail(self.ctx, opened, writes)
         outcome = ImportOutcome.UPDATED if item else ImportOutcome.ADDED
         return Imported(fate=outcome, notes=(warning,) if warning else ())
 

@@ -1,19 +1,40 @@
-"""`inbox list`, `wait`, `read`, `archive` and `send`."""
+"""The `inbox` verbs: reading and sending mail, and working through a role's."""
 
 import sys
 from datetime import UTC, datetime
+from typing import Any
 
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import agent_option, team_argument, timeout_option, verb
-from watchbill.cli.terminal.output import answer, finish, printable, say, say_json, say_text, warn
+from watchbill.cli.options import (
+    addressed_argument,
+    agent_option,
+    team_argument,
+    timeout_option,
+    token_option,
+    verb,
+    wait_option,
+)
+from watchbill.cli.terminal.output import (
+    TROUBLE,
+    answer,
+    finish,
+    note,
+    printable,
+    say,
+    say_exactly,
+    say_json,
+    say_text,
+    warn,
+)
 from watchbill.cli.terminal.tables import relative
 from watchbill.cli.terminal.watch import show, watch_option
 from watchbill.documents.disk import read_stream
-from watchbill.fold.inbox import address
+from watchbill.fold.errors import NoMail
+from watchbill.fold.inbox import NO_TOPIC, address, role_address
 from watchbill.fold.times import stamp
-from watchbill.operations.inbox import InboxMessage
+from watchbill.operations.inbox import InboxMessage, MessageState
 
 PREVIEW_CHARACTERS = 200
 
@@ -23,7 +44,7 @@ name_argument = click.argument("name")
 
 @click.group()
 def inbox() -> None:
-    """Read and send messages, to agents or to whoever holds a role."""
+    """Send and read messages, and work through a role's mail."""
 
 
 @verb(team_argument, member_argument, of=inbox)
@@ -59,7 +80,22 @@ def _entry(message: InboxMessage) -> str:
 
 def _label(message: InboxMessage) -> str:
     when = relative(message.at, datetime.now(UTC))
-    return printable(f"{message.name}  (to {message.to}, {when or 'unreadable'})")
+    facts = (f"to {message.to}", when or "unreadable", _progress(message))
+    return printable(f"{message.name}  ({', '.join(filter(None, facts))})")
+
+
+def _progress(message: InboxMessage) -> str:
+    attempt, why = f"attempt {message.attempt}", message.last_failure
+    match message.state:
+        case MessageState.TAKEN:
+            return f"taken by {message.taken_by}, {attempt}"
+        case MessageState.DONE:
+            return f"done by {message.taken_by}"
+        case MessageState.SET_ASIDE:
+            return f"SET ASIDE after {attempt}: {why}"
+        case MessageState.RETRYING if message.retry_at:
+            return f"{attempt} failed: {why}; free again at {stamp(message.retry_at)}"
+    return f"free again after {attempt}" if message.attempt else ""
 
 
 def _preview(message: InboxMessage) -> str:
@@ -74,6 +110,10 @@ def read(team: str, member: str, name: str, as_json: bool) -> None:
     if as_json:
         say_json(message)
         return
+    _say_message(message)
+
+
+def _say_message(message: InboxMessage) -> None:
     sent = f" at {stamp(message.at)}" if message.at else ""
     say(f"from {message.sender} to {message.to}{sent}: {message.topic}")
     say_text(f"\n{message.body}")
@@ -94,11 +134,80 @@ def archive(team: str, member: str, name: str, as_json: bool) -> None:
     metavar="NAME|@ROLE|*",
     help="'*' is every agent heard from in the last 24 hours.",
 )
-@click.option("--topic", required=True, help="A few words. A reply keeps the topic.")
+@click.option("--topic", default=NO_TOPIC, help="A few words. A reply keeps the topic.")
+@wait_option("Wait for the role to finish it, and print its reply. Exits 4 if the time runs out.")
 @agent_option
-def send(team: str, text: str, to: str, topic: str, agent: str | None, as_json: bool) -> None:
+def send(
+    team: str, text: str, to: str, topic: str, wait: float, agent: str | None, as_json: bool
+) -> None:
     """Send TEXT, or stdin if TEXT is -."""
-    body = read_stream(sys.stdin.buffer, "stdin") if text == "-" else text
-    reply = CommandClient(agent).inbox_send(team, to, topic, body)
-    warn(reply.warnings)
-    answer(as_json, reply, f"sent {reply.name} to {reply.to}")
+    sent = CommandClient(agent).inbox_send(team, to, topic, _given(text), wait=wait or False)
+    if not wait:
+        warn(sent.warnings)
+        answer(as_json, sent, f"sent {sent.name} to {sent.to}")
+        return
+    if as_json:
+        say_json(sent)
+    elif sent.reply:
+        say_exactly(sent.reply)
+    if sent.state is MessageState.SET_ASIDE:
+        note(f"{sent.to} failed too often, and set the message aside: {sent.last_failure}")
+        finish(TROUBLE)
+    if sent.state not in (MessageState.DONE, MessageState.ARCHIVED):
+        note(f"no reply yet; the message stays with {sent.to}, and any reply comes to your inbox")
+        finish(NoMail.exit_code)
+    if sent.reply is None:
+        note(f"{sent.state} with no reply")
+
+
+def _given(text: str) -> str:
+    return read_stream(sys.stdin.buffer, "stdin") if text == "-" else text
+
+
+@verb(team_argument, addressed_argument, agent_option, token_option, of=inbox)
+@wait_option("Wait for a message, for this long or for ever.")
+def take(agent: str | None, wait: float, as_json: bool, **arguments: Any) -> None:
+    """Take the oldest free message to a role that you hold. Exits 4 if there is none."""
+    message = CommandClient(agent).inbox_take(**arguments, wait=wait or False)
+    if as_json:
+        say_json(message)
+        return
+    say(f"took {message.name} (attempt {message.attempt})")
+    _say_message(message)
+    if saved := message.checkpoint:
+        say_text(f"\ncheckpoint by {saved.agent} at {stamp(saved.at)}:\n\n{saved.text}")
+
+
+@verb(team_argument, addressed_argument, name_argument, agent_option, token_option, of=inbox)
+@click.option("--reply", metavar="TEXT", help="Send this to its sender. - reads stdin.")
+def done(agent: str | None, reply: str | None, as_json: bool, **arguments: Any) -> None:
+    """Archive a message that you took, and send its reply. Exits 4 if your tenure is over."""
+    result = CommandClient(agent).inbox_done(**arguments, reply=reply and _given(reply))
+    warn(result.warnings)
+    answer(as_json, result, f"done {result.name}" + (", and replied" if result.reply else ""))
+
+
+@verb(team_argument, addressed_argument, name_argument, agent_option, token_option, of=inbox)
+@click.option("--failed", is_flag=True, help="Count the attempt, and delay the next one.")
+@click.option("-m", "--reason", default="", help="With --failed: what went wrong.")
+def return_(agent: str | None, as_json: bool, **arguments: Any) -> None:
+    """Give back a message that you took. It keeps its place."""
+    result = CommandClient(agent).inbox_return(**arguments)
+    line = f"returned {result.name}"
+    if result.retry_at:
+        line += f"; it is free again at {stamp(result.retry_at)}"
+    if result.state is MessageState.SET_ASIDE:
+        line = f"set {result.name} aside after {result.failures} failed attempt(s)"
+    answer(as_json, result, line)
+
+
+@verb(team_argument, addressed_argument, of=inbox)
+@click.argument("names", nargs=-1)
+def retry(team: str, role: str, names: tuple[str, ...], as_json: bool) -> None:
+    """Bring back the named messages that were set aside, or with no names all of them."""
+    client = CommandClient()
+    mail = [] if names else client.inbox(team, role_address(role))
+    aside = [each.name for each in mail if each.state is MessageState.SET_ASIDE]
+    results = [client.inbox_retry(team, role, name) for name in names or aside]
+    lines = [f"{each.name} is {each.state}" for each in results]
+    answer(as_json, results, *lines or [f"no message to {role} is set aside"])

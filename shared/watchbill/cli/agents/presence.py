@@ -11,7 +11,7 @@ from watchbill.cli.terminal.output import answer, finish, note, printable, warn
 from watchbill.cli.terminal.tables import coloured, relative, table
 from watchbill.cli.terminal.watch import show, watch_option
 from watchbill.fold.errors import LeaseLost
-from watchbill.fold.presence import AgentPresence, Liveness, Mode
+from watchbill.fold.presence import ActivityState, AgentPresence, Liveness, Mode
 from watchbill.fold.times import stamp
 from watchbill.fold.workload import AgentWorkload
 
@@ -42,6 +42,12 @@ def presence() -> None:
     help="With --engagement session: when you leave. Default: in 8 hours.",
 )
 @click.option("--role", "roles", multiple=True, help="Also renew your lease on it. Repeatable.")
+@click.option(
+    "--activity",
+    type=click.Choice(ActivityState, case_sensitive=False),
+    help="What you are doing in those roles. Blocked waits on a person, and limited on a quota.",
+)
+@click.option("-m", "--reason", default="", help="With --activity: on what, or why.")
 def beat(agent: str | None, workstreams: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Record a heartbeat. What you leave out is kept. Exits 4 if a lease was lost."""
     named = tuple(filter(None, workstreams)) if workstreams else None
@@ -87,6 +93,8 @@ def _row(each: AgentPresence) -> str:
         text += f"  ({', '.join(each.workstreams)})"
     if each.summary:
         text += f" — {each.summary}"
+    if each.activity:
+        text += f"  [{each.activity.words(each.at)}]"
     if each.state == "lapsed":
         text += "  [session lapsed]"
     if each.last_seen and sys.stdout.isatty():

@@ -65,8 +65,14 @@ def _claim_lines(reply: ClaimReply, waited: bool) -> Iterator[str]:
     for message in reply.messages or ():
         yield f"  waiting: {message.name}"
     if reply.duties and reply.duties.strip():
-        yield "  duties:"
-        yield from (f"    {line}".expandtabs() for line in reply.duties.strip().splitlines())
+        yield from _section("duties", reply.duties)
+    if saved := reply.checkpoint:
+        yield from _section(f"checkpoint by {saved.agent} at {stamp(saved.at)}", saved.text)
+
+
+def _section(heading: str, text: str) -> Iterator[str]:
+    yield f"  {heading}:"
+    yield from (f"    {line}".expandtabs() for line in text.strip().splitlines())
 
 
 @verb(team_argument, role_argument, agent_option, token_option)

@@ -42,7 +42,7 @@ def status(team: str, role: str, at: str | None, as_json: bool) -> None:
 
 def _status_lines(found: RoleStatus) -> Iterator[str]:
     state = str(found.status)
-    if found.status is Status.DORMANT and (until := found.quiet_until or found.dormant_until):
+    if found.status is Status.DORMANT and (until := found.quiet_until):
         state += f" (until {stamp(until)})"
     config = (
         f" (policy={found.policy}, sla={spell_hours(found.sla_hours)})" if found.sla_hours else ""
@@ -57,6 +57,7 @@ def _status_lines(found: RoleStatus) -> Iterator[str]:
     if found.waiting:
         line = (f"{each.agent} ({age(each.since, found.at)})" for each in found.waiting)
         yield f"  waiting: {', '.join(line)}"
+    yield from _work_lines(found)
     yield from _quiet_lines(found)
     yield from stopping_lines(found)
     if found.failures and found.last_failure:
@@ -72,6 +73,30 @@ def _status_lines(found: RoleStatus) -> Iterator[str]:
             yield f"  last tenure: {last.agent} ({last.how})"
     for incident in found.incidents or ():
         yield from incident_lines(incident)
+
+
+def _work_lines(found: RoleStatus) -> Iterator[str]:
+    for lease in found.holding:
+        if lease.activity:
+            yield f"  {lease.agent} is {lease.activity.words(found.at)}"
+    if words := _mail_words(found):
+        yield f"  mail: {words}"
+    elif found.min_holders == 0:
+        yield "  on demand, and no mail waits"
+    for each in found.mail.taken if found.mail else ():
+        yield f"    {each.agent} has had {each.name} for {age(each.since, found.at)}"
+    if saved := found.checkpoint:
+        yield f"  checkpoint {saved.number} by {saved.agent}, {age(saved.at, found.at)} ago"
+
+
+def _mail_words(found: RoleStatus) -> str:
+    mail = found.mail
+    if mail is None:
+        return ""
+    counts = {"waiting": mail.waiting, "taken": len(mail.taken), "set aside": mail.set_aside}
+    words = ", ".join(f"{count} {state}" for state, count in counts.items() if count)
+    oldest = mail.oldest_at if mail.waiting or mail.taken else None
+    return f"{words}; the oldest is {age(oldest, found.at)} old" if oldest else words
 
 
 def _seats(found: RoleStatus) -> str:
@@ -118,7 +143,7 @@ def stopping_lines(found: RoleStatus) -> Iterator[str]:
 
 def _vacancy(found: RoleStatus) -> str:
     facts = [(found.reason or Reason.NEVER_CLAIMED).replace("_", " ")]
-    if found.unattended_since:
+    if found.unattended_since and found.min_holders != 0:
         facts.append(f"unattended for {age(found.unattended_since, found.at)}")
     if found.overdue:
         facts.append(
@@ -151,13 +176,17 @@ def _role_row(found: RoleStatus) -> tuple[object, ...]:
     elif expiry:
         remark = f"lapses in {age(found.at, expiry)}"
     elif found.status is Status.DORMANT:
-        remark = _why_quiet(found)
+        remark = _why_quiet(found) if found.quiet_until else "on demand"
     else:
         remark = _vacancy(found)
     remarks = [remark, *(f"waiting for {each.agent} to stop" for each in found.stopping or ())]
     remarks += filter(
         None, (_seats(found), f"{len(found.waiting)} waiting" if found.waiting else "")
     )
+    stuck = (each.activity for each in found.holding if each.activity and each.activity.is_stuck)
+    remarks += dict.fromkeys(each.state for each in stuck)
+    if words := _mail_words(found):
+        remarks.append(f"mail: {words.partition(';')[0]}")
     if found.fresh_holders and found.taken_up is False:
         remarks.append("not taken up")
     if found.failures:

@@ -30,6 +30,14 @@ def say_text(text: str) -> None:
     click.echo(printable(text.replace("\r\n", "\n").rstrip("\n"), keep="\n\t"))
 
 
+def say_exactly(text: str) -> None:
+    """A program gets the text as it was stored, and a terminal gets it made safe."""
+    if sys.stdout.isatty():
+        say_text(text)
+    else:
+        click.echo(text.encode(), nl=False)
+
+
 def say_json(value: object) -> None:
     text = msgspec.json.encode(value).decode()
     # JSON escapes only the first 32 control characters by itself.

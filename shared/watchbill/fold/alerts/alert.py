@@ -112,7 +112,7 @@ class Alert(Record, frozen=True, kw_only=True):
         if self.kind == TEST:
             return f"This is a test of sink {self.detail}, and no role needs attention"
         if self.kind == RECOVERED:
-            return f"{role} {row.recovery_headline(lasted, agents)}"
+            return f"{role} {row.recovery_headline(lasted, agents, self.detail)}"
         if self.kind == ACKNOWLEDGED:
             note = f": {self.detail}" if self.detail else ""
             return f"{role} is {self.about}, and {agents} has acknowledged it{note}"

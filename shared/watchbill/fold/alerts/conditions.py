@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 from watchbill.fold.alerts.chain import AGENTS_NAMED
 from watchbill.fold.names import agent_key
+from watchbill.fold.presence import Activity
 from watchbill.fold.roles.ending import Ending, failure_words
 from watchbill.fold.roles.failures import recovers_at
 from watchbill.fold.roles.role import Role, Status
-from watchbill.fold.roles.wanted import overdue_at, wanted
-from watchbill.fold.times import NEVER, age, apart, spell_duration
+from watchbill.fold.roles.wanted import after_active, needed_from, overdue_at, wanted
+from watchbill.fold.times import MINUTE, NEVER, age, apart, spell_duration, stamp
 
 # A contest is paged once it has lasted this long.
 CONTEST = timedelta(minutes=15)
 CONTENDERS_SHOWN = 3
+# By default mail must be done within the SLA, but a short SLA is about liveness and not about work.
+LEAST_RESPONSE_SECONDS = 15.0 * MINUTE
 
 # The board's sentences have our words and users' text by turns, so that it can keep them apart.
 Phrase = tuple[str, ...]
@@ -90,7 +93,7 @@ class Condition:
 
     def suppressed_until(self, role: Role, at: datetime) -> datetime:
         """The first moment from `at` on when an alert may go out."""
-        return wanted(role, at).starts_at if self.suppressible else at
+        return wanted(role, at).quiet_until if self.suppressible else at
 
     def is_suppressed(self, role: Role, at: datetime) -> bool:
         return self.suppressed_until(role, at) > at
@@ -115,7 +118,10 @@ class Condition:
         """A line that follows the headline."""
         return None
 
-    def recovery_headline(self, lasted: str, holder: str) -> str:
+    def recovery_detail(self, role: Role) -> str:
+        return ""
+
+    def recovery_headline(self, lasted: str, holder: str, detail: str) -> str:
         return f"is no longer {self.kind}, after {lasted}"
 
     # What the command and the board say.
@@ -184,20 +190,18 @@ class Vacant(Condition):
         return max(due, role.last_holder.until) if role.last_holder else due
 
     def first_sign_at(self, role: Role) -> datetime:
-        return role.unattended_since
+        return needed_from(role)
 
     def could_begin_at(self, role: Role, now: datetime) -> datetime:
         return max(overdue_at(role), _first_lapse(role, now))
 
     def is_resolved(self, role: Role, now: datetime) -> bool:
         """A longer SLA or a park stops a vacancy's pages, but only a holder ends it."""
-        return not role.exists or bool(role.granted)
+        return not role.exists or bool(role.granted) or needed_from(role) == NEVER
 
     def facts(self, role: Role) -> Facts:
         last, sla = role.last_holder, spell_duration(role.sla_seconds)
-        return Facts(
-            f"its SLA is {sla}", (last.agent,) if last else (), last, role.unattended_since
-        )
+        return Facts(f"its SLA is {sla}", (last.agent,) if last else (), last, needed_from(role))
 
     def headline(self, lasted: str, agents: str, detail: str) -> str:
         last = f"last held by {agents}" if agents else "never claimed"
@@ -206,15 +210,18 @@ class Vacant(Condition):
     def explanation(self, cause: str, detail: str) -> str:
         return f"Cause: {cause}; {detail}." if cause else f"Cause: {detail}."
 
-    def recovery_headline(self, lasted: str, holder: str) -> str:
-        outcome = f"is held again by {holder}" if holder else "was deleted"
+    def recovery_detail(self, role: Role) -> str:
+        return "no longer needs a holder" if needed_from(role) == NEVER else ""
+
+    def recovery_headline(self, lasted: str, holder: str, detail: str) -> str:
+        outcome = f"is held again by {holder}" if holder else detail or "was deleted"
         return f"{outcome}, after {lasted} unattended"
 
     def check_words(self, role: Role, now: datetime) -> str:
-        return f"VACANT and overdue: unattended for {age(role.unattended_since, now)}"
+        return f"VACANT and overdue: unattended for {age(needed_from(role), now)}"
 
     def board_words(self, role: Role, now: datetime) -> Phrase:
-        lasted, sla = apart(role.unattended_since, now), spell_duration(role.sla_seconds)
+        lasted, sla = apart(needed_from(role), now), spell_duration(role.sla_seconds)
         return (f"has been unattended for {lasted}, past its SLA of {sla}.",)
 
     def board_hint(self, role: Role, now: datetime) -> Phrase:
@@ -334,6 +341,65 @@ class Failing(Condition):
         return Facts(failure_words(role.failures.count, last), (last.agent,), last)
 
 
+class Unserved(Condition):
+    """The role is held, but its mail is not getting done."""
+
+    covered_by = "vacant"
+
+    def applies_to(self, role: Role) -> bool:
+        return super().applies_to(role) and role.config.respond_within != "never"
+
+    def condition_since(self, role: Role, now: datetime) -> datetime | None:
+        late = self._mail_due(role)
+        # A holder that comes and goes without doing the mail must not hide it.
+        held = role.holders or (role.last_holder and role.last_holder.until > late)
+        times = (late if held else NEVER, self._stuck_due(role))
+        return role.mailbox.set_aside_since or (due if now > (due := min(times)) else None)
+
+    def could_begin_at(self, role: Role, now: datetime) -> datetime:
+        if since := self.condition_since(role, now):
+            return since
+        times = [self._mail_due(role), self._stuck_due(role)] if role.holders else []
+        # The end of a tenure may set a message aside, or leave only holders that are stuck.
+        last_try = role.config.max_attempts - 1
+        if any(entry.failures >= last_try for entry, _ in role.mailbox.taken):
+            times += [_first_lapse(role, NEVER), *(each.until for each in role.stopping)]
+        if stuck := _stuck_since(role):
+            times.append(max(self._due(role, min(stuck)), _first_lapse(role, NEVER)))
+        return min(times, default=NEVER)
+
+    def is_resolved(self, role: Role, now: datetime) -> bool:
+        """Late mail is still late when its holder has left."""
+        late = now > self._mail_due(role)
+        return not (self.applies_to(role) and (late or self.condition_since(role, now)))
+
+    def could_end_at(self, role: Role) -> datetime:
+        return _first_lapse(role, NEVER) if _stuck_since(role) else NEVER
+
+    def facts(self, role: Role) -> Facts:
+        box, causes = role.mailbox, []
+        if box.set_aside:
+            causes.append(f"{box.set_aside} message(s) failed too often and were set aside")
+        if self._stuck_due(role) < NEVER:
+            said = {f"{a.state}{f' ({a.reason})' * bool(a.reason)}" for a in _activities(role)}
+            causes.append(f"every holder is {' or '.join(sorted(said)[:CONTENDERS_SHOWN])}")
+        if box.oldest and (undone := box.open - box.set_aside + box.moved_aside):
+            causes.append(f"{undone} message(s) are not done, the oldest of {stamp(box.oldest.at)}")
+        agents = tuple(each.agent for each in role.holders[:AGENTS_NAMED])
+        return Facts("; ".join(causes), agents)
+
+    def _due(self, role: Role, since: datetime) -> datetime:
+        within = role.config.respond_within or max(role.sla_seconds, LEAST_RESPONSE_SECONDS)
+        return NEVER if within == "never" else after_active(role, since, within)
+
+    def _mail_due(self, role: Role) -> datetime:
+        return self._due(role, role.mailbox.oldest.at) if role.mailbox.oldest else NEVER
+
+    def _stuck_due(self, role: Role) -> datetime:
+        stuck = _stuck_since(role)
+        return self._due(role, max(stuck)) if stuck and len(stuck) == len(role.holders) else NEVER
+
+
 # A vacancy also has a marker and a notice each day, which no other kind has.
 VACANT = Vacant("vacant")
 # The most urgent is first. Sweeps raise them, and every interface lists them, in this order.
@@ -345,6 +411,7 @@ CONDITIONS: dict[str, Condition] = {
         Contested("contested"),
         Understaffed("understaffed"),
         Failing("failing"),
+        Unserved("unserved"),
     )
 }
 
@@ -363,6 +430,15 @@ def _lapses_could_fail(role: Role) -> bool:
     limit, holds = role.config.alert_after_failures, sum(each.supervised for each in role.granted)
     count = role.failures.count if role.failures else 0
     return limit != "never" and holds > 0 and count + holds >= limit
+
+
+def _activities(role: Role) -> list[Activity]:
+    return [each.activity for each in role.holders if each.activity]
+
+
+def _stuck_since(role: Role) -> list[datetime]:
+    """Since when each holder that is blocked or limited has been so."""
+    return [each.since for each in _activities(role) if each.is_stuck]
 
 
 def _claimants(role: Role) -> list[str]:

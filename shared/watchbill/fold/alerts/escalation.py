@@ -130,9 +130,8 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
         ended_at = max(state.at, taken.at) if (taken := incident.acknowledged) else state.at
         # Nobody has heard of trouble that came and went under an acknowledgement.
         if incident.pages:
-            tell(
-                replace(news(role, incident, RECOVERED, ended_at, sweeper.fallback), agents=holders)
-            )
+            recovery = news(role, incident, RECOVERED, ended_at, sweeper.fallback)
+            tell(replace(recovery, agents=holders, detail=condition(kind).recovery_detail(role)))
         change.drop_incident(kind)
         others = (each for each in role.recoveries if each.kind != kind)
         if role.exists:

@@ -17,6 +17,7 @@ from watchbill.fold.roles.config import RoleConfig
 from watchbill.fold.roles.ending import FAILURES, Cause, Ending, Failures
 from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.failures import one_more, recovers_at, steady_at
+from watchbill.fold.roles.mailbox import LastCheckpoint, Mailbox
 from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, named, with_zone_checked
 from watchbill.fold.roles.tenure import (
     Contending,
@@ -64,6 +65,8 @@ class Facts(TypedDict, total=False):
     ack: Acknowledgement | None
     unread_import: UnreadFile | None
     events: int
+    mailbox: Mailbox
+    checkpoint: LastCheckpoint
 
 
 def status_at(role: Role, at: datetime) -> Status | None:
@@ -187,11 +190,15 @@ class RoleChange:
 
     def renew(self, tenure: Phase) -> Phase:
         """Store a tenure that goes on in its phase, with new times or terms."""
+        self._put(tenure)
+        self._free_mail(self.now)
+        return tenure
+
+    def _put(self, tenure: Tenure) -> None:
         before, after = self._around(tenure)
         last = isinstance(tenure, Lease)
         tenures = (*before, *after, tenure) if last else (*before, tenure, *after)
         self._become(replace(self.role, tenures=tenures))
-        return tenure
 
     def end(
         self,
@@ -210,10 +217,12 @@ class RoleChange:
         """
         before, after = self._around(tenure)
         self._become(replace(self.role, tenures=before + after))
+        if isinstance(tenure, Stopping):
+            self._free_mail(min(tenure.until, self.now), tenure.ending)
         if not isinstance(tenure, Fresh):
             return None
         if lapsed_at:
-            self.renew(recast(tenure, Ended, lapsed_at=lapsed_at, vanished=cause in FAILURES))
+            self._put(recast(tenure, Ended, lapsed_at=lapsed_at, vanished=cause in FAILURES))
         given_up = Reason.EVICTED if cause in _OUSTED else Reason.RELEASED
         self.update(reason=Reason.LAPSED if lapsed_at else given_up)
         if isinstance(tenure, Contending):
@@ -224,17 +233,26 @@ class RoleChange:
         promised = tenure.promised_until if isinstance(tenure, Holding) else None
         if promised and promised > at and not stopped:
             exclusive = self.role.exclusive
-            self.renew(
+            self._put(
                 recast(
                     tenure, Stopping, ending=ending, until=promised, exclusive=exclusive, own=own
                 )
             )
+        self._free_mail(at, ending)
         seen_alive = tenure.refreshed_at if promised else at
         if cause in FAILURES:
             self.count_failure(ending)
         elif self.role.failures and steady_at(self.role, tenure) <= seen_alive:
             self.update(failures=None)
         return ending
+
+    def _free_mail(self, at: datetime, ending: Ending | None = None) -> None:
+        """A message stays taken while its taker holds the role, or may still be working."""
+        role = self.role
+        if role.mailbox.begun:
+            stopping = (each.ending.token for each in role.stopping if each.awaited)
+            working = {*(each.token for each in role.holders), *stopping}
+            self.update(mailbox=role.mailbox.kept_by(working, ending, at, role.config.max_attempts))
 
     def _around(self, tenure: Tenure) -> tuple[tuple[Tenure, ...], tuple[Tenure, ...]]:
         """The role's other tenures: those that stand before this one, and those after it."""

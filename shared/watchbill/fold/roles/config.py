@@ -32,6 +32,9 @@ class RoleConfig(Record, frozen=True, kw_only=True):
     timezone: str | None = None
     max_holders: int | None = None
     min_holders: int = 1
+    max_attempts: int = 5
+    # In seconds. None stands for the default, which follows the SLA.
+    respond_within: float | Literal["never"] | None = None
     warnings: tuple[str, ...] = ()
     # The stored format under which the document was read. Later keys meant nothing then.
     format: int = 1
@@ -227,12 +230,34 @@ _KEYS = (
     ),
     RoleKey(
         "min_holders",
-        partial(read.holders, "min_holders"),
+        partial(read.holders, "min_holders", least=0),
         default="1",
         metavar="N",
-        help="Alert when fewer than this have held it for its SLA. Default: 1.",
+        help="Alert when fewer than this have held it for its SLA. With 0, it needs a holder only "
+        "while it has mail. Default: 1.",
         meant_by=("minimumholders", "holdersmin"),
+        mutes=lambda count: count == 0,
         format=2,
+    ),
+    RoleKey(
+        "max_attempts",
+        partial(read.count, "max_attempts"),
+        default="5",
+        metavar="N",
+        help="Set a message aside after this many failed attempts. Default: 5.",
+        meant_by=("maxretries", "maximumattempts", "attemptsmax"),
+        format=3,
+    ),
+    RoleKey(
+        "respond_within",
+        partial(read.duration_or_never, "respond_within"),
+        default="the SLA, and at least 15m",
+        metavar="DURATION|never",
+        help="Alert when mail is not done within this time. Default: the SLA, and at least 15m.",
+        meant_by=("replywithin", "responsetime", "respondin", "answerwithin"),
+        mutes=lambda seconds: seconds == "never" or seconds > 7 * DAY,
+        format=3,
+        seconds=True,
     ),
 )
 KEYS = {key.name: key for key in _KEYS}

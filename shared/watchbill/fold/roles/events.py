@@ -30,6 +30,9 @@ class EventKind(OpenEnum):
     DELETED = "deleted"
     # A hold has said that the work of a tenure which had already ended is over.
     STOPPED = "stopped"
+    # The first message came to a role that is wanted only for its mail, or the last one left.
+    MAIL = "mail"
+    SET_ASIDE = "set_aside"
     PAGED = "paged"
     # A page was given up on, so one of its sinks never had it.
     UNDELIVERED = "undelivered"

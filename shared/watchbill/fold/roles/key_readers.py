@@ -151,9 +151,13 @@ def on_one_line(hours: str | Sequence[str]) -> str:
     return " ".join(re.sub(r"(?<=\w)(?<!\bto)\s*\n\s*(?=[^\W\d])", "; ", text).split())
 
 
-def holders(field: str, typed: str) -> int:
-    if not re.fullmatch("[1-9][0-9]{0,5}", typed.strip()):
-        raise BadInput(f"{field} {typed[:40]!r} is not a count; write a number from 1")
-    if int(typed) > FRESH_LEASES:
+def count(field: str, typed: str, least: int = 1) -> int:
+    if not re.fullmatch("0|[1-9][0-9]{0,5}", typed.strip()) or int(typed) < least:
+        raise BadInput(f"{field} {typed[:40]!r} is not a count; write a number from {least}")
+    return int(typed)
+
+
+def holders(field: str, typed: str, least: int = 1) -> int:
+    if count(field, typed, least) > FRESH_LEASES:
         raise PastLimit(f"{field} is past the limit of {FRESH_LEASES}; split the role")
     return int(typed)

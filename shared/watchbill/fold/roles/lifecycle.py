@@ -173,6 +173,7 @@ def _tombstone(role: Role) -> Role:
         incidents=role.incidents,
         tenures=tuple(role.stopping),
         events=role.events,
+        mailbox=role.mailbox,
     )
 
 

@@ -13,6 +13,7 @@ from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.config import DEFAULT_CONFIG, Policy, RoleConfig
 from watchbill.fold.roles.ending import Ending, Failures
 from watchbill.fold.roles.hours import parse_hours
+from watchbill.fold.roles.mailbox import NO_MAIL, LastCheckpoint, Mailbox
 from watchbill.fold.roles.tenure import (
     Contending,
     Ended,
@@ -84,6 +85,8 @@ class RoleFacts(Record, frozen=True, kw_only=True):
     short_since: datetime | None = None
     unread_import: UnreadFile | None = msgspec.field(default=None, name="doubt")
     events: int = 0
+    mailbox: Mailbox = NO_MAIL
+    checkpoint: LastCheckpoint | None = None
 
 
 class Role(RoleFacts, frozen=True, kw_only=True):

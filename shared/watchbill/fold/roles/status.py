@@ -11,12 +11,15 @@ from watchbill.fold.alerts.incident import IncidentStatus
 from watchbill.fold.alerts.trouble import describe_incident
 from watchbill.fold.names import agent_key
 from watchbill.fold.notes import Note, Noted, Remark, with_notes
+from watchbill.fold.presence import Activity
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import KEYS, Policy
 from watchbill.fold.roles.ending import Cause, Ending
+from watchbill.fold.roles.mailbox import LastCheckpoint, Mailbox
 from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, unused
-from watchbill.fold.roles.tenure import Fresh, Lease
+from watchbill.fold.roles.tenure import Fresh, Holding, Lease
 from watchbill.fold.roles.wanted import overdue_at, wanted
+from watchbill.fold.times import NEVER
 
 
 class LeaseStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,6 +35,7 @@ class LeaseStatus(msgspec.Struct, frozen=True, kw_only=True):
     expires_at: datetime
     summary: str
     supervised: bool = False
+    activity: Activity | None = None
 
 
 class StoppingStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,6 +49,23 @@ class StoppingStatus(msgspec.Struct, frozen=True, kw_only=True):
 class WaiterStatus(msgspec.Struct, frozen=True, kw_only=True):
     agent: str
     since: datetime
+
+
+class TakenStatus(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    agent: str
+    since: datetime
+    attempt: int
+
+
+class MailStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """The counts leave out Watchbill's notices, and mail from before version 0.3.0."""
+
+    waiting: int
+    taken: tuple[TakenStatus, ...]
+    set_aside: int
+    # When the oldest message that is not done was sent.
+    oldest_at: datetime | None
 
 
 class RoleTrouble(msgspec.Struct, frozen=True, kw_only=True):
@@ -92,6 +113,9 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
     timezone: str | None = None
     max_holders: int | None = None
     min_holders: int | None = None
+    max_attempts: int | None = None
+    # In seconds. Null stands for the default.
+    respond_within: float | Literal["never"] | None = None
     # It has had fewer holders than that for its SLA.
     understaffed: bool = False
     waiting: tuple[WaiterStatus, ...] | None = None
@@ -109,6 +133,8 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
     failures: int | None = None
     last_failure: Ending | None = None
     failing: bool = False
+    mail: MailStatus | None = None
+    checkpoint: LastCheckpoint | None = None
     # All that is wrong with it, the most urgent first. Read it through `all_troubles`.
     troubles: tuple[RoleTrouble, ...] | None = None
     # The service's clock, to measure the other times against.
@@ -173,7 +199,7 @@ def describe(change: RoleChange) -> RoleStatus:
         for each in role.stopping
         if each.awaited
     )
-    quiet_until = wanted(role, change.now).starts_at
+    quiet_until = wanted(role, change.now).quiet_until
     troubles = _troubles(role, status, change.now)
     kinds = [each.kind for each in troubles]
     failures = role.failures if role.failures and not role.failures.outlasted else None
@@ -188,7 +214,7 @@ def describe(change: RoleChange) -> RoleStatus:
         fresh_holders=tuple(lease.agent for lease in leases if isinstance(lease, Fresh)),
         leases=tuple(_describe_lease(role, lease) for lease in leases),
         unattended_since=role.unattended_since if role.exists else None,
-        overdue_at=overdue_at(role) if role.defined else None,
+        overdue_at=due if role.defined and (due := overdue_at(role)) < NEVER else None,
         overdue=VACANT.kind in kinds,
         escalation_due=escalation_due(change),
         document_format=role.defined.format if role.defined else None,
@@ -203,6 +229,8 @@ def describe(change: RoleChange) -> RoleStatus:
         failures=failures.count if failures else 0,
         last_failure=failures.last if failures else None,
         failing="failing" in kinds,
+        mail=_describe_mail(role.mailbox),
+        checkpoint=role.checkpoint,
         troubles=troubles,
         at=change.now,
     )
@@ -253,4 +281,16 @@ def _describe_lease(role: Role, lease: Lease) -> LeaseStatus:
         expires_at=role.expiry(lease),
         summary=lease.summary,
         supervised=lease.supervised,
+        activity=lease.activity if isinstance(lease, Holding) else None,
+    )
+
+
+def _describe_mail(box: Mailbox) -> MailStatus:
+    taken = tuple(
+        TakenStatus(name=entry.name, agent=state.agent, since=state.since, attempt=entry.attempts)
+        for entry, state in box.taken
+    )
+    oldest_at = box.oldest.at if box.oldest else None
+    return MailStatus(
+        waiting=box.waiting, taken=taken, set_aside=box.set_aside, oldest_at=oldest_at
     )

@@ -14,6 +14,7 @@ Only `grant`, `renew` and `end` of `RoleChange` make these changes.
 from datetime import datetime
 from typing import ClassVar
 
+from watchbill.fold.presence import Activity
 from watchbill.fold.record import Record
 from watchbill.fold.roles.ending import Ending
 
@@ -79,6 +80,7 @@ class Holding(LeaseTerms, frozen=True, kw_only=True, tag_field="phase", tag="hol
     token: int
     # Set if a hold supervises the work: the latest expiry that the hold was told.
     promised_until: datetime | None = None
+    activity: Activity | None = None
 
     offered: ClassVar[bool] = False
 

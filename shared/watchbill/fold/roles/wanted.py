@@ -1,6 +1,8 @@
-"""When a role is wanted, which is whenever it is neither parked nor outside its active hours.
+"""When a role is wanted, and when it is quiet.
 
-A role that is not wanted reads DORMANT while nobody holds it, and its alerts are suppressed.
+A role is quiet while it is parked or outside its active hours, and its alerts are then suppressed.
+At other times it is wanted, unless it is on demand and has no mail. A role that is not wanted reads
+DORMANT while nobody holds it.
 """
 
 from collections.abc import Iterator
@@ -20,26 +22,36 @@ class Wanted(NamedTuple):
     """Whether a role is wanted at the moment `at`, and how that goes on if nobody acts."""
 
     at: datetime
-    # The first moment from `at` on when the role is wanted.
-    starts_at: datetime
+    # The first moment from `at` on when the role is not quiet.
+    quiet_until: datetime
+    # From when it has needed a holder, or NEVER if it needs none.
+    needed_from: datetime
     hours: Hours | None
 
     @property
     def now(self) -> bool:
-        return self.starts_at == self.at
+        return self.quiet_until == self.at and self.needed_from < NEVER
 
     @property
     def changes_at(self) -> datetime:
-        """When the role next becomes wanted, or stops being so."""
-        if not self.now:
-            return self.starts_at
+        """When the role next becomes quiet, or stops being so."""
+        if self.quiet_until > self.at:
+            return self.quiet_until
         return self.hours.next_inactive(self.at) if self.hours else NEVER
 
 
 def wanted(role: Role, at: datetime) -> Wanted:
     hours = active_hours(role)
     unparked = max(at, role.config.dormant_until or at, role.team_parked_until or at)
-    return Wanted(at, hours.next_active(unparked) if hours else unparked, hours)
+    return Wanted(at, hours.next_active(unparked) if hours else unparked, needed_from(role), hours)
+
+
+def needed_from(role: Role) -> datetime:
+    """Where the SLA's clock starts: at the last attendance, but on demand not before any mail."""
+    if role.config.min_holders:
+        return role.unattended_since
+    oldest = role.mailbox.oldest
+    return max(oldest.at, role.unattended_since) if oldest else NEVER
 
 
 def active_hours(role: Role) -> Hours | None:
@@ -52,12 +64,14 @@ def active_hours(role: Role) -> Hours | None:
 
 
 def overdue_at(role: Role, since: datetime | None = None) -> datetime:
-    """When the SLA runs out, counted from `since` or else from when the role was last attended.
+    """When the SLA runs out, counted from `since` or else from when a holder became needed."""
+    return after_active(role, since or needed_from(role), role.sla_seconds)
 
-    Its clock runs only in the role's active hours, but a park does not stop it.
-    """
-    hours, since = active_hours(role), since or role.unattended_since
-    return hours.after(since, role.sla_seconds) if hours else after(since, role.sla_seconds)
+
+def after_active(role: Role, since: datetime, seconds: float) -> datetime:
+    """A role's clocks run only in its active hours, but a park does not stop them."""
+    hours = active_hours(role)
+    return hours.after(since, seconds) if hours and since < NEVER else after(since, seconds)
 
 
 def changes(role: Role, since: datetime, until: datetime) -> Iterator[tuple[Wanted, str]]:

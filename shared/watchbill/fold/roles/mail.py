@@ -1,0 +1,234 @@
+"""Taking a role's mail and finishing it, and saving checkpoints. Each checks the tenure."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from watchbill.fold.alerts.markers import VACANCY_TOPIC
+from watchbill.fold.errors import LeaseLost, NoMail, NotGranted
+from watchbill.fold.inbox import SENDER, Handled, Message, message_name
+from watchbill.fold.limits import MESSAGES_BEGUN, REASON_BYTES
+from watchbill.fold.names import same
+from watchbill.fold.presence import Activity, ActivityState
+from watchbill.fold.record import recast
+from watchbill.fold.roles import claims
+from watchbill.fold.roles.change import RoleChange, status_at
+from watchbill.fold.roles.events import EventKind
+from watchbill.fold.roles.mailbox import (
+    Begun,
+    Checkpoint,
+    Free,
+    LastCheckpoint,
+    Mailbox,
+    Oldest,
+    SetAside,
+    Taken,
+)
+from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.tenure import Holding
+
+# The wait after a message's first failure. Each further one multiplies it.
+FIRST_BACKOFF, BACKOFF_FACTOR, LONGEST_BACKOFF = timedelta(seconds=1), 4, timedelta(minutes=10)
+# An idle worker on a stack asks this often, so a message starts within five seconds.
+ASK_SECONDS = 4.0
+# A checkpoint and its copies are one write, which has a limit.
+CHECKPOINTED_MESSAGES = 10
+
+
+def holder(change: RoleChange, agent: str, session: str, token: int | None) -> Holding:
+    """The caller's tenure. Its id is not enough, since a successor may have the same one."""
+    if token is None:
+        lease = claims.own_tenure(change, agent, session)
+    else:
+        lease = claims.tenure(change, token, agent)
+    if not isinstance(lease, Holding):
+        raise LeaseLost(f"{agent} has been offered {change.role.name}; claim it first")
+    if token is None and not lease.open_to(session):
+        raise LeaseLost(f"another session holds {change.role.name} as {lease.agent}")
+    return lease
+
+
+def is_work(message: Message) -> bool:
+    """Whether a new message to a role counts. A notice must not raise an alert of its own."""
+    notice = message.sender == SENDER or message.topic.startswith(VACANCY_TOPIC)
+    return not (notice or message.reply_to)
+
+
+def name_next(change: RoleChange, sender: str, topic: str) -> str:
+    """A name that no earlier message to the role has had, and that sorts after them all."""
+    box = change.role.mailbox
+    name = message_name(change.now, sender, topic, after=box.last_sent)
+    change.update(mailbox=replace(box, last_sent=name))
+    return name
+
+
+def arrive(change: RoleChange, message: Message) -> None:
+    """A counted message has been put in the role's inbox."""
+    box, oldest = change.role.mailbox, change.role.mailbox.oldest
+    first = Oldest(name=message.name, at=message.at)
+    if oldest:
+        first = Oldest(name=min(oldest.name, first.name), at=min(oldest.at, first.at))
+    _set(change, replace(box, open=box.open + 1, oldest=first))
+
+
+def arrive_by_import(change: RoleChange, message: Message) -> None:
+    """An exported role has counted its own mail already, from its oldest message on."""
+    oldest = change.role.mailbox.oldest
+    if oldest is None or message.name < oldest.name:
+        arrive(change, message)
+
+
+def depart(change: RoleChange, name: str, counted: bool, later: Iterator[Oldest]) -> None:
+    """A message has left the inbox. `later` reads the counted ones after it, so it is lazy."""
+    box = change.role.mailbox.without(name)
+    if box.oldest and box.oldest.name == name:
+        oldest = next(later, None)
+        box = replace(box, open=max(box.open - 1, 1) if oldest else 0, oldest=oldest)
+    elif counted and box.oldest:
+        box = replace(box, open=max(box.open - 1, 1))
+    _set(change, box)
+
+
+def count_aside(change: RoleChange, more: int, at: datetime) -> None:
+    """Counted messages have entered the set-aside mail, or left it if `more` is negative."""
+    box = change.role.mailbox
+    moved = max(box.moved_aside + more, 0)
+    since = (box.aside_since or at) if moved else None
+    _set(change, replace(box, moved_aside=moved, aside_since=since))
+
+
+def recount(change: RoleChange, counted: Sequence[Oldest], aside: int) -> None:
+    """Count the mail afresh, for a record that may have missed some."""
+    box, oldest = change.role.mailbox, counted[0] if counted else None
+    since = (box.aside_since or change.now) if aside else None
+    _set(
+        change, replace(box, open=len(counted), oldest=oldest, moved_aside=aside, aside_since=since)
+    )
+
+
+def taken_already(role: Role, lease: Holding, request_id: str | None, one: bool) -> Begun | None:
+    """What a take gives again: its own earlier answer, or with `one` any that the tenure has."""
+    for entry, taken in role.mailbox.taken:
+        if taken.token == lease.token and (one or (request_id and taken.request_id == request_id)):
+            return entry
+    return None
+
+
+def may_take(change: RoleChange, name: str) -> bool:
+    box = change.role.mailbox
+    entry = box.entry(name)
+    return entry.is_free(change.now) if entry else len(box.begun) < MESSAGES_BEGUN
+
+
+def is_past_all_free(change: RoleChange, name: str) -> bool:
+    """While no more can be begun, only a message that has been begun already can be taken."""
+    begun = change.role.mailbox.begun
+    later = (each for each in begun if each.name > name and each.is_free(change.now))
+    return len(begun) >= MESSAGES_BEGUN and not any(later)
+
+
+def take(
+    change: RoleChange, lease: Holding, name: str, counted: bool, request_id: str | None = None
+) -> Begun:
+    state = Taken(agent=lease.agent, token=lease.token, since=change.now, request_id=request_id)
+    if entry := change.role.mailbox.entry(name):
+        entry = replace(entry, state=state, attempts=entry.attempts + 1)
+    else:
+        entry = Begun(name=name, state=state, counted=counted)
+    _set(change, change.role.mailbox.with_entry(entry))
+    return entry
+
+
+def reject(change: RoleChange, entry: Begun, cause: str) -> None:
+    """Set aside a message that cannot be read, so that it holds up no other."""
+    entry = entry.failed(cause[:REASON_BYTES], change.now, 0, change.now)
+    _set(change, change.role.mailbox.with_entry(entry))
+
+
+def nothing_free(change: RoleChange) -> NoMail:
+    soonest = next_retry(change.role, change.now)
+    pause = min((soonest - change.now).total_seconds(), ASK_SECONDS) if soonest else ASK_SECONDS
+    return NoMail(f"role {change.role.name} has no message to take", retry_after_seconds=pause)
+
+
+def next_retry(role: Role, now: datetime) -> datetime | None:
+    """When the next backoff ends."""
+    ends = (each.state.not_before for each in role.mailbox.begun if isinstance(each.state, Free))
+    return min((at for at in ends if at > now), default=None)
+
+
+def own_entry(change: RoleChange, lease: Holding, name: str) -> Begun:
+    for entry in change.role.mailbox.taken_by(lease.token):
+        if entry.name == name:
+            return entry
+    raise LeaseLost(f"{lease.agent} does not have {name} in this tenure; take it first")
+
+
+def require_not_anothers(change: RoleChange, agent: str, name: str) -> None:
+    for entry, taken in change.role.mailbox.taken:
+        if entry.name == name and not same(taken.agent, agent):
+            raise NotGranted(f"{taken.agent} has taken {name}; leave it", holder=taken.agent)
+
+
+def done(change: RoleChange, lease: Holding, name: str, reply: str | None) -> Handled:
+    """The caller stores the result, and then has the message depart."""
+    attempts = own_entry(change, lease, name).attempts
+    if lease.activity and lease.activity.is_stuck:
+        report(change, lease, ActivityState.WORKING)
+    return recast(lease, Handled, at=change.now, attempts=attempts, reply=reply)
+
+
+def give_back(change: RoleChange, lease: Holding, name: str, failure: str | None) -> Begun:
+    """Without a `failure`, the attempt does not count against the message."""
+    entry, now = own_entry(change, lease, name), change.now
+    if failure is None:
+        entry = replace(entry, state=Free(not_before=now))
+    else:
+        backoff = min(FIRST_BACKOFF * BACKOFF_FACTOR ** min(entry.failures, 10), LONGEST_BACKOFF)
+        entry = entry.failed(failure, now, change.role.config.max_attempts, now + backoff)
+    _set(change, change.role.mailbox.with_entry(entry))
+    return entry
+
+
+def move_aside(change: RoleChange, entry: Begun, state: SetAside) -> Handled:
+    """The caller stores the result, and then has the message depart."""
+    count_aside(change, entry.counted, state.at)
+    _set(change, change.role.mailbox.without(entry.name))
+    detail = f"{entry.name}, after {entry.failures} failed attempt(s): {entry.last_failure}"
+    change.record(EventKind.SET_ASIDE, detail=detail)
+    return Handled(at=state.at, attempts=entry.attempts, failure=entry.last_failure)
+
+
+def retry_now(change: RoleChange, name: str) -> None:
+    """Forget the failures of a message that is still in the inbox, and end its backoff."""
+    entry = change.role.mailbox.entry(name)
+    if entry and not isinstance(entry.state, Taken):
+        entry = replace(entry, state=Free(not_before=change.now), failures=0)
+        _set(change, change.role.mailbox.with_entry(entry))
+
+
+def report(change: RoleChange, lease: Holding, state: ActivityState, reason: str = "") -> None:
+    """Store what a holder says that it is doing."""
+    activity = Activity.after(lease.activity, state, reason, change.now)
+    if activity != lease.activity:
+        change.renew(replace(lease, activity=activity))
+        change.follow_incidents(change.now)
+
+
+def save_checkpoint(change: RoleChange, lease: Holding, text: str) -> list[Checkpoint]:
+    """The role's next checkpoint, and a copy for each message that the holder has."""
+    last = change.role.checkpoint
+    number = last.number + 1 if last else 1
+    saved = Checkpoint(number=number, agent=lease.agent, at=change.now, text=text)
+    change.update(checkpoint=recast(saved, LastCheckpoint))
+    taken = change.role.mailbox.taken_by(lease.token)[-CHECKPOINTED_MESSAGES:]
+    return [saved, *(replace(saved, message=each.name) for each in taken)]
+
+
+def _set(change: RoleChange, mailbox: Mailbox) -> None:
+    change.update(mailbox=mailbox)
+    if status_at(change.role, change.now) is change.status:
+        change.follow_incidents(change.now)
+    else:
+        change.record(EventKind.MAIL, detail="mail waits" if mailbox.oldest else "no mail waits")

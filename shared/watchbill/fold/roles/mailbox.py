@@ -1,0 +1,143 @@
+"""What a role's record knows of its mail. The messages themselves are stored apart.
+
+A message that nobody has begun has no entry here, so the record does not grow with the backlog.
+One that has been begun is in one of three states:
+
+    Taken -> Free        Its holder returned it, or its tenure is over.
+    Taken -> SetAside    The same, after too many failed attempts.
+    Free -> Taken        A holder took it, once any backoff was over.
+
+The entry goes when the message is done or archived, or has been moved to the set-aside mail.
+"""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from watchbill.fold.record import Record
+from watchbill.fold.roles.ending import FAILURES, Cause, Ending
+
+# A tenure that ends in one of these ways has failed at whatever it had taken.
+DISORDERLY = (*FAILURES, Cause.LAPSED, Cause.EVICTED, Cause.TAKEN_OVER)
+
+
+class Taken(Record, frozen=True, kw_only=True, tag="taken"):
+    agent: str
+    token: int
+    since: datetime
+    # A retry of the request that took it gets the same message.
+    request_id: str | None = None
+
+
+class Free(Record, frozen=True, kw_only=True, tag="free"):
+    not_before: datetime
+
+
+class SetAside(Record, frozen=True, kw_only=True, tag="set_aside"):
+    at: datetime
+
+
+class Begun(Record, frozen=True, kw_only=True):
+    name: str
+    state: Taken | Free | SetAside
+    counted: bool = False
+    attempts: int = 1
+    failures: int = 0
+    last_failure: str | None = None
+
+    def failed(self, why: str, at: datetime, limit: int, retry_at: datetime) -> "Begun":
+        failures = self.failures + 1
+        state = SetAside(at=at) if failures >= limit else Free(not_before=retry_at)
+        return replace(self, state=state, failures=failures, last_failure=why)
+
+    def is_free(self, now: datetime) -> bool:
+        return isinstance(self.state, Free) and self.state.not_before <= now
+
+
+class Oldest(Record, frozen=True, kw_only=True):
+    name: str
+    at: datetime
+
+
+class Mailbox(Record, frozen=True, kw_only=True):
+    # How many counted messages are in the inbox, taken or not, and the first of them.
+    open: int = 0
+    oldest: Oldest | None = None
+    begun: tuple[Begun, ...] = ()
+    # How many counted messages have been moved aside, and since when there has been one.
+    moved_aside: int = 0
+    aside_since: datetime | None = None
+    # The next message's name must sort after this one.
+    last_sent: str | None = None
+
+    def entry(self, name: str) -> Begun | None:
+        return next((each for each in self.begun if each.name == name), None)
+
+    def taken_by(self, token: int | None) -> list[Begun]:
+        """In the order in which they were taken."""
+        return [each for each, taken in self.taken if taken.token == token]
+
+    @property
+    def taken(self) -> list[tuple[Begun, Taken]]:
+        return [(each, each.state) for each in self.begun if isinstance(each.state, Taken)]
+
+    @property
+    def _to_move(self) -> list[SetAside]:
+        """A lapse can set a message aside, and it is moved only by the next write of mail."""
+        return [e.state for e in self.begun if e.counted and isinstance(e.state, SetAside)]
+
+    @property
+    def waiting(self) -> int:
+        """The counted messages that nobody has taken, and that are not set aside."""
+        others = sum(each.counted and not isinstance(each.state, Free) for each in self.begun)
+        return max(self.open - others, 0)
+
+    @property
+    def set_aside(self) -> int:
+        return self.moved_aside + len(self._to_move)
+
+    @property
+    def set_aside_since(self) -> datetime | None:
+        return self.aside_since or min((each.at for each in self._to_move), default=None)
+
+    def with_entry(self, entry: Begun) -> "Mailbox":
+        return replace(self, begun=(*self.without(entry.name).begun, entry))
+
+    def without(self, name: str) -> "Mailbox":
+        return replace(self, begun=tuple(each for each in self.begun if each.name != name))
+
+    def kept_by(
+        self, working: Collection[int | None], ending: Ending | None, at: datetime, limit: int
+    ) -> "Mailbox":
+        """Free what any token that is not `working` had taken. `ending` is the tenure's that ended.
+
+        There is no backoff here, since a successor should find the work as soon as it arrives.
+        """
+        mailbox = self
+        for entry, taken in self.taken:
+            if taken.token in working:
+                continue
+            if ending and ending.token == taken.token and ending.cause in DISORDERLY:
+                entry = entry.failed(f"the tenure of {taken.agent}: {ending.how}", at, limit, at)
+            else:
+                entry = replace(entry, state=Free(not_before=at))
+            mailbox = mailbox.with_entry(entry)
+        return mailbox
+
+
+NO_MAIL = Mailbox()
+
+
+class LastCheckpoint(Record, frozen=True, kw_only=True):
+    """A checkpoint without its text, which is stored apart so that a refresh stays cheap."""
+
+    number: int
+    agent: str
+    at: datetime
+
+
+class Checkpoint(LastCheckpoint, frozen=True, kw_only=True):
+    text: str
+    # Set on the copy that goes with a message.
+    message: str | None = None

@@ -1,0 +1,97 @@
+"""Working through a role's mail, and its checkpoints."""
+
+from datetime import datetime
+
+from watchbill.fold.errors import BadInput
+from watchbill.fold.limits import DOCUMENT_BYTES, REASON_BYTES, bounded
+from watchbill.fold.notes import Noted
+from watchbill.fold.roles.mailbox import Checkpoint as Checkpoint
+from watchbill.operations.base import PagedRequest, Reply, Request
+from watchbill.operations.inbox import InboxMessage, MessageState
+from watchbill.operations.leases import LeaseRequest
+
+
+class TakeRequest(LeaseRequest, kw_only=True):
+    # For a worker that does one message at a time: if its tenure has one, it gets that one again.
+    one_at_a_time: bool = False
+    # `serve` may keep the request this long, until there is a message.
+    wait_seconds: float | None = None
+
+
+class TakeReply(InboxMessage, frozen=True, kw_only=True):
+    team: str
+    role: str
+    # The latest one that was saved while this message was taken.
+    checkpoint: Checkpoint | None = None
+
+
+class DoneRequest(LeaseRequest, kw_only=True):
+    name: str
+    reply: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        bounded("reply", self.reply or "", DOCUMENT_BYTES)
+
+
+class DoneReply(Noted, frozen=True, kw_only=True):
+    name: str
+    done: bool
+    # The name of the reply, if one was sent.
+    reply: str | None = None
+
+
+class ReturnRequest(LeaseRequest, kw_only=True):
+    name: str
+    # Count the attempt against the message, and back off.
+    failed: bool = False
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        bounded("reason", self.reason, REASON_BYTES)
+
+
+class RetryRequest(Request, kw_only=True):
+    team: str
+    role: str
+    name: str
+
+
+class QueuedReply(Reply, frozen=True, kw_only=True):
+    """Where a message stands after it was returned or retried."""
+
+    name: str
+    state: MessageState
+    failures: int = 0
+    retry_at: datetime | None = None
+
+
+class SaveCheckpointRequest(LeaseRequest, kw_only=True):
+    text: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.text.strip():
+            raise BadInput("the checkpoint is empty, and would hide the last one; give some text")
+
+
+class SaveCheckpointReply(Reply, frozen=True, kw_only=True):
+    team: str
+    role: str
+    number: int
+    at: datetime
+    # The taken messages that it also goes with.
+    messages: tuple[str, ...]
+
+
+class CheckpointsRequest(PagedRequest, kw_only=True):
+    team: str
+    role: str
+    # Only this many of the newest.
+    limit: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.limit is not None and self.limit < 1:
+            raise BadInput("limit is less than 1; give a positive number")

@@ -1,0 +1,171 @@
+"""Take, done, return and retry: a role's mail as a queue of work."""
+
+from msgspec.structs import asdict, replace
+
+from watchbill.fold.errors import AlreadyExists, LeaseLost, NoMail, NotFound
+from watchbill.fold.inbox import SENDER, Message, role_address
+from watchbill.fold.notes import Remark, with_notes
+from watchbill.fold.roles import mail
+from watchbill.fold.roles.mailbox import Checkpoint
+from watchbill.fold.roles.tenure import Holding
+from watchbill.operations.catalog import DONE, RETURN
+from watchbill.operations.inbox import MessageState
+from watchbill.operations.leases import LeaseRequest
+from watchbill.operations.mail import (
+    DoneReply,
+    DoneRequest,
+    QueuedReply,
+    RetryRequest,
+    ReturnRequest,
+    TakeReply,
+    TakeRequest,
+)
+from watchbill.repository import layout, role_queue
+from watchbill.repository.bodies import StoredMessage
+from watchbill.repository.context import Context
+from watchbill.repository.layout import Partition
+from watchbill.repository.mailboxes import archive_copy, new_message, next_name, shown, state_of
+from watchbill.repository.receipts import receipt
+from watchbill.repository.records import decode, encode, load
+from watchbill.repository.role_queue import key_in, name_of
+from watchbill.repository.roles import OpenRole, change_role
+from watchbill.store.protocol import ABSENT, Item, Put
+
+
+def holder_of(opened: OpenRole, request: LeaseRequest) -> Holding:
+    return mail.holder(opened.change, request.agent, request.session or "", request.token)
+
+
+def take(ctx: Context, request: TakeRequest) -> TakeReply:
+    def decide(opened: OpenRole) -> TakeReply | NoMail:
+        change, lease = opened.change, holder_of(opened, request)
+        role_queue.move_aside(ctx, opened)
+        item = _taken_already(ctx, opened, lease, request) or _take_next(
+            ctx, opened, lease, request
+        )
+        if item is None:
+            # It is returned and not raised, so that what was moved aside is stored.
+            return mail.nothing_free(change)
+        role = change.role
+        key = layout.message_checkpoint_key(role.team, role.name, name_of(item))
+        checkpoint = load(ctx.store, key, Checkpoint) if role.checkpoint else None
+        message = asdict(shown(ctx, item, change))
+        return TakeReply(**message, team=role.team, role=role.name, checkpoint=checkpoint)
+
+    taken = change_role(ctx, request.team, request.role, decide)
+    if isinstance(taken, NoMail):
+        raise taken
+    return taken
+
+
+def _taken_already(
+    ctx: Context, opened: OpenRole, lease: Holding, request: TakeRequest
+) -> Item | None:
+    entry = mail.taken_already(opened.change.role, lease, request.request_id, request.one_at_a_time)
+    item = ctx.store.get(key_in(Partition.INBOX, opened, entry.name)) if entry else None
+    if entry and item is None:
+        role_queue.forget(ctx, opened, entry.name)
+    return item
+
+
+def _take_next(ctx: Context, opened: OpenRole, lease: Holding, request: TakeRequest) -> Item | None:
+    change, leaving = opened.change, {write.key for write in opened.writes}
+    for item in role_queue.checked(ctx, opened):
+        name = name_of(item)
+        if item.key not in leaving and mail.may_take(change, name):
+            entry = mail.take(change, lease, name, role_queue.counts(item), request.request_id)
+            if (cause := shown(ctx, item).unreadable) is None:
+                return item
+            mail.reject(change, entry, cause)
+        elif mail.is_past_all_free(change, name):
+            break
+    return None
+
+
+def done(ctx: Context, request: DoneRequest) -> DoneReply:
+    def decide(opened: OpenRole) -> DoneReply:
+        change, lease = opened.change, holder_of(opened, request)
+        item = ctx.store.get(key_in(Partition.INBOX, opened, request.name))
+        if item is None:
+            return _done_before(ctx, opened, lease, request)
+        message, reply = decode(item, StoredMessage), None
+        wants_reply = message.sender != SENDER
+        if request.reply and wants_reply:
+            reply = _reply(ctx, opened, message, lease.agent, request.reply)
+            opened.writes.append(new_message(change.role.team, reply))
+        handled = mail.done(change, lease, request.name, reply.name if reply else None)
+        opened.writes += role_queue.remove(ctx, opened, item)
+        opened.writes.append(archive_copy(ctx, change.role.team, replace(message, handled=handled)))
+        unsent = Remark.NOTICE_UNANSWERED() if request.reply and not wants_reply else None
+        return with_notes(DoneReply(name=request.name, done=True, reply=handled.reply), unsent)
+
+    return change_role(ctx, request.team, request.role, decide, receipt(ctx, DONE, request))
+
+
+def _done_before(ctx: Context, opened: OpenRole, lease: Holding, request: DoneRequest) -> DoneReply:
+    """Saying it again is no error, and sends no second reply."""
+    archived = load(ctx.store, key_in(Partition.ARCHIVE, opened, request.name), Message)
+    if archived is None:
+        raise _missing(request.role, request.name)
+    if archived.handled is None or archived.handled.token != lease.token:
+        raise LeaseLost(f"{request.name} has been archived by someone else; take the next")
+    return DoneReply(name=request.name, done=True, reply=archived.handled.reply)
+
+
+def _reply(ctx: Context, opened: OpenRole, to: Message, agent: str, body: str) -> Message:
+    team, now = opened.change.role.team, opened.change.now
+    # The suffix keeps the name apart from those in the archive, where a waiter also looks.
+    name = next_name(ctx, team, to.sender, now, agent, to.topic, ctx.new_id()[:6])
+    return Message(
+        member=to.sender,
+        name=name,
+        sender=agent,
+        topic=to.topic,
+        at=now,
+        body=body,
+        reply_to=to.name,
+    )
+
+
+def give_back(ctx: Context, request: ReturnRequest) -> QueuedReply:
+    def decide(opened: OpenRole) -> QueuedReply:
+        change, lease = opened.change, holder_of(opened, request)
+        failure = (request.reason or f"{lease.agent} failed") if request.failed else None
+        entry = mail.give_back(change, lease, request.name, failure)
+        role_queue.move_aside(ctx, opened)
+        return QueuedReply(name=entry.name, failures=entry.failures, **state_of(entry, change.now))
+
+    return change_role(ctx, request.team, request.role, decide, receipt(ctx, RETURN, request))
+
+
+def retry(ctx: Context, request: RetryRequest) -> QueuedReply:
+    def decide(opened: OpenRole) -> QueuedReply:
+        change, home = opened.change, key_in(Partition.INBOX, opened, request.name)
+        item, waiting = (
+            ctx.store.get(key_in(Partition.SET_ASIDE, opened, request.name)),
+            ctx.store.get(home),
+        )
+        if item and waiting:
+            raise AlreadyExists(f"another message named {request.name} waits; archive one of them")
+        if item:
+            message = replace(decode(item, StoredMessage), handled=None)
+            # It arrives before it leaves, so that its incident does not seem to end in between.
+            if message.counted:
+                mail.arrive(change, message)
+            opened.writes += role_queue.remove(ctx, opened, item, for_good=False)
+            opened.writes.append(Put(home, encode(message), ABSENT))
+        elif waiting:
+            mail.retry_now(change, request.name)
+        else:
+            raise _missing(request.role, request.name)
+        taken = change.role.mailbox.entry(request.name)
+        busy = taken and not taken.is_free(change.now)
+        return QueuedReply(
+            name=request.name, state=MessageState.TAKEN if busy else MessageState.WAITING
+        )
+
+    return change_role(ctx, request.team, request.role, decide)
+
+
+def _missing(role: str, name: str) -> NotFound:
+    return NotFound(Remark.NO_MESSAGE(name=name, member=role_address(role)))

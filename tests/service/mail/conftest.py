@@ -1,0 +1,1 @@
+from tests.service.mail.desk import desk  # noqa: F401
