@@ -152,7 +152,8 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, doc#*, presence#*, inbox#*, body#*, receipt#*, key, sweep]
+                    [role#*, doc#*, checkpoint#*, presence#*, inbox#*, body#*, receipt#*, key,
+                     sweep]
             - Effect: Allow
               Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
@@ -222,35 +223,35 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, presence#*, inbox#*, archive#*, body#*, task#*, receipt#*,
-                     key, sweep]
+                    [role#*, holding#*, checkpoint#*, presence#*, inbox#*, aside#*, archive#*,
+                     body#*, task#*, receipt#*, key, sweep]
             - Effect: Allow
               Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, history#*, presence#*, inbox#*, archive#*, body#*, task#*,
-                     receipt#*]
+                    [role#*, holding#*, history#*, checkpoint#*, presence#*, inbox#*, aside#*,
+                     archive#*, body#*, task#*, receipt#*]
                 ForAnyValue:StringLikeIfExists:
                   dynamodb:LeadingKeys:
-                    [holding#*, inbox#*, task#*]
+                    [holding#*, checkpoint#*, inbox#*, aside#*, task#*]
             - Effect: Allow
               Action: [dynamodb:PutItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, history#*, presence#*, inbox#*, archive#*, body#*, task#*,
-                     receipt#*]
+                    [role#*, holding#*, history#*, checkpoint#*, presence#*, inbox#*, aside#*,
+                     archive#*, body#*, task#*, receipt#*]
             - Effect: Allow
               Action: [dynamodb:UpdateItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, history#*, presence#*, inbox#*, archive#*, body#*, task#*,
-                     receipt#*]
+                    [role#*, holding#*, history#*, checkpoint#*, presence#*, inbox#*, aside#*,
+                     archive#*, body#*, task#*, receipt#*]
                 ForAnyValue:StringLikeIfExists:
                   dynamodb:LeadingKeys:
                     [presence#*]
@@ -279,8 +280,9 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
-                     body#*, task#*, outbox#*, audit#*, key, sink, sweep]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
+                     inbox#*, aside#*, archive#*, body#*, task#*, outbox#*, audit#*, key, sink,
+                     sweep]
             # END
 
   Admin:
@@ -298,37 +300,40 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
-                     body#*, task#*, team#*, imported#*, outbox#*, incident#*, receipt#*, key, sink,
-                     sweep]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
+                     inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*, outbox#*,
+                     incident#*, receipt#*, key, sink, sweep]
             - Effect: Allow
               Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
-                     body#*, task#*, team#*, imported#*, outbox#*, incident#*, receipt#*, audit#*]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
+                     inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*, outbox#*,
+                     incident#*, receipt#*, audit#*]
                 ForAnyValue:StringLikeIfExists:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
-                     body#*, task#*, team#*, imported#*, incident#*]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
+                     inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*, incident#*]
             - Effect: Allow
               Action: [dynamodb:PutItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
-                     body#*, task#*, team#*, imported#*, outbox#*, incident#*, receipt#*, audit#*]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
+                     inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*, outbox#*,
+                     incident#*, receipt#*, audit#*]
             - Effect: Allow
               Action: [dynamodb:UpdateItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, marker#*, presence#*, inbox#*, archive#*,
-                     body#*, task#*, team#*, imported#*, outbox#*, incident#*, receipt#*, audit#*]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
+                     inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*, outbox#*,
+                     incident#*, receipt#*, audit#*]
                 ForAnyValue:StringLikeIfExists:
                   dynamodb:LeadingKeys:
                     [role#*]
