@@ -163,7 +163,9 @@ class ResidentSweeper:
             # A restart is an outage even if it was too short to miss a sweep.
             outage = last.silence(now) if last else None
         else:
-            outage = Outage(since, now, LATE_SECONDS) if now > after(since, allowed) else None
+            # If the store could not be written, `since` is only the last sweep that could.
+            margin = self._every_seconds + LATE_SECONDS
+            outage = Outage(since, now, margin) if now > after(since, allowed) else None
         self._awake_at = now
         if outage:
             # A store that cannot write fails the sweep too, which then says so.
