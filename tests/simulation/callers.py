@@ -105,7 +105,9 @@ class Agent(Caller):
             case "status":
                 return {"role": role}
         to = rng.choice([rng.choice(AGENTS), f"@{role}", "*"])
-        return {"sender": self.agent, "to": to, "topic": "news", "body": f"<{label}>"}
+        # A notice is no work, so it raises no alert.
+        topic = "role-vacant-elsewhere" if "@" in to else "news"
+        return {"sender": self.agent, "to": to, "topic": topic, "body": f"<{label}>"}
 
 
 class Operator(Caller):

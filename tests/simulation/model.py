@@ -344,7 +344,7 @@ RULES = {
     **{rule.__name__: rule for rule in (define, park, evict, delete)},
     "unpark": park,
     **dict.fromkeys(("teams/park", "teams/unpark"), follow_team),
-    **dict.fromkeys(("sweep", "alerts/ack", "link"), status),
+    **dict.fromkeys(("sweep", "alerts/ack", "link", "inbox/send"), status),
 }
 
 
