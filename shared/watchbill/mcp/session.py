@@ -24,8 +24,8 @@ class McpSession:
         self.client, self._ttl_seconds = client, ttl_seconds
         # The client sends each one's fencing token, so no other session's tenure is touched.
         self._held = client.sessions.held
-        # An enclosing `watchbill hold` releases these itself.
-        self._inherited = set(self._held.values())
+        # An enclosing `watchbill hold` releases these itself, and stops its work if one ends.
+        self._inherited = set(self._held)
         self._notices: list[str] = []
         # The notice for each lost role that the model has yet to claim again or release.
         self._lost: dict[LeaseKey, str] = {}
@@ -46,7 +46,8 @@ class McpSession:
                 raise
             self._beat()
             holding = [{"team": each.team, "role": each.role} for each in self._tenures()]
-            attention = {"attention": notices} if (notices := self._attention()) else {}
+            notices = [*self._attention(), *result.pop("attention", ())]
+            attention = {"attention": notices} if notices else {}
             return {**attention, **result, "you": self.client.agent, "you_hold": holding}
 
     def claim(self, team: str, role: str, summary: str | None, takeover: bool) -> ClaimReply:
@@ -54,6 +55,8 @@ class McpSession:
         claim = partial(self.client.claim, team, role, summary=summary)
         if self._key(team, role) in self._held:
             return claim()
+        if self._key(team, role) in self._inherited:
+            raise LeaseLost(f"the tenure of {role} that you were started for is over, for good")
         try:
             reply = claim(ttl=self._ttl_seconds, if_free=True, undefined_ok=True)
         except (NotGranted, LeaseLost) as refusal:
@@ -76,17 +79,24 @@ class McpSession:
 
     def give_up(self, team: str, role: str, by: Callable[[str, str], object]) -> object:
         """`by` releases the role or hands it off."""
-        if self._key(team, role) not in self._held:
-            raise LeaseLost(f"this session does not hold {role}, so nothing was changed")
+        self.require(team, role)
         reply = by(team, role)
         del self._held[self._key(team, role)]
         return reply
+
+    def require(self, team: str, role: str) -> None:
+        """Without a tenure's token, a call could act on another session's lease."""
+        if self._key(team, role) not in self._held:
+            raise LeaseLost(f"this session does not hold {role}, so nothing was changed")
+
+    def roles_in(self, team: str) -> list[str]:
+        return [each.role for each in self._tenures() if same(each.team, team)]
 
     def close(self) -> None:
         releases = [
             in_background(partial(self.client.release, each.team, each.role))
             for each in self._tenures()
-            if each not in self._inherited
+            if each.key not in self._inherited
         ]
         wait(releases, CLEAN_UP_SECONDS)
 
@@ -101,9 +111,10 @@ class McpSession:
                 self.renew_within = min(self.renew_within, Deadlines(now(), lasts).interval)
             except LeaseLost:
                 del self._held[held.key]
+                again = "" if held.key in self._inherited else " unless a new claim succeeds"
                 self._lost[held.key] = (
                     f"You no longer hold {held.role} in team {held.team}, and another agent may "
-                    "have acted in it since. Stop acting in that role unless a new claim succeeds. "
+                    f"have acted in it since. Stop acting in that role{again}. "
                     "Once you have stopped, `release` it to end this notice."
                 )
                 # The model hears of it even if this very call claims or releases the role.
