@@ -9,6 +9,8 @@ TOOL_ministack := ministack==1.5.33 aws-sam-translator==1.115.0
 TOOL_cfn-lint := cfn-lint==1.64.0
 TOOL_zizmor := zizmor==1.34.0
 TOOL_check-jsonschema := check-jsonschema==0.40.0
+# The agent hosts that tests/hosts drives, and the TypeScript MCP client.
+NPM_hosts := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @modelcontextprotocol/sdk@1.32.3
 # Tests run the last release beside this one, and have each release write a store in its own format.
 COMMIT_0.1.0 := e71c655260b640788ec985b1648ffcbce7405195
 COMMIT_0.2.0 := a3da4196027a76672d060706bb352d2c6c3267e8
@@ -17,16 +19,17 @@ BIN := .venv/bin
 TOOLS := .tools/bin
 UV := $(TOOLS)/uv
 LAMBDA_PYTHON := $(TOOLS)/python3.13
+HOSTS := .tools/hosts/installed
 RELEASES := $(TOOLS)/watchbill-0.1.0 $(TOOLS)/watchbill-0.2.0
 
 export UV_PROJECT_ENVIRONMENT := .venv
 export SAM_CLI_TELEMETRY := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help install service run demo test lint format bench soak build build-Shared deploy smoke tools dev browser proxy
+.PHONY: help install service run demo test test-hosts lint format bench soak build build-Shared deploy smoke tools dev browser proxy
 
 help:  ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' Makefile
 
 install: $(UV)  ## Install the command as .venv/bin/watchbill
 	@$(UV) sync --quiet --frozen --inexact --no-default-groups --extra apprise
@@ -45,6 +48,9 @@ test:  ## Lint, check types and run all tests; ARGS goes to pytest
 	@$(MAKE) --no-print-directory lint
 	$(BIN)/pytest -n auto --policies $(ARGS)
 
+test-hosts: dev $(HOSTS)  ## Drive Claude Code and Codex against a scripted model; needs npm
+	$(BIN)/pytest -n 2 tests/hosts $(ARGS)
+
 lint: dev $(TOOLS)/cfn-lint $(TOOLS)/zizmor $(TOOLS)/check-jsonschema  ## Everything but the tests
 	$(UV) lock --quiet --check
 	$(BIN)/ruff check .
@@ -62,7 +68,7 @@ format: dev  ## Format the code, apply ruff's safe fixes, and update functions/*
 	$(BIN)/python -m tests.stack.function_readmes
 	$(BIN)/python -m tests.stack.permissions
 
-bench: browser build $(TOOLS)/ministack  ## Run the benchmarks
+bench: browser build $(TOOLS)/ministack $(HOSTS)  ## Run the benchmarks
 	$(BIN)/python -m tests.bench $(ARGS)
 
 soak: dev $(RELEASES)  ## Run the long simulation
@@ -98,6 +104,13 @@ $(UV): Makefile
 	@$(PYTHON) -m venv .tools/uv
 	@.tools/uv/bin/python -m pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
 	@mkdir -p $(TOOLS) && ln -sf ../uv/bin/uv $@ && touch $@
+
+$(HOSTS): Makefile
+	@echo "Installing $(NPM_hosts)"
+	@mkdir -p $(@D)
+	@npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts --save-exact \
+		--prefix $(@D) $(NPM_hosts)
+	@touch $@
 
 $(LAMBDA_PYTHON): | $(UV)
 	@python=$$(sh infra/find-python.sh 3.13 $(UV) .tools/python) && ln -sf "$$python" $@
