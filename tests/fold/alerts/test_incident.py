@@ -24,7 +24,7 @@ from watchbill.operations.flat_role import FlatAcknowledgement, FlatIncident, Fl
 NOON = datetime(2031, 3, 3, 12, tzinfo=UTC)
 LATER = NOON + timedelta(minutes=5)
 PAGING, RELAPSED = Paging(passed=("bo",)), Paging(passed=("bo",), returned_at=LATER)
-TAKEN = Acknowledged(at=NOON)
+TAKEN, TAKEN_AND_BACK = Acknowledged(at=NOON), Acknowledged(at=NOON, returned_at=LATER)
 OPEN = [Due(), PAGING, RELAPSED, TAKEN]
 
 
@@ -42,7 +42,9 @@ def recovering(before):
         (PAGING, Restart(), Due()),
         (TAKEN, Restart(), TAKEN),
         (recovering(PAGING), Relapse(LATER), RELAPSED),
-        (recovering(TAKEN), Relapse(LATER), Acknowledged(at=NOON, returned_at=LATER)),
+        (recovering(TAKEN), Relapse(LATER), TAKEN_AND_BACK),
+        (TAKEN_AND_BACK, Acknowledge(NOON), TAKEN_AND_BACK),
+        (TAKEN_AND_BACK, Acknowledge(LATER), Acknowledged(at=LATER)),
         (recovering(PAGING), Restart(), recovering(Due())),
         (recovering(PAGING), Acknowledge(NOON), recovering(TAKEN)),
         (recovering(PAGING), Resolve(LATER, None), recovering(PAGING)),

@@ -117,6 +117,9 @@ def next_state(state: State, event: IncidentEvent) -> State:
             return replace(paging, passed=passed)
         case Paging(), Restart():
             return Due()
+        case Acknowledged() as taken, Acknowledge(at, untold) if at == taken.at:
+            # It is the same acknowledgement, so a relapse since then is still owed its page.
+            return replace(taken, untold=untold)
         case Due() | Paging() | Acknowledged(), Acknowledge(at, untold):
             return Acknowledged(at=at, untold=untold)
         case (Due() | Paging() | Acknowledged()) as before, Resolve(at, by):
