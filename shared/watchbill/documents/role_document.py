@@ -13,7 +13,7 @@ from watchbill.documents.yaml_writing import PLAIN_TEXT, inline
 from watchbill.fold.errors import BadInput, PastLimit
 from watchbill.fold.limits import CHAIN_NAMES, RUNBOOK_BYTES
 from watchbill.fold.notes import Note, Remark
-from watchbill.fold.roles.config import KEYS, RoleConfig, RoleKey, spell
+from watchbill.fold.roles.config import KEYS, SCHEDULED_DEFAULTS, RoleConfig, RoleKey, spell
 from watchbill.fold.roles.earlier_keys import keys_of
 from watchbill.fold.roles.key_readers import Severity
 from watchbill.fold.zones import zone_of
@@ -103,7 +103,9 @@ def read_keys(document: Document, format_: int = FORMAT) -> tuple[RoleConfig, li
     misplaced = require_in_place(document, keys)
     if checkpoint_ref := document.entries.get("checkpoint_ref"):
         checkpoint_ref.text()
-    values: dict[str, Any] = {}
+    schedule = document.entries.get("schedule") if "schedule" in keys else None
+    defaults = SCHEDULED_DEFAULTS if schedule and schedule.text() else {}
+    values: dict[str, Any] = dict(defaults)
     flaws = [Flaw(each.line, Remark.DOCUMENT_FLAW(flaw=each.words)) for each in misplaced]
     # A local time is read last, once the role's zone is known.
     for key in sorted(keys.values(), key=lambda key: key.local):
@@ -115,7 +117,8 @@ def read_keys(document: Document, format_: int = FORMAT) -> tuple[RoleConfig, li
             if (value := _value(key, entry, format_)) is not None:
                 values[key.name] = value
             elif key.default:
-                flaws.append(Flaw(entry.line, Remark.BLANK_KEY(key=key.name, default=key.default)))
+                default = spell(defaults.get(key.name, key.default))
+                flaws.append(Flaw(entry.line, Remark.BLANK_KEY(key=key.name, default=default)))
         except BadInput:
             if not (problem := key.ignored or _COMMON_WORDS.get(key.name)):
                 raise
@@ -126,7 +129,7 @@ def read_keys(document: Document, format_: int = FORMAT) -> tuple[RoleConfig, li
     config = RoleConfig(**values, warnings=warnings, format=format_)
     if contradiction := config.contradiction():
         name, why = contradiction
-        raise document.entries[name].fault(f"{name} is {values[name]}, but {why}")
+        raise document.entries[name].fault(f"{name} is {KEYS[name].spell(values[name])}, but {why}")
     return config, flaws
 
 

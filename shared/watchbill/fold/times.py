@@ -9,6 +9,8 @@ from watchbill.fold.errors import BadInput
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
+# The least by which two times can differ.
+INSTANT = timedelta(microseconds=1)
 _MILLISECOND = timedelta(milliseconds=1)
 
 _UNITS = {

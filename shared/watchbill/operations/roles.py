@@ -32,6 +32,8 @@ class DefineRequest(RoleRequest, kw_only=True):
     min_holders: int | None = None
     max_attempts: int | None = None
     respond_within: float | str | None = None
+    schedule: str | None = None
+    max_run: float | str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -196,6 +196,8 @@ def _word(status: RoleStatus) -> str:
     if status.all_troubles:
         return status.all_troubles[0].word
     if status.status is Status.DORMANT:
+        if status.schedule and not status.quiet_until:
+            return "scheduled"
         return "parked" if _park(status) else "off hours"
     if status.status is Status.HELD and not status.taken_up:
         return "not taken up"
@@ -213,13 +215,16 @@ def _seats(role: Role) -> str | None:
 def _time_left(status: RoleStatus, role: Role) -> str:
     if status.status is Status.UNKNOWN:
         return ""
+    if status.status is Status.DORMANT and status.next_runs:
+        return f"next run in {_until(status.next_runs[0], status)}"
     if status.status is Status.DORMANT:
         return f"resumes in {_until(status.quiet_until, status)}"
     if role.fresh_leases:
         return f"{_until(max(map(role.expiry, role.fresh_leases)), status)} left"
     if status.overdue_at is None:
         return "never escalates"
-    return f"overdue {'by' if status.overdue else 'in'} {_until(status.overdue_at, status)}"
+    past = status.overdue or status.late
+    return f"overdue {'by' if past else 'in'} {_until(status.overdue_at, status)}"
 
 
 def _until(time: datetime | None, status: RoleStatus) -> str:

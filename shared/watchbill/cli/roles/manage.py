@@ -7,7 +7,7 @@ import click
 
 from watchbill.cli.client import CommandClient
 from watchbill.cli.options import park_options, require_one_end, role_argument, team_argument, verb
-from watchbill.cli.roles.status import stopping_lines
+from watchbill.cli.roles.status import schedule_lines, stopping_lines
 from watchbill.cli.terminal.output import answer, warn
 from watchbill.documents.disk import read_stream
 from watchbill.documents.role_document import read_config
@@ -51,7 +51,8 @@ def define(team: str, role: str, file: BinaryIO | None, as_json: bool, **keys: A
     status = CommandClient().define(team, role, document=document, **keys)
     sla = status.sla_hours and spell_hours(status.sla_hours)
     config = f"policy={status.policy}, sla={sla}, maintainer={status.maintainer or '-'}"
-    _report(as_json, status, f"defined {status.role} in team/{status.team} ({config})")
+    line = f"defined {status.role} in team/{status.team} ({config})"
+    _report(as_json, status, line, *schedule_lines(status))
 
 
 @verb(team_argument, role_argument, park_options)

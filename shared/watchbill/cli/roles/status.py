@@ -1,6 +1,7 @@
 """`roles status`, `list` and `history`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import click
@@ -17,7 +18,8 @@ from watchbill.fold.roles.ending import FAILURES, Cause, failure_words
 from watchbill.fold.roles.events import Event
 from watchbill.fold.roles.role import Reason, Status
 from watchbill.fold.roles.status import RoleStatus, unknown
-from watchbill.fold.times import age, spell_hours, stamp
+from watchbill.fold.times import age, spell_duration, spell_hours, stamp
+from watchbill.fold.zones import UnknownZone, zone_of
 from watchbill.operations.base import all_rows
 from watchbill.operations.catalog import HISTORY
 
@@ -50,13 +52,14 @@ def _status_lines(found: RoleStatus) -> Iterator[str]:
     yield f"role {found.role} in team/{found.team}: {state}{config}"
     if found.fresh_holders:
         yield f"  fresh holders: {', '.join(found.fresh_holders)}"
-    if found.status is Status.VACANT and found.registered:
+    if found.status is Status.VACANT and found.registered and not found.late:
         yield f"  {_vacancy(found)}"
     if seats := _seats(found):
         yield f"  {seats}"
     if found.waiting:
         line = (f"{each.agent} ({age(each.since, found.at)})" for each in found.waiting)
         yield f"  waiting: {', '.join(line)}"
+    yield from schedule_lines(found)
     yield from _work_lines(found)
     yield from _quiet_lines(found)
     yield from stopping_lines(found)
@@ -73,6 +76,28 @@ def _status_lines(found: RoleStatus) -> Iterator[str]:
             yield f"  last tenure: {last.agent} ({last.how})"
     for incident in found.incidents or ():
         yield from incident_lines(incident)
+
+
+def schedule_lines(found: RoleStatus) -> Iterator[str]:
+    if not found.schedule:
+        return
+    limit = f"; a run may take {spell_duration(found.max_run)}" if found.max_run else ""
+    yield f"  schedule: {found.schedule}, which is {_lowered(found.schedule_words)}{limit}"
+    if found.next_runs:
+        times = ", ".join(_on_its_clock(found, at) for at in found.next_runs)
+        yield f"  next runs: {times}; the first is in {age(found.at, found.next_runs[0])}"
+    if found.last_run_at:
+        yield f"  the last run began {age(found.last_run_at, found.at)} ago"
+
+
+def _lowered(words: str | None) -> str:
+    return words[0].lower() + words[1:] if words else ""
+
+
+def _on_its_clock(found: RoleStatus, at: datetime) -> str:
+    with suppress(UnknownZone):
+        return f"{at.astimezone(zone_of(found.timezone)):%a %Y-%m-%d %H:%M %Z}"
+    return stamp(at)
 
 
 def _work_lines(found: RoleStatus) -> Iterator[str]:
@@ -117,7 +142,7 @@ def _quiet_lines(found: RoleStatus) -> Iterator[str]:
     if found.active_hours:
         outside = found.quiet_until and not parks
         yield f"  {'outside its ' if outside else ''}active hours: {found.active_hours}"
-    if found.timezone:
+    if found.timezone and not found.schedule:
         yield f"  time zone: {found.timezone}"
 
 
@@ -142,6 +167,9 @@ def stopping_lines(found: RoleStatus) -> Iterator[str]:
 
 
 def _vacancy(found: RoleStatus) -> str:
+    if found.run_due_at and found.overdue_at and not found.overdue:
+        left = "" if found.late else f"; late in {age(found.at, found.overdue_at)}"
+        return f"a run has been due for {age(found.run_due_at, found.at)}{left}"
     facts = [(found.reason or Reason.NEVER_CLAIMED).replace("_", " ")]
     if found.unattended_since and found.min_holders != 0:
         facts.append(f"unattended for {age(found.unattended_since, found.at)}")
@@ -175,11 +203,14 @@ def _role_row(found: RoleStatus) -> tuple[object, ...]:
         remark = "; ".join(found.warnings)
     elif expiry:
         remark = f"lapses in {age(found.at, expiry)}"
+    elif found.status is Status.DORMANT and found.next_runs and not found.quiet_until:
+        remark = f"next run in {age(found.at, found.next_runs[0])}"
     elif found.status is Status.DORMANT:
         remark = _why_quiet(found) if found.quiet_until else "on demand"
     else:
         remark = _vacancy(found)
     remarks = [remark, *(f"waiting for {each.agent} to stop" for each in found.stopping or ())]
+    remarks += [f"runs {_lowered(found.schedule_words)}"] if found.schedule else []
     remarks += filter(
         None, (_seats(found), f"{len(found.waiting)} waiting" if found.waiting else "")
     )
@@ -255,6 +286,10 @@ def _event_note(event: Event) -> str:
         facts.append(event.cause.replace("_", " "))
     if event.exit_code is not None:
         facts.append(_exit_words(event.cause, event.exit_code))
+    if event.scheduled_at:
+        facts.append(f"the run of {stamp(event.scheduled_at)}{', late' if event.late else ''}")
+    if event.missed:
+        facts.append("earlier runs were missed")
     if event.actor:
         facts.append(f"changed by {event.actor}")
     # A first document would list every default, and the detail gives a revision or acknowledgement.

@@ -13,8 +13,15 @@ from watchbill.fold.presence import Activity
 from watchbill.fold.roles.ending import Ending, failure_words
 from watchbill.fold.roles.failures import recovers_at
 from watchbill.fold.roles.role import Role, Status
-from watchbill.fold.roles.wanted import after_active, needed_from, overdue_at, wanted
-from watchbill.fold.times import MINUTE, NEVER, age, apart, spell_duration, stamp
+from watchbill.fold.roles.wanted import (
+    after_active,
+    needed_from,
+    next_run_overdue_at,
+    overdue_at,
+    run_due_at,
+    wanted,
+)
+from watchbill.fold.times import MINUTE, NEVER, after, age, apart, spell_duration, stamp
 
 # A contest is paged once it has lasted this long.
 CONTEST = timedelta(minutes=15)
@@ -82,6 +89,10 @@ class Condition:
     def could_end_at(self, role: Role) -> datetime:
         """No later than the first moment at which it could be resolved, if nobody acts."""
         return NEVER
+
+    def worsens_at(self, role: Role, paged_at: datetime) -> datetime:
+        """When another run of a role with a schedule has gone wrong since that page."""
+        return paged_at
 
     def is_covered(self, role: Role, now: datetime) -> bool:
         return bool(self.covered_by and condition(self.covered_by).condition_since(role, now))
@@ -310,9 +321,51 @@ class Understaffed(Condition):
         return (f"{self.facts(role).detail.removeprefix('it ')}.",)
 
 
+class Late(Condition):
+    """A scheduled run has not begun within the SLA, or has gone on for too long."""
+
+    def condition_since(self, role: Role, now: datetime) -> datetime | None:
+        return due if now > (due := self.could_begin_at(role, now)) else None
+
+    def could_begin_at(self, role: Role, now: datetime) -> datetime:
+        return self._first(role)[0] if role.runs else NEVER
+
+    def could_end_at(self, role: Role) -> datetime:
+        return _first_lapse(role, NEVER)
+
+    def worsens_at(self, role: Role, paged_at: datetime) -> datetime:
+        return next_run_overdue_at(role, after(paged_at, -role.sla_seconds))
+
+    def facts(self, role: Role) -> Facts:
+        return self._first(role)[1]
+
+    def _first(self, role: Role) -> tuple[datetime, Facts]:
+        """The earliest of the role's deadlines, and what a page says once that has passed."""
+        deadlines = [self._too_long(role, each.agent, each.since) for each in role.holders]
+        if role.failures and (last := role.failures.last).since:
+            # A run that hung and then failed is one trouble, which lasts until another run ends.
+            deadline = self._too_long(role, last.agent, last.since, last)
+            deadlines += [deadline] if deadline[0] <= last.until else []
+        due, sla = run_due_at(role), spell_duration(role.sla_seconds)
+        missed = Facts(f"the run due at {stamp(due)} has not begun within its SLA of {sla}")
+        return min([*deadlines, (overdue_at(role, due), missed)], key=lambda each: each[0])
+
+    def _too_long(
+        self, role: Role, agent: str, began: datetime, ending: Ending | None = None
+    ) -> tuple[datetime, Facts]:
+        schedule, limit = role.schedule, role.config.max_run
+        at = next_run_overdue_at(role, schedule.counts_as(began) if schedule else began)
+        what = f"{'was' if ending else 'is'} still going, with the next one overdue"
+        if limit and after(began, limit) <= at:
+            at, what = after(began, limit), f"has passed its max_run of {spell_duration(limit)}"
+        end = f", and then failed ({ending.how})" if ending else ""
+        return at, Facts(f"the run that began at {stamp(began)} {what}{end}", (agent,), ending)
+
+
 class Failing(Condition):
     """As many tenures in a row as `alert_after_failures` have failed."""
 
+    covered_by = "late"
     needs_remark = False
 
     def condition_since(self, role: Role, now: datetime) -> datetime | None:
@@ -334,6 +387,10 @@ class Failing(Condition):
 
     def could_end_at(self, role: Role) -> datetime:
         return recovers_at(role)
+
+    def worsens_at(self, role: Role, paged_at: datetime) -> datetime:
+        failed_again = role.failures and role.failures.last.until > paged_at
+        return paged_at if failed_again else _first_lapse(role, NEVER)
 
     def facts(self, role: Role) -> Facts:
         assert role.failures
@@ -389,6 +446,9 @@ class Unserved(Condition):
         return Facts("; ".join(causes), agents)
 
     def _due(self, role: Role, since: datetime) -> datetime:
+        if (schedule := role.schedule) and role.config.respond_within is None:
+            # Mail waits for the next run.
+            since = schedule.next_after(since)
         within = role.config.respond_within or max(role.sla_seconds, LEAST_RESPONSE_SECONDS)
         return NEVER if within == "never" else after_active(role, since, within)
 
@@ -410,6 +470,7 @@ CONDITIONS: dict[str, Condition] = {
         VACANT,
         Contested("contested"),
         Understaffed("understaffed"),
+        Late("late"),
         Failing("failing"),
         Unserved("unserved"),
     )
@@ -426,8 +487,9 @@ def _first_lapse(role: Role, default: datetime) -> datetime:
 
 
 def _lapses_could_fail(role: Role) -> bool:
-    """Whether the role would be failing if every hold on it vanished."""
-    limit, holds = role.config.alert_after_failures, sum(each.supervised for each in role.granted)
+    """Whether the role would be failing if every hold or run on it vanished."""
+    limit = role.config.alert_after_failures
+    holds = sum(each.supervised or bool(role.runs) for each in role.granted)
     count = role.failures.count if role.failures else 0
     return limit != "never" and holds > 0 and count + holds >= limit
 

@@ -20,7 +20,7 @@ from watchbill.fold.alerts.incident import (
     Resolve,
 )
 from watchbill.fold.roles.role import Role
-from watchbill.fold.times import NEVER, after
+from watchbill.fold.times import DAY, NEVER, after
 
 # Trouble that returns this soon is flapping, and must then stay away this long to recover.
 FLAPPING = timedelta(hours=1)
@@ -83,6 +83,9 @@ def next_page(role: Role, incident: Incident) -> tuple[int, datetime]:
         # The replacement has had its time, and no later step reaches anyone.
         return 0, after(paged_at, config.escalate_after)
     repeat = NEVER if config.repeat_after == "never" else after(paged_at, config.repeat_after)
+    if role.runs and repeat >= after(paged_at, DAY):
+        # One bad run has one round of pages, unless the role asks for reminders within a day.
+        repeat = max(repeat, condition(incident.kind).worsens_at(role, paged_at))
     return 0, min(repeat, state.returned_at + RELAPSE if state.returned_at else NEVER)
 
 

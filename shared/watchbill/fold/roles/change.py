@@ -19,6 +19,7 @@ from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.failures import one_more, recovers_at, steady_at
 from watchbill.fold.roles.mailbox import LastCheckpoint, Mailbox
 from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, named, with_zone_checked
+from watchbill.fold.roles.schedule import Runs
 from watchbill.fold.roles.tenure import (
     Contending,
     Ended,
@@ -67,6 +68,7 @@ class Facts(TypedDict, total=False):
     events: int
     mailbox: Mailbox
     checkpoint: LastCheckpoint
+    runs: Runs | None
 
 
 def status_at(role: Role, at: datetime) -> Status | None:
@@ -148,6 +150,7 @@ class RoleChange:
             for turn, cause in changes(self.role, since, self.now):
                 if status_at(self.role, turn.at) is not self.status:
                     kind = EventKind.UNPARKED if turn.now else EventKind.PARKED
+                    kind = EventKind.DUE if turn.at == turn.run_due_at else kind
                     self.record(kind, detail=cause, at=turn.at)
         if self.role.incidents:
             self._reopen_flapping(self.now)
@@ -165,6 +168,9 @@ class RoleChange:
             each.explains(lease.refreshed_at, at) for each in self._outages()
         ):
             cause = Cause.OUTAGE
+        if cause is Cause.LAPSED and self.role.runs and isinstance(lease, Holding):
+            # A run must say that it has ended, or its death would pass for success.
+            cause = Cause.VANISHED
         self.record(EventKind.LAPSED, lease, at=at, ending=self.end(lease, cause, lapsed_at=at))
 
     def forget_old_leases(self) -> None:

@@ -1,7 +1,7 @@
 """Taking a role and keeping it: the claim table."""
 
 from datetime import datetime, timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from watchbill.fold.limits import FRESH_LEASES
 from watchbill.fold.names import HOST_AGENT_PREFIX, identity, same
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.record import OpenEnum, recast
-from watchbill.fold.roles import queue, refusals
+from watchbill.fold.roles import queue, refusals, runs
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import Cause, Ending, Failures
 from watchbill.fold.roles.events import EventKind
@@ -135,6 +135,9 @@ def _resume(change: RoleChange, asked: Claim, token: int) -> Holding:
         count = failures.count - 1
         change.update(failures=replace(failures, count=count) if count else None)
     terms = _terms(change, replace(asked, request_id=asked.resumes, summary=own and own.summary))
+    if own and change.role.runs:
+        # It is the same run, which `max_run` counts from its start.
+        terms = replace(terms, since=own.since)
     change.update(last_token=max(change.role.last_token, token))
     return _attend(change, recast(terms, Holding, token=token), True, EventKind.RESUMED)
 
@@ -209,7 +212,7 @@ def ending_of(role: Role, token: int) -> Ending | None:
 
 
 def ttl_note(role: Role, asked: Claim) -> Note | None:
-    if asked.ttl_seconds and asked.ttl_seconds > role.sla_seconds and asked.token is None:
+    if asked.ttl_seconds and asked.ttl_seconds > role.longest_lease_seconds and asked.token is None:
         sla = spell_hours(role.config.sla_hours)
         return Remark.TTL_PAST_SLA(sla=sla, role=role.name)
     return None
@@ -245,7 +248,7 @@ def _adopt(change: RoleChange, offer: Offered, asked: Claim) -> Holding:
         claim_id=asked.request_id,
         ends_by=_ends_by(change, asked),
     )
-    return _attend(change, change.grant(terms, Holding), asked.supervised, EventKind.ADOPTED)
+    return _begin(change, terms, asked, EventKind.ADOPTED)
 
 
 def _contend(change: RoleChange, own: Fresh | None, holder: Granted, asked: Claim) -> Claimed:
@@ -279,7 +282,12 @@ def _grant(
     change: RoleChange, asked: Claim, kind: EventKind, displaced: tuple[str, ...] = ()
 ) -> Holding:
     terms = replace(_terms(change, asked), displaced=displaced, ends_by=_ends_by(change, asked))
-    return _attend(change, change.grant(terms, Holding), asked.supervised, kind)
+    return _begin(change, terms, asked, kind)
+
+
+def _begin(change: RoleChange, terms: Lease, asked: Claim, kind: EventKind) -> Holding:
+    run = runs.begin(change)
+    return _attend(change, change.grant(terms, Holding), asked.supervised, kind, **run)
 
 
 def offer(
@@ -298,7 +306,7 @@ def _ends_by(change: RoleChange, asked: Claim) -> datetime | None:
 
 
 def _attend(
-    change: RoleChange, lease: Holding, supervised: bool, kind: EventKind | None
+    change: RoleChange, lease: Holding, supervised: bool, kind: EventKind | None, **facts: Any
 ) -> Holding:
     """Store a holder's claim, which restarts the vacancy clock."""
     if change.role.unread_import:
@@ -311,7 +319,7 @@ def _attend(
     change.update(exists=True, unattended_since=change.now, unread_import=None)
     queue.leave(change, lease.agent, lease.session)
     if kind:
-        change.record(kind, lease)
+        change.record(kind, lease, **facts)
     change.forgive_failures(change.now)
     return lease
 

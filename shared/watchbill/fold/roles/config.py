@@ -10,6 +10,7 @@ from watchbill.fold.record import Record
 from watchbill.fold.roles import key_readers as read
 from watchbill.fold.roles.key_readers import Policy as Policy
 from watchbill.fold.roles.key_readers import Severity
+from watchbill.fold.roles.schedule import read_cron
 from watchbill.fold.times import DAY, MINUTE, iso, parse_duration, parse_time, spell_seconds
 from watchbill.fold.zones import zone_name
 
@@ -35,6 +36,9 @@ class RoleConfig(Record, frozen=True, kw_only=True):
     max_attempts: int = 5
     # In seconds. None stands for the default, which follows the SLA.
     respond_within: float | Literal["never"] | None = None
+    schedule: str | None = None
+    # In seconds.
+    max_run: float | None = None
     warnings: tuple[str, ...] = ()
     # The stored format under which the document was read. Later keys meant nothing then.
     format: int = 1
@@ -50,10 +54,16 @@ class RoleConfig(Record, frozen=True, kw_only=True):
             return "max_holders", "an exclusive role has one holder; make the policy shared"
         if self.seats and self.min_holders > self.seats:
             return "min_holders", f"the role has only {self.seats} seat(s); lower it"
+        if self.schedule and self.min_holders > 1:
+            return "min_holders", "a role with a schedule wants one run at each time; remove one"
+        if self.max_run and not self.schedule:
+            return "max_run", "the role has no schedule; give it one, or remove max_run"
         return None
 
 
 DEFAULT_CONFIG = RoleConfig()
+# A role with a schedule has these defaults instead.
+SCHEDULED_DEFAULTS = {"sla_hours": 1.0, "alert_after_failures": 1}
 
 
 class RoleKey(NamedTuple):
@@ -121,7 +131,7 @@ _KEYS = (
         read.sla_hours,
         default="24",
         metavar="N",
-        help="Hours, or a duration such as 15m. Default: 24.",
+        help="Hours, or a duration such as 15m. Default: 24, or 1 with a schedule.",
         meant_by=("sla", "slah", "sladays", "slaminutes", "slamins", "slaseconds", "hourssla"),
         mutes=lambda hours: hours > 7 * 24,
     ),
@@ -149,7 +159,7 @@ _KEYS = (
         partial(read.count_or_never, "alert_after_failures"),
         default="3",
         metavar="N|never",
-        help="Alert when this many tenures in a row have failed. Default: 3.",
+        help="Alert when this many tenures in a row have failed. Default: 3, or 1 with a schedule.",
         meant_by=("alertafterfailure", "alertonfailures"),
         mutes=lambda count: count == "never" or count > 10,
         format=2,
@@ -216,7 +226,7 @@ _KEYS = (
         "timezone",
         partial(zone_name, "timezone"),
         metavar="ZONE",
-        help="The time zone of its hours and parks, such as Europe/Berlin. Default: UTC.",
+        help="The time zone of its schedule, hours and parks, such as Europe/Berlin. Default: UTC.",
         meant_by=("tz", "zone", "tzname", "tzid"),
         format=3,
     ),
@@ -256,6 +266,24 @@ _KEYS = (
         help="Alert when mail is not done within this time. Default: the SLA, and at least 15m.",
         meant_by=("replywithin", "responsetime", "respondin", "answerwithin"),
         mutes=lambda seconds: seconds == "never" or seconds > 7 * DAY,
+        format=3,
+        seconds=True,
+    ),
+    RoleKey(
+        "schedule",
+        read_cron,
+        metavar="CRON",
+        help="When a run must begin, such as '0 2 * * 1-5' or @daily. It has the SLA to do so.",
+        meant_by=("cron", "crontab", "cronschedule", "cronexpression"),
+        mutes=lambda schedule: True,
+        format=3,
+    ),
+    RoleKey(
+        "max_run",
+        partial(parse_duration, "max_run"),
+        metavar="DURATION",
+        help="Alert when a scheduled run takes longer than this.",
+        meant_by=("maxruntime", "maxduration", "maximumrun", "runmax"),
         format=3,
         seconds=True,
     ),

@@ -45,6 +45,8 @@ class Ending(Record, frozen=True, kw_only=True):
     proven: bool = False
     # The successor in a handoff.
     to: str | None = None
+    # The end of what a failed tenure printed. A role keeps it only for its last failure.
+    output: str = ""
 
     @property
     def resumable(self) -> bool:

@@ -8,6 +8,7 @@ from watchbill.fold.audit import Actor, FieldChange
 from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.ending import Cause, Running
 from watchbill.fold.roles.role import Status
+from watchbill.fold.roles.schedule import Missed
 from watchbill.fold.roles.tenure import Stopping
 
 
@@ -33,6 +34,10 @@ class EventKind(OpenEnum):
     # The first message came to a role that is wanted only for its mail, or the last one left.
     MAIL = "mail"
     SET_ASIDE = "set_aside"
+    # A time of the schedule has come.
+    DUE = "due"
+    # A ping that began or ended no tenure.
+    PINGED = "pinged"
     PAGED = "paged"
     # A page was given up on, so one of its sinks never had it.
     UNDELIVERED = "undelivered"
@@ -70,6 +75,13 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
     # For a change by an operator: who made it, and the old and new values.
     actor: Actor | None = None
     changes: tuple[FieldChange, ...] = ()
+    # For the start of a run: the time that it answers, and whether that time's SLA had run out.
+    scheduled_at: datetime | None = None
+    late: bool = False
+    # Earlier times that had no run. A run, a park or a new schedule closes that count.
+    missed: Missed | None = None
+    # The end of what a failed tenure printed, or the text of a `/log` ping.
+    output: str = ""
 
 
 class Events(Record, frozen=True, kw_only=True):

@@ -33,7 +33,10 @@ def _steady(failures: Failures) -> timedelta:
 
 def steady_at(role: Role, lease: Granted) -> datetime:
     """When this tenure shows that the role works again, if it lasts until then."""
-    if lease.offered or not role.failures or lease.since < role.failures.last.until:
+    # A run that lasts may be hanging, so only its clean end shows that.
+    if role.runs or lease.offered:
+        return NEVER
+    if not role.failures or lease.since < role.failures.last.until:
         return NEVER
     return lease.since + _steady(role.failures)
 

@@ -64,9 +64,16 @@ def release(
             token=lease.token,
         )
         change.count_failure(ending)
+    elif not failed and change.role.runs and _is_last_failure(change.role, lease):
+        # The run outlasted its lease, and has ended well after all.
+        change.update(failures=None)
     change.record(EventKind.RELEASED, lease, ending=ending)
     tell_contenders(change)
     return lease
+
+
+def _is_last_failure(role: Role, lease: Lease) -> bool:
+    return bool(role.failures and role.failures.last.token == lease.token and not lease.supervised)
 
 
 def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:

@@ -17,6 +17,7 @@ from watchbill.fold.roles.config import RoleConfig
 from watchbill.fold.roles.ending import Cause, Ending, Running
 from watchbill.fold.roles.events import Event, EventKind, Events
 from watchbill.fold.roles.role import Role, unused
+from watchbill.fold.roles.runs import first_runs, follow_schedule
 from watchbill.fold.roles.tenure import Contending, Granted, Stopping, granted_phase
 from watchbill.fold.times import after, parse_time, stamp
 from watchbill.fold.zones import zone_of
@@ -40,7 +41,10 @@ def define(
         # The new maintainer has yet to hear of the open incidents.
         change.update(incidents=tuple(each.after(Restart()) for each in role.incidents))
     change.update(exists=True, defined=config, revision=role.revision + 1, unread_import=None)
-    change.record(kind, detail=detail or f"revision {change.role.revision}")
+    missed = follow_schedule(change, role)
+    if role.runs and not change.role.runs:
+        change.update(unattended_since=change.now)
+    change.record(kind, detail=detail or f"revision {change.role.revision}", missed=missed)
     turned_exclusive = change.role.exclusive and not role.exclusive
     if turned_exclusive:
         end_tokens(change)
@@ -124,13 +128,13 @@ def _require_future(until: datetime, now: datetime) -> None:
 
 def park_with_team(change: RoleChange, until: datetime | None) -> None:
     """Follow the team's park, or its end if `until` is None. The role's own park is apart."""
-    before, now = change.role.team_parked_until, change.now
+    role, before, now = change.role, change.role.team_parked_until, change.now
     if max(before or now, now) != max(until or now, now):
         change.update(team_parked_until=until)
+        kind, detail = EventKind.UNPARKED, "the team's park no longer covers it"
         if until and until > now:
-            change.record(EventKind.PARKED, detail=f"with its team, until {stamp(until)}")
-        else:
-            change.record(EventKind.UNPARKED, detail="the team's park no longer covers it")
+            kind, detail = EventKind.PARKED, f"with its team, until {stamp(until)}"
+        change.record(kind, detail=detail, missed=follow_schedule(change, role))
 
 
 def _set_park(
@@ -233,8 +237,9 @@ def set_back(role: Role, now: datetime) -> Role:
 
     # A marker for a day to come would mute that day's notice.
     marker = role.marker if role.marker and role.marker <= now.date() else None
-    return (
-        replace(moved(role), marker=marker, team_parked_until=role.team_parked_until)
-        if role.written_at > now
-        else role
-    )
+    if role.written_at <= now:
+        return role
+    # The times of a schedule do not move with the clock.
+    runs = role.runs if role.runs and role.runs.due_at <= now else first_runs(role, now)
+    shifted: Role = moved(role)
+    return replace(shifted, marker=marker, team_parked_until=role.team_parked_until, runs=runs)

@@ -50,6 +50,9 @@ def restored(saved: Role, taken_at: datetime, current: Role | None, now: datetim
         change.record(kind, change.renew(lease), detail=DETAIL)
     if fits and live.exists:
         change.update(unattended_since=max(change.role.unattended_since, live.unattended_since))
+    if live.runs and live.schedule == saved.schedule:
+        # The runs since the backup have happened.
+        change.update(runs=live.runs)
     # The backup's SLA may be shorter than the one that these leases were granted under.
     change.settle(now)
     return change

@@ -14,6 +14,7 @@ from watchbill.fold.roles.config import DEFAULT_CONFIG, Policy, RoleConfig
 from watchbill.fold.roles.ending import Ending, Failures
 from watchbill.fold.roles.hours import parse_hours
 from watchbill.fold.roles.mailbox import NO_MAIL, LastCheckpoint, Mailbox
+from watchbill.fold.roles.schedule import Runs, Schedule
 from watchbill.fold.roles.tenure import (
     Contending,
     Ended,
@@ -87,6 +88,8 @@ class RoleFacts(Record, frozen=True, kw_only=True):
     events: int = 0
     mailbox: Mailbox = NO_MAIL
     checkpoint: LastCheckpoint | None = None
+    # Set while it has a schedule.
+    runs: Runs | None = None
 
 
 class Role(RoleFacts, frozen=True, kw_only=True):
@@ -106,6 +109,16 @@ class Role(RoleFacts, frozen=True, kw_only=True):
     @property
     def sla_seconds(self) -> float:
         return self.config.sla_hours * HOUR
+
+    @property
+    def longest_lease_seconds(self) -> float:
+        """A run that cannot refresh its lease, as one that only pings, still has its `max_run`."""
+        return max(self.sla_seconds, self.config.max_run or 0)
+
+    @property
+    def schedule(self) -> Schedule | None:
+        cron = self.config.schedule
+        return Schedule(cron=cron, timezone=self.config.timezone) if cron else None
 
     @property
     def leases(self) -> list[Lease]:
@@ -171,8 +184,8 @@ class Role(RoleFacts, frozen=True, kw_only=True):
         return own
 
     def own_expiry(self, lease: LeaseTerms) -> datetime:
-        sla, ttl = self.sla_seconds, lease.ttl_seconds
-        expiry = after(lease.refreshed_at, ttl if ttl and ttl < sla else sla)
+        longest, ttl = self.longest_lease_seconds, lease.ttl_seconds
+        expiry = after(lease.refreshed_at, ttl if ttl and ttl < longest else longest)
         return min(expiry, lease.ends_by) if lease.ends_by else expiry
 
 

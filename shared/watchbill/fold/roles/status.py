@@ -1,6 +1,7 @@
 """What a role reads as. `status`, `check`, metrics and the board all print this one view."""
 
 from datetime import datetime
+from itertools import islice
 from typing import Literal
 
 import msgspec
@@ -18,8 +19,10 @@ from watchbill.fold.roles.ending import Cause, Ending
 from watchbill.fold.roles.mailbox import LastCheckpoint, Mailbox
 from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, unused
 from watchbill.fold.roles.tenure import Fresh, Holding, Lease
-from watchbill.fold.roles.wanted import overdue_at, wanted
-from watchbill.fold.times import NEVER
+from watchbill.fold.roles.wanted import overdue_at, run_due_at, wanted
+from watchbill.fold.times import INSTANT, NEVER
+
+NEXT_RUNS = 3
 
 
 class LeaseStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -116,7 +119,19 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
     max_attempts: int | None = None
     # In seconds. Null stands for the default.
     respond_within: float | Literal["never"] | None = None
-    # It has had fewer holders than that for its SLA.
+    schedule: str | None = None
+    # In seconds.
+    max_run: float | None = None
+    # The schedule in words, with its time zone.
+    schedule_words: str | None = None
+    # The coming times that want a run.
+    next_runs: tuple[datetime, ...] | None = None
+    # Set while a time has passed whose run has not begun. `overdue_at` is when that is late.
+    run_due_at: datetime | None = None
+    # When the latest run began.
+    last_run_at: datetime | None = None
+    late: bool = False
+    # It has had fewer holders than `min_holders` for its SLA.
     understaffed: bool = False
     waiting: tuple[WaiterStatus, ...] | None = None
     team_parked_until: datetime | None = None
@@ -203,6 +218,8 @@ def describe(change: RoleChange) -> RoleStatus:
     troubles = _troubles(role, status, change.now)
     kinds = [each.kind for each in troubles]
     failures = role.failures if role.failures and not role.failures.outlasted else None
+    schedule, due = role.schedule, run_due_at(role)
+    overdue = min(overdue_at(role), overdue_at(role, due))
     described = RoleStatus(
         team=role.team,
         role=role.name,
@@ -214,7 +231,12 @@ def describe(change: RoleChange) -> RoleStatus:
         fresh_holders=tuple(lease.agent for lease in leases if isinstance(lease, Fresh)),
         leases=tuple(_describe_lease(role, lease) for lease in leases),
         unattended_since=role.unattended_since if role.exists else None,
-        overdue_at=due if role.defined and (due := overdue_at(role)) < NEVER else None,
+        overdue_at=overdue if role.defined and overdue < NEVER else None,
+        schedule_words=schedule.words if schedule else None,
+        next_runs=_next_runs(role, change.now),
+        run_due_at=due if due <= change.now else None,
+        last_run_at=role.runs.began_at if role.runs else None,
+        late="late" in kinds,
         overdue=VACANT.kind in kinds,
         escalation_due=escalation_due(change),
         document_format=role.defined.format if role.defined else None,
@@ -265,6 +287,15 @@ def _troubles(role: Role, status: Status, now: datetime) -> tuple[RoleTrouble, .
         for row in CONDITIONS.values()
         if row.is_shown(role, status, now)
     )
+
+
+def _next_runs(role: Role, now: datetime) -> tuple[datetime, ...] | None:
+    if not (role.runs and (schedule := role.schedule)):
+        return None
+    due = role.runs.due_at
+    # A run that came early has answered its time, and a park excuses those within it.
+    times = schedule.times(due - INSTANT if due > now else max(now, role.runs.since))
+    return tuple(islice(times, NEXT_RUNS))
 
 
 def _describe_lease(role: Role, lease: Lease) -> LeaseStatus:
