@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tests.support.world import START
 from watchbill.fold.alerts import outbox as rules
 from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, Alert, LeftOut
+from watchbill.fold.alerts.chain import AGENTS_NAMED
 from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.alerts.outbox import Outbox, Refusal
 
@@ -196,12 +197,21 @@ def test_failures_that_are_too_many_to_keep_are_counted():
     assert rules.backlog_of(outbox).error.startswith(f"404; a full outbox left out {gone} incident")
 
 
+def fullest_page(number, kind, incident):
+    """A page is for one step of a chain: a role, its holders and the fallback."""
+    page = largest(number, kind, incident)
+    told = page.recipients[: AGENTS_NAMED + 2]
+    return replace(page, recipients=told, unreached=told)
+
+
 def test_the_fullest_outbox_fits_in_one_item():
     outbox, sizes = EMPTY, []
     for number in range(0, 400, 2):
         kind, incident = TROUBLES[number // 2 % len(TROUBLES)], str(number)
         ended = largest(number + 1, RECOVERED, incident, kind)
-        outbox = queued(largest(number, kind, incident), ended, outbox=outbox)
+        # A recovery is for everyone who heard, and has no summary, runbook or link.
+        ended = replace(ended, summary="", runbook=None, ack_token=None, agents=ended.agents[:1])
+        outbox = queued(fullest_page(number, kind, incident), ended, outbox=outbox)
         if number < 200:
             outbox = offer(offer(outbox, GONE), None)
         sizes.append(len(msgspec.msgpack.encode(outbox)))

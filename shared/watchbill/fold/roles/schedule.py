@@ -78,9 +78,14 @@ class Schedule(Record, frozen=True, kw_only=True):
 
     @property
     def words(self) -> str:
-        from cronsim import CronSim
+        return f"{_explained(self.cron)} ({self.timezone or 'UTC'})"
 
-        return f"{CronSim(_fields(self.cron), EPOCH).explain()} ({self.timezone or 'UTC'})"
+
+@lru_cache(maxsize=256)
+def _explained(cron: str) -> str:
+    from cronsim import CronSim
+
+    return CronSim(_fields(cron), EPOCH).explain()
 
 
 @lru_cache(maxsize=1024)
@@ -114,7 +119,7 @@ def _fields(text: str) -> str:
 
 
 def _wrong_shape(text: str, fields: int) -> str | None:
-    if re.search(r"(?i)tz=|[a-z]{4}/[a-z]|\butc\b", text):
+    if re.search(r"(?i)tz=|(^| )([a-z]{4,}/[a-z]|utc$)", text):
         return "names a time zone; give that as the role's timezone"
     if text.startswith("@") and fields != len(_FIELDS):
         return f"is not one of {', '.join(_NICKNAMES)}; write one of those, or five fields"
