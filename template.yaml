@@ -395,14 +395,15 @@ Resources:
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  [role#*, holding#*, doc#*, outbox#*, incident#*, sink, sweep]
+                  [role#*, holding#*, doc#*, outbox#*, incident#*, receipt#*, sink, sweep]
           - Effect: Allow
             Action: [dynamodb:DeleteItem]
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*, sweep]
+                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*,
+                   receipt#*, sweep]
               ForAnyValue:StringLikeIfExists:
                 dynamodb:LeadingKeys:
                   [holding#*, outbox#*, incident#*]
@@ -412,14 +413,16 @@ Resources:
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*, sweep]
+                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*,
+                   receipt#*, sweep]
           - Effect: Allow
             Action: [dynamodb:UpdateItem]
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*, sweep]
+                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*,
+                   receipt#*, sweep]
               ForAnyValue:StringLikeIfExists:
                 dynamodb:LeadingKeys:
                   [role#*, sweep]

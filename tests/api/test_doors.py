@@ -37,6 +37,10 @@ ACTS_AS_ONE_AGENT = {
     "inbox/done",
     "inbox/return",
     "checkpoint/save",
+    "ask",
+    "answer",
+    "questions/withdraw",
+    "questions/collect",
 }
 ACTS_FOR_THE_TEAM = {"define", "inbox/retry", "sweep", "tasks/sync", "file/upload", "file/delete"}
 
@@ -53,6 +57,7 @@ SAMPLES = {
     "token": 1,
     "older_than_seconds": 60,
     "session": "mine",
+    "question": "5f3a9c1e",
 }
 ALSO_NEEDED = {
     **{call: {"for_seconds": 60} for call in ("park", "teams/park")},

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from tests.bench.team import AGENT, IMPORTED_ROLES, TEAM
+from watchbill import Client
 from watchbill.operations import catalog as op
 from watchbill.operations.base import Operation
 from watchbill.transfer.folders.reader import TeamFolder, team_folders
@@ -37,7 +38,8 @@ class Case:
 class Scene:
     """What a case needs to know. It is looked up before the clock starts."""
 
-    def __init__(self, team, client, out):
+    def __init__(self, team, client, out, keyless=None):
+        self.keyless = keyless or client.backend
         self.team, self.client, self.out, self.turn = team, client, out, 0
 
     @property
@@ -55,6 +57,24 @@ class Scene:
     @property
     def taken(self):
         return self.client.status(TEAM, "reviewer").mail.taken[0].name
+
+    @property
+    def question(self):
+        return self.client.questions(TEAM, "reviewer")[-1].id
+
+    @property
+    def anothers_question(self):
+        """Nobody can answer their own. Asking the same again gives the same question."""
+        other = Client(backend=self.keyless, agent="colleague")
+        for each in (other, self.client):
+            each.claim(TEAM, "pair")
+        asked = other.ask(TEAM, "pair", "Merge it?", options=["yes", "no"])
+        other.release(TEAM, "pair")
+        return asked.id
+
+    @property
+    def answered(self):
+        return self.client.questions(TEAM, "pair", closed=True)[-1].id
 
     @property
     def notes(self):
@@ -167,6 +187,15 @@ REPEATED = (
          "inbox take acme reviewer", variant="with a checkpoint"),
     Case(op.DONE, lambda c, s: c.inbox_done(TEAM, "reviewer", s.taken, "Done"),
          "inbox done acme reviewer {0.taken} --reply Done"),
+
+    Case(op.ASK, lambda c, s: c.ask(TEAM, "reviewer", "Merge it?"),
+         "ask acme reviewer Merge?"),
+    Case(op.WITHDRAW, lambda c, s: c.questions_withdraw(TEAM, "reviewer", s.question),
+         "questions withdraw acme reviewer --question {0.question}"),
+    Case(op.ANSWER, lambda c, s: c.answer(TEAM, "pair", "yes", question=s.anothers_question),
+         "answer acme pair yes --question {0.anothers_question}"),
+    Case(op.COLLECT, lambda c, s: c.questions_wait(TEAM, "pair", s.answered),
+         "questions wait acme pair {0.answered}"),
 
     Case(op.ALERTS, lambda c, s: c.alerts(TEAM),
          "alerts list acme", "alerts"),

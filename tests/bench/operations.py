@@ -83,7 +83,7 @@ def counted(team, store, name, chosen):
     backend = SimpleNamespace(call=lambda operation, asked: service.call(operation, with_id(asked)))
     client = Client(backend=backend, **AS_AGENT)
     prepare = partial(method_call, client=client)
-    for case, act in story(Scene(team, client, None), chosen, 1, prepare):
+    for case, act in story(Scene(team, client, None, world.service), chosen, 1, prepare):
         tally.clear()
         records = max(case.records(act()), 1)
         found[case] = Counts(records, len(tally.calls), tally.read.total(), tally.written, name)

@@ -78,6 +78,8 @@ QUESTIONS = [
     "inbox list jobs @worker",
     "inbox list jobs @worker --archived",
     "checkpoint list jobs worker",
+    "questions list jobs",
+    "questions list jobs --closed",
 ]
 
 
@@ -144,6 +146,9 @@ def live(world, scratch):
         world.ok("checkpoint save jobs worker - --agent dee", f"Began {job}.".encode())
         if outcome:
             world.ok(f"inbox {outcome} jobs worker {name} --agent dee")
+    world.ok("ask jobs worker 'Skip it?' --option yes --option no --agent dee")
+    world.ok("answer jobs worker no --agent ash")
+    world.ok("ask jobs worker 'Which branch?' --agent dee")
     world.ok("presence beat jobs --agent dee --role worker --activity blocked -m 'a review'")
     world.ok("roles define closed clerk --policy exclusive")
     world.call(CLAIM, team="closed", role="clerk", agent="cron", session="run", supervised=True)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.http import Door
 from watchbill.fold.access import Scope
-from watchbill.fold.alerts.links import ack_token
+from watchbill.fold.alerts.links import link_token
 from watchbill.fold.audit import Actor, Via
 from watchbill.fold.errors import Unreachable
 from watchbill.fold.roles.role import Role
@@ -214,7 +214,7 @@ def test_a_link_is_logged_as_whom_it_was_sent_to_whatever_name_is_typed(world):
     world.run("escalate acme")
     role = load(world.store, role_key("acme", "pager"), Role)
     log = since_now(world)
-    ack_by_link(world.ctx, ack_token(role, role.incidents[0], "ann"), "the boss")
+    ack_by_link(world.ctx, link_token(role, role.incidents[0], ("ann",)), "the boss")
     [entry] = log()
     assert entry.actor == Actor(via=Via.LINK, name="ann")
     assert changes(entry)["acknowledged"][1].startswith("by the boss")

@@ -100,7 +100,8 @@ def record():
         os.environ["WATCHBILL_TABLE"] = store.table
         os.environ["POWERTOOLS_SERVICE_NAME"] = store.table
         assert run_command(f"sinks add hook --kind webhook --url {hook.url}").code == 0
-        _, key = create_key(Deployment(store.table).service.context, TEAM, Scope.ADMIN)
+        ctx = Deployment(store.table).service.context
+        key, other_key = (create_key(ctx, TEAM, Scope.ADMIN)[1] for _ in range(2))
         os.environ |= {f"WATCHBILL_{each.upper()}_URL": f"https://{each}" for each in Function}
         stack = RecordedStack(store)
         http = httpx.Client(
@@ -108,7 +109,7 @@ def record():
             headers={"authorization": f"Bearer {key}"},
             transport=httpx.MockTransport(stack.answer),
         )
-        tour = Tour(stack, during.enter_context(http))
+        tour = Tour(stack, during.enter_context(http), other_key)
         tour.writes()
         tour.sweeps()
         tour.reads()

@@ -22,7 +22,7 @@ ANYONE = json.dumps(
 @pytest.fixture
 def tour(stack, stack_webhook):
     with stack.http(stack.key(TEAM)) as http:
-        yield Tour(stack, http)
+        yield Tour(stack, http, stack.key(TEAM))
 
 
 class Policy:

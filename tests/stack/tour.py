@@ -16,18 +16,18 @@ class Stopped(AssertionError):
 
 
 class Tour:
-    def __init__(self, stack, http):
-        self.stack, self.http = stack, http
+    def __init__(self, stack, http, other_key):
+        self.stack, self.http, self.other_key = stack, http, other_key
         self.urls = http.get("/v1/endpoints").json()
         self.visited = set()
 
-    def call(self, name, /, status=200, **fields):
+    def call(self, name, /, status=200, headers=None, **fields):
         operation = BY_PATH[f"/v1/{name}"]
         usual = {"team": TEAM, "request_id": uuid4().hex}
         fields |= {k: v for k, v in usual.items() if k in operation.request.__struct_fields__}
         carried = {"params" if operation.method == "GET" else "json": fields}
         url = self.urls[operation.function] + operation.path
-        response = self.http.request(operation.method, url, **carried)
+        response = self.http.request(operation.method, url, headers=headers, **carried)
         # Some replies succeed and carry a refused read as a warning.
         if response.status_code != status or "AccessDenied" in response.text:
             raise Stopped(f"{name}: {response.status_code} {response.text}")
@@ -39,6 +39,7 @@ class Tour:
         self.queue()
         self.messages()
         self.work()
+        self.questions()
         self.files()
         self.administration()
         self.alerts()
@@ -181,6 +182,25 @@ class Tour:
         self.call("claim", role="gone", agent="ada")
         self.call("checkpoint/save", role="gone", agent="ada", text="Soon deleted")
         self.call("delete", role="gone")
+
+    def questions(self):
+        holder = {"role": "asker", "agent": "ada"}
+        self.call("define", role="asker", maintainer="maya")
+        self.call("claim", **holder)
+        self.call("checkpoint/save", **holder, text="About to ask")
+        first, second = (self.call("ask", **holder, text=text)["id"] for text in ("Go?", "Now?"))
+        if [each["paged"] for each in self.call("status", role="asker")["incidents"]] != [
+            ["maya"]
+        ] * 2:
+            raise Stopped("ask: nobody was paged")
+        self.call("questions/withdraw", **holder, question=second)
+        answer = {"role": "asker", "agent": "maya", "text": "yes", "question": first}
+        self.call("answer", **answer, status=403)
+        self.call("answer", **answer, headers={"authorization": f"Bearer {self.other_key}"})
+        if not self.call("wait", until="answer", role="asker", question=first)["met"]:
+            raise Stopped("wait: there is no answer")
+        self.call("questions/collect", **holder, question=first)
+        self.call("delete", role="asker")
 
     def files(self):
         self.call("tasks/sync", tasks=[{"name": f"{n}.md", "status": "active"} for n in "abc"])

@@ -4,10 +4,19 @@ import logging
 
 from watchbill.api.decoding import query_fields
 from watchbill.api.exchange import HttpRequest, HttpResponse
-from watchbill.board import ack_page
-from watchbill.fold.errors import BadInput, NotFound, TooLarge, WatchbillError
+from watchbill.board import ack_page, question_page
+from watchbill.fold.alerts.links import Link, read_token
+from watchbill.fold.errors import (
+    AlreadyExists,
+    BadInput,
+    Forbidden,
+    NotFound,
+    TooLarge,
+    WatchbillError,
+)
 from watchbill.fold.limits import REQUEST_BYTES
 from watchbill.repository.context import Context
+from watchbill.service import questions
 from watchbill.service.alerts.incidents import ack_by_link, read_link
 
 log = logging.getLogger(__name__)
@@ -37,6 +46,11 @@ def _answer(
     posted = request.method == "POST"
     fields = query_fields(request.body.decode(errors="replace") if posted else request.query)
     token, name, note = (fields.get(each, [""])[0].strip() for each in ("token", "name", "note"))
+    # A relative action keeps a proxy's prefix.
+    action = form_url or ACK_PATH.lstrip("/")
+    if (linked := read_token(token)).question:
+        given = fields.get("answer", [""])[0].replace("\r\n", "\n") if posted else None
+        return _question(ctx, linked, action, token, name, given)
     status, refusal = 200, ""
     if posted:
         try:
@@ -48,12 +62,32 @@ def _answer(
             link = ack_page.board_link(incident.role) if has_board else ""
             return 200, "Acknowledged", done + ack_page.summary(incident) + link
     incident, to = read_link(ctx, token)
-    # A relative action keeps a proxy's prefix.
-    action = form_url or ACK_PATH.lstrip("/")
     typed = (name, note) if posted else (to, "")
     form = ack_page.form(action, token, *typed, refusal)
     link = ack_page.board_link(incident.role) if has_board else ""
     return status, "Acknowledge", ack_page.summary(incident) + form + link
+
+
+def _question(
+    ctx: Context, link: Link, action: str, token: str, name: str, given: str | None
+) -> tuple[int, str, str]:
+    """`given` is the answer that was posted. With None the page is only shown."""
+    status, refusal = 200, ""
+    try:
+        if given is not None:
+            answered = questions.answer_by_link(ctx, link, name, given)
+            return status, "Answered", question_page.closed(answered, by_reader=True)
+    except (AlreadyExists, BadInput, Forbidden, NotFound) as error:
+        status, refusal = error.http_status, f"Not answered: {error}."
+    try:
+        question = questions.read_link(ctx, link)
+    except NotFound as error:
+        text = "This link's question is no longer open. A new question comes with a new link."
+        return error.http_status, "Nothing to answer", ack_page.notice("Nothing to answer", text)
+    if question.closed_at:
+        return status, f"Already {question.state}", question_page.closed(question, by_reader=False)
+    form = question_page.form(question, action, token, name or link.to, given or "", refusal)
+    return status, "Question", form
 
 
 def _explained(error: WatchbillError) -> tuple[str, str]:

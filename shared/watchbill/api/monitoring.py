@@ -33,6 +33,7 @@ ROLE_GAUGES: dict[str, tuple[str, Callable[[RoleStatus], float | None]]] = {
     "holders": ("Agents that hold the role", lambda role: len(role.holding)),
     "waiting": ("Agents in the role's queue", lambda role: _count(role.waiting)),
     "incidents": ("The role's open incidents", lambda role: _count(role.incidents)),
+    "questions": ("Questions that wait for a person", lambda role: _count(role.questions)),
     "overdue": ("1 if the role has been vacant for longer than its SLA", lambda role: role.overdue),
 }
 
@@ -101,9 +102,10 @@ def _team_metrics(service: Service, team: str) -> Iterator[Metric]:
     troubles = GaugeMetricFamily(
         "watchbill_role_trouble", "1 if the role has that trouble", labels=["team", "role", "kind"]
     )
+    kinds = [row.kind for row in CONDITIONS.values() if row.is_trouble]
     for role in roles:
         present = [each.kind for each in role.all_troubles]
-        for kind in present if role.status is Status.UNKNOWN else CONDITIONS:
+        for kind in present if role.status is Status.UNKNOWN else kinds:
             troubles.add_metric([team, role.role, kind], kind in present)
     yield troubles
     for name, (meaning, read) in ROLE_GAUGES.items():

@@ -13,6 +13,7 @@ from watchbill.client.requests import request_for
 from watchbill.client.sessions import LeaseKey, Sessions, given_session, new_session
 from watchbill.fold.errors import WatchbillError
 from watchbill.fold.notes import Noted, for_command
+from watchbill.fold.roles.question import QuestionStatus
 from watchbill.operations import catalog
 from watchbill.operations.base import Backend, ReplyT, all_rows
 from watchbill.operations.inbox import Sent
@@ -48,6 +49,9 @@ class CommandClient(Client):
     def _sent(self, sent: Sent) -> None:
         warn(sent.warnings)
         note(f"sent {sent.name} to {sent.to}; waiting for the reply")
+
+    def _asked(self, question: QuestionStatus) -> None:
+        note(f"asked question {question.id}; waiting for the answer")
 
     def _worded(self, reply: ReplyT) -> ReplyT:
         return for_command(reply) if isinstance(reply, Noted) else reply

@@ -23,6 +23,7 @@ from watchbill.client.requests import request_for
 from watchbill.client.sessions import Sessions, Tenure
 from watchbill.client.steps import Result, Steps, call
 from watchbill.fold.errors import BadInput, WatchbillError
+from watchbill.fold.roles.question import QuestionStatus
 from watchbill.operations.base import Backend, Operation, Page, PagedRequestT, ReplyT, RequestT, Row
 from watchbill.operations.inbox import Sent
 from watchbill.operations.leases import ClaimReply
@@ -136,6 +137,9 @@ class BaseClient:
 
     def _sent(self, sent: Sent) -> None:
         """Called before the wait for a message's reply. The command says what it waits for."""
+
+    def _asked(self, question: QuestionStatus) -> None:
+        """Called before the wait for a question's answer."""
 
     def _worded(self, reply: ReplyT) -> ReplyT:
         """Every reply passes through here, so that the command can reword its warnings."""

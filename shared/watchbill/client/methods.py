@@ -26,15 +26,18 @@ from watchbill.fold.alerts.incident import IncidentStatus
 from watchbill.fold.alerts.monitoring import MonitoringState
 from watchbill.fold.alerts.outbox import Backlog
 from watchbill.fold.audit import AuditEntry
-from watchbill.fold.errors import BadInput, WatchbillError
+from watchbill.fold.errors import BadInput, NoAnswer, Unreadable, WatchbillError
 from watchbill.fold.inbox import addressed_role
 from watchbill.fold.notes import with_notes
 from watchbill.fold.presence import ActivityState, AgentPresence, Mode
 from watchbill.fold.roles.config import Policy
 from watchbill.fold.roles.coverage import Coverage
 from watchbill.fold.roles.events import Event
+from watchbill.fold.roles.question import QuestionStatus
+from watchbill.fold.roles.role import Status
 from watchbill.fold.roles.status import RoleStatus
 from watchbill.fold.tasks import Task
+from watchbill.fold.times import DAY
 from watchbill.fold.workload import AgentWorkload
 from watchbill.operations import board, catalog
 from watchbill.operations.alerts import AckReply
@@ -63,6 +66,8 @@ from watchbill.operations.tasks import SyncReply
 from watchbill.operations.tidying import ForgetReply, PruneReply, Team, TeamDeleteReply
 from watchbill.operations.transfer import ExportRow, ImportReply, TransferRecord
 from watchbill.operations.waiting import WaitReply
+
+LONGEST_AWAITED_SECONDS = 365.0 * DAY
 
 PartT = TypeVar("PartT", PruneReply, TeamDeleteReply, TeamParkReply)
 
@@ -332,6 +337,97 @@ class Methods(BaseClient):
 
     def _member(self, member: str | None) -> str:
         return self.agent if member is None else member
+
+    # Questions to people
+
+    @method
+    def ask(
+        self,
+        team: str,
+        role: str,
+        text: str,
+        *,
+        options: Sequence[str] = (),
+        wait: Duration | bool = False,
+        token: int | None = None,
+    ) -> Steps[QuestionStatus]:
+        """Page the chain of a role that this agent holds. `wait` goes on as `questions_wait`."""
+        waits = patience(wait)
+        request = request_for(
+            catalog.ASK,
+            **self._lease(team, role, token),
+            text=text,
+            options=options,
+            awaited_seconds=min(waits, LONGEST_AWAITED_SECONDS) or None,
+        )
+        asked = yield from self._send(catalog.ASK, self.sessions.signed(request))
+        if not waits:
+            return asked
+        self._asked(asked)
+        return (yield from self._collect(team, role, asked.id, waits, token))
+
+    @method
+    def questions_wait(
+        self,
+        team: str,
+        role: str,
+        question: str,
+        *,
+        timeout: Duration | None = None,
+        token: int | None = None,
+    ) -> Steps[QuestionStatus]:
+        """Wait for the answer, and take it out of the role's mail.
+
+        It raises `NoAnswer` after `timeout` or a withdrawal. If the tenure is over it raises
+        `LeaseLost`, and leaves the answer for a successor.
+        """
+        waits = math.inf if timeout is None else seconds("timeout", timeout)
+        return self._collect(team, role, question, waits, token)
+
+    def _collect(
+        self, team: str, role: str, question: str, waits: float, token: int | None
+    ) -> Steps[QuestionStatus]:
+        collect = request_for(catalog.COLLECT, **self._lease(team, role, token), question=question)
+        # It is signed now, so that a later tenure of this client does not pass for this one.
+        collect = self.sessions.signed(collect)
+        # A caller that does not hold the role hears so now, and not when the wait is over.
+        with suppress(NoAnswer):
+            return (yield from self._send(catalog.COLLECT, collect))
+        closing = request_for(catalog.WAIT, team=team, role=role, until="answer", question=question)
+        yield from until_met(closing, waits)
+        return (yield from self._send(catalog.COLLECT, collect))
+
+    @method
+    def answer(
+        self, team: str, role: str, text: str, *, question: str | None = None
+    ) -> Steps[QuestionStatus]:
+        """Answer as a person. A second answer raises `AlreadyExists`, which gives the first."""
+        who = settings.acknowledger(self.agent)
+        return self._call(
+            catalog.ANSWER, team=team, role=role, agent=who, text=text, question=question
+        )
+
+    @method
+    def questions(
+        self, team: str, role: str | None = None, *, closed: bool = False
+    ) -> Steps[list[QuestionStatus]]:
+        """The open questions or, with `closed`, the last few that were answered or withdrawn."""
+        if role is None:
+            roles = yield from self._rows(catalog.ROLES, team=team)
+        else:
+            roles = [(yield from self._call(catalog.STATUS, team=team, role=role))]
+        if unknown := next((each for each in roles if each.status is Status.UNKNOWN), None):
+            raise Unreadable(f"the questions of role {unknown.role} cannot be read; see its status")
+        lists = (each.closed_questions if closed else each.questions for each in roles)
+        return [question for found in lists for question in found or ()]
+
+    @method
+    def questions_withdraw(
+        self, team: str, role: str, question: str | None = None, *, token: int | None = None
+    ) -> Steps[QuestionStatus]:
+        """Take back an open question, as a holder of its role or with an admin key."""
+        request = request_for(catalog.WITHDRAW, **self._lease(team, role, token), question=question)
+        return self._send(catalog.WITHDRAW, self.sessions.signed(request))
 
     # Reading a team
 

@@ -18,6 +18,7 @@ from watchbill.fold.names import identity, same
 from watchbill.fold.notes import Remark
 from watchbill.fold.record import Record
 from watchbill.fold.roles.config import DEFAULT_CONFIG, KEYS, RoleConfig
+from watchbill.fold.roles.question import Question
 from watchbill.fold.roles.role import Role
 from watchbill.fold.times import stamp
 
@@ -55,6 +56,13 @@ class AccessKey(Record, frozen=True, kw_only=True):
     revoked_at: datetime | None = None
     # The id of the key that a rotation made in its place.
     replaced_by: str | None = None
+    # For a key that rotations made: the id of the one that they began with.
+    origin: str | None = None
+
+    @property
+    def lineage(self) -> tuple[str, ...]:
+        """Two keys have one of these ids in common if rotations lead from one to the other."""
+        return tuple(filter(None, (self.id, self.origin, self.replaced_by)))
 
     def acts_as(self, agent: str) -> bool:
         return self.agent_pattern is None or _matches(agent, self.agent_pattern)
@@ -145,6 +153,22 @@ def require_paged(key: AccessKey | None, agent: str, paged: Iterable[str]) -> No
     """An acknowledgement stops pages, so an agent may make one only if it was paged itself."""
     if not any(same(agent, each) for each in paged):
         require_scope(key, Scope.ADMIN, f"acknowledging an alert that did not page {agent}")
+
+
+def require_answerer(
+    key: AccessKey | None, agent: str, question: Question, chain: Iterable[str]
+) -> None:
+    """An answer may be an approval, so neither the asker's key nor a fellow agent's gives one."""
+    if key is None:
+        return
+    if not set(key.lineage).isdisjoint(question.barred_keys):
+        raise Forbidden(
+            "this key asked or imported the question, so it cannot answer; use the alert's link, "
+            "or another key"
+        )
+    if key.acts_as(question.agent) or not any(same(agent, each) for each in chain):
+        action = "answering, except with a key bound to a name in the role's chain,"
+        require_scope(key, Scope.ADMIN, action)
 
 
 def require_involved(key: AccessKey | None, task: str, people: Iterable[str]) -> None:

@@ -84,6 +84,12 @@ class NoMail(WatchbillError):
     code, http_status, exit_code = "no_mail", 409, 4
 
 
+class NoAnswer(WatchbillError):
+    """Nobody has answered the question: the wait ran out, or it was withdrawn."""
+
+    code, http_status, exit_code = "no_answer", 409, 4
+
+
 class Unreachable(WatchbillError):
     """The service or its store did not answer. A write may or may not have been stored."""
 

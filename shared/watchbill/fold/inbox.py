@@ -4,15 +4,19 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from watchbill.fold.errors import BadInput
 from watchbill.fold.limits import NAME_BYTES
-from watchbill.fold.names import agent_name, plain_name, role_name
+from watchbill.fold.names import agent_name, identity, plain_name, role_name
 from watchbill.fold.record import Record
 
 # Who the service's own messages are from.
 SENDER = "watchbill"
 # A handoff's note is known by these words, so they are part of the stored format.
 HANDED_YOU = "handed you the role"
+# The topic of a person's answer is this and the id of its question. Only the service may use it.
+ANSWER_TOPIC = "question-answered-"
 FILE_NAME_BYTES = 255
 NO_TOPIC = "message"
 # The separators, a suffix and the extension.
@@ -53,6 +57,12 @@ class Message(Record, frozen=True, kw_only=True):
     counted: bool = False
     handled: Handled | None = None
 
+    @property
+    def answers(self) -> str | None:
+        """The id of the question to which this is a person's answer."""
+        genuine = self.sender == SENDER and self.topic.startswith(ANSWER_TOPIC)
+        return self.topic.removeprefix(ANSWER_TOPIC) if genuine else None
+
 
 def message_name(
     at: datetime, sender: str, topic: str, suffix: str = "", after: str | None = None
@@ -71,6 +81,20 @@ def message_name(
     room = FILE_NAME_BYTES - len(time) - _NAME_TRIMMINGS_BYTES
     middle = middle.encode()[:room].decode(errors="ignore")
     return f"{time}_{middle}{'-' + suffix if suffix else ''}.md"
+
+
+def require_no_answer(message: Message) -> None:
+    """For a message that a caller wrote, which a successor must not take for a person's answer."""
+    if any(ANSWER_TOPIC in identity(each) for each in (message.topic, message.name)):
+        raise BadInput(f"{ANSWER_TOPIC} marks people's answers to questions; use another topic")
+
+
+def unverified(message: Message) -> Message:
+    """An answer that came in through a key, whose holder could have written it."""
+    if not message.answers:
+        return message
+    body = f"This was imported with a key, so it may not be a person's answer.\n\n{message.body}"
+    return replace(message, sender="import", topic="unverified", body=body)
 
 
 def role_address(role: str) -> str:

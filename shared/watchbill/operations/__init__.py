@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         leases,
         mail,
         presence,
+        questions,
         reports,
         roles,
         status,

@@ -47,13 +47,15 @@ _CHECKS: dict[str, Check] = {
     "topic": plain_name,
     "path": partial(bounded, limit=PATH_BYTES),
     **dict.fromkeys(
-        ("session", "request_id", "claim_id", "resumes"), partial(bounded, limit=SESSION_BYTES)
+        ("session", "request_id", "claim_id", "resumes", "question"),
+        partial(bounded, limit=SESSION_BYTES),
     ),
     **dict.fromkeys(("document", "text", "body", "note"), partial(bounded, limit=DOCUMENT_BYTES)),
     "ttl_seconds": _positive,
     "every_seconds": _positive,
     "for_seconds": _positive,
     "wait_seconds": _positive,
+    "awaited_seconds": _positive,
     "older_than_seconds": _positive,
 }
 

@@ -60,7 +60,7 @@ ROLES = _listed(Operation(
 WAIT = _listed(Operation(
     "GET", "/v1/wait", Function.STATUS, Scope.READ, "service.waiting:wait",
     lambda: (ops.waiting.WaitRequest, ops.waiting.WaitReply),
-    "Wait until a role is held or vacant, a tenure is lost, or mail or a reply has come",
+    "Wait until a role is held or vacant, a tenure is lost, or mail, a reply or an answer has come",
 ))
 HISTORY = _listed(Operation(
     "GET", "/v1/history", Function.STATUS, Scope.READ, "service.status:history",
@@ -195,6 +195,28 @@ CHECKPOINTS = _listed(Operation(
     "GET", "/v1/checkpoints", Function.STATUS, Scope.READ, "service.checkpoints:checkpoints",
     lambda: (ops.mail.CheckpointsRequest, Page[ops.mail.Checkpoint]),
     "List a role's checkpoints, newest first",
+))
+
+# The sweep function has the sinks' secrets, so it can page without waiting for the next sweep.
+ASK = _listed(Operation(
+    "POST", "/v1/ask", Function.SWEEP, Scope.AGENT, "service.questions:ask",
+    lambda: (ops.questions.AskRequest, ops.questions.QuestionStatus),
+    "Ask a person, by paging the chain of a role that you hold", actor="agent",
+))
+ANSWER = _listed(Operation(
+    "POST", "/v1/answer", Function.ADMIN, Scope.AGENT, "service.questions:answer",
+    lambda: (ops.questions.AnswerRequest, ops.questions.QuestionStatus),
+    "Answer a role's question. The key that asked it cannot", actor="agent",
+))
+WITHDRAW = _listed(Operation(
+    "POST", "/v1/questions/withdraw", Function.BEAT, Scope.AGENT, "service.questions:withdraw",
+    lambda: (ops.questions.WithdrawRequest, ops.questions.QuestionStatus),
+    "Take back an open question", actor="agent",
+))
+COLLECT = _listed(Operation(
+    "POST", "/v1/questions/collect", Function.BEAT, Scope.AGENT, "service.questions:collect",
+    lambda: (ops.questions.CollectRequest, ops.questions.QuestionStatus),
+    "Get the answer to a question of a role that you hold, and archive its message", actor="agent",
 ))
 
 AGENTS = _listed(Operation(

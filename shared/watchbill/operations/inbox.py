@@ -33,6 +33,8 @@ class InboxMessage(Reply, frozen=True, kw_only=True):
     state: MessageState = MessageState.WAITING
     # The name of the message that this one answers.
     reply_to: str | None = None
+    # Set only on a person's real answer: the id of its question.
+    answers: str | None = None
     # The rest are about a role's mail. `taken_by` has it now, or did it.
     taken_by: str | None = None
     attempt: int = 0

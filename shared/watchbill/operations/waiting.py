@@ -5,32 +5,40 @@ from typing import Literal
 
 from watchbill.fold.errors import BadInput
 from watchbill.fold.roles.ending import Ending
+from watchbill.fold.roles.question import QuestionStatus
 from watchbill.fold.roles.status import RoleStatus
 from watchbill.operations.base import Reply, Request
 from watchbill.operations.inbox import InboxMessage
 
-_NEEDED = {"mail": ("member",), "lost": ("role", "token"), "reply": ("role", "name")}
+_NEEDED = {
+    "mail": ("member",),
+    "lost": ("role", "token"),
+    "reply": ("role", "name"),
+    "answer": ("role", "question"),
+}
 
 
 class WaitRequest(Request, kw_only=True):
     """`held` and `vacant` take a role, `lost` a role and a token, and `mail` a member.
 
     `reply` takes a role and the name of a message to it, and is met once that has left the queue.
+    `answer` takes a role and a question's id, and is met once that is answered or withdrawn.
     """
 
     team: str
-    until: Literal["held", "vacant", "lost", "mail", "reply"]
+    until: Literal["held", "vacant", "lost", "mail", "reply", "answer"]
     role: str | None = None
     token: int | None = None
     member: str | None = None
     name: str | None = None
+    question: str | None = None
     # `serve` treats the request as a long poll of this length. A stack answers at once.
     wait_seconds: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         needed = _NEEDED.get(self.until, ("role",))
-        fields = ("role", "token", "member", "name")
+        fields = ("role", "token", "member", "name", "question")
         given = tuple(name for name in fields if getattr(self, name) is not None)
         if given != needed:
             raise BadInput(f"until {self.until} takes {' and '.join(needed)}, and nothing else")
@@ -47,5 +55,6 @@ class WaitReply(Reply, frozen=True, kw_only=True):
     # The message that was asked about, without its text, and its reply if it got one.
     asked: InboxMessage | None = None
     reply: InboxMessage | None = None
+    question: QuestionStatus | None = None
     # After this, time alone may have changed the answer.
     changes_at: datetime | None = None

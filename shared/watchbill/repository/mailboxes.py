@@ -114,6 +114,7 @@ def shown(ctx: Context, item: Item, change: RoleChange | None = None) -> InboxMe
         body=message.body,
         state=state,
         reply_to=message.reply_to,
+        answers=message.answers,
     )
     if handled := message.handled:
         state = MessageState.DONE if handled.agent else state
@@ -133,9 +134,11 @@ def state_of(entry: Begun, now: datetime) -> dict[str, Any]:
     match entry.state:
         case Taken(agent=agent):
             return {"state": MessageState.TAKEN, "taken_by": agent}
-        case Free(not_before=at) if at > now:
+        case Free(not_before=at) if at > now and entry.failures:
             return {"state": MessageState.RETRYING, "retry_at": at}
-    return {"state": MessageState.WAITING if entry.is_free(now) else MessageState.SET_ASIDE}
+        case Free():
+            return {"state": MessageState.WAITING}
+    return {"state": MessageState.SET_ASIDE}
 
 
 def next_name(

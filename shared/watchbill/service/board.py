@@ -144,7 +144,9 @@ def _paging(key: AccessKey | None, incident: IncidentStatus) -> Paging:
         kind=incident.kind,
         says=paging_words(incident),
         acknowledged=incident.ack is not None,
-        may_ack=bool(names) and incident.state is not IncidentState.RECOVERING,
+        may_ack=bool(names)
+        and incident.state is not IncidentState.RECOVERING
+        and not incident.question,
         ack_as=next(iter(names), None) or None,
     )
 

@@ -14,6 +14,7 @@ from watchbill.fold.inbox import (
     Message,
     addressed_role,
     message_name,
+    require_no_answer,
     role_address,
 )
 from watchbill.fold.names import EVERYONE, same
@@ -155,6 +156,7 @@ def commit_message(
     ctx: Context, team: str, message: Message, writes: list[Write], opened: OpenRole | None
 ) -> None:
     """Put a new message in its inbox. `opened` is the role that it is to, if that can be read."""
+    require_no_answer(message)
     topic = message.topic
     if addressed_role(message.member) and mail.is_work(message):
         message = replace(message, counted=True)
@@ -206,6 +208,7 @@ def _broadcast(ctx: Context, request: SendRequest) -> SendReply:
         if earlier := done.earlier():
             return earlier
         plan = begin()
+        require_no_answer(_message(request, plan, EVERYONE))
         roster = (
             presence_of(item, plan.at)
             for item in scan(ctx.store, Partition.PRESENCE.of(request.team))

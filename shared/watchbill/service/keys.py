@@ -86,6 +86,7 @@ def rotate_key(
         new = replace(
             old, id=minted.id, digest=minted.digest, created_at=now, expires_at=expires_at
         )
+        new = replace(new, origin=old.origin or old.id)
         ends = min(after(now, overlap_seconds), old.expires_at or NEVER)
         ended = replace(old, expires_at=ends, replaced_by=new.id)
         ctx.store.commit(
@@ -136,5 +137,5 @@ def _stored(ctx: Context, key_id: str, team: str | None) -> tuple[AccessKey, str
 
 def _audited(key: AccessKey) -> dict[str, object]:
     """An entry has the key's id, team and time in fields of its own."""
-    left_out = ("digest", "id", "team", "created_at")
+    left_out = ("digest", "id", "team", "created_at", "origin")
     return {name: value for name, value in asdict(key).items() if name not in left_out}

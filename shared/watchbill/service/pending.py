@@ -144,7 +144,12 @@ class Review:
                 holds = held and (held.token == each.token or held.open_to(each.session))
                 if each is first_taker or not holds:
                     yield each
-            elif role.unread_import or not role.exists or is_met(role, each.until, each.token):
+            elif (
+                each.until == "answer"
+                or role.unread_import
+                or not role.exists
+                or is_met(role, each.until, each.token)
+            ):
                 yield each
 
     def withdrawn(self) -> list[Question]:

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from watchbill.fold.errors import NotFound, Unreadable
 from watchbill.fold.inbox import Message, role_address
 from watchbill.fold.notes import Remark
-from watchbill.fold.roles import claims, queue
+from watchbill.fold.roles import asking, claims, queue
+from watchbill.fold.roles.question import describe_question
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.status import describe
 from watchbill.operations.inbox import MessageState
@@ -38,6 +39,10 @@ def wait(ctx: Context, request: WaitRequest) -> WaitReply:
     role = change.role
     if role.unread_import:
         raise Unreadable(role.unread_import.cause)
+    if request.question is not None:
+        question = describe_question(role.team, role.name, asking.named(role, request.question))
+        retry = None if question.closed_at else ASK_SECONDS
+        return WaitReply(met=retry is None, question=question, retry_after_seconds=retry)
     changes_at = queue.next_change(role)
     if request.token is not None:
         # Where asking costs money, the holder's renewals tell it soon enough.

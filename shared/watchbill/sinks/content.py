@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from watchbill.fold.alerts.alert import Alert
 from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.names import distinct
+from watchbill.fold.roles.question import Asking
 from watchbill.fold.times import iso
 
 EMAIL_LIMIT = 64 * 1024
@@ -45,6 +46,7 @@ def facts(alert: Alert) -> dict[str, object]:
         "exit_code": alert.exit_code,
         "summary": alert.summary or None,
         "detail": alert.detail or None,
+        "question": _question(alert.question) if alert.question else None,
         "runbook": alert.runbook,
         "step": alert.step if alert.is_page else None,
         "flapping": alert.flapping,
@@ -54,6 +56,10 @@ def facts(alert: Alert) -> dict[str, object]:
         "board_url": alert.board_url,
         "ack_url": alert.ack_url,
     }
+
+
+def _question(asked: Asking) -> dict[str, object]:
+    return {"id": asked.id, "text": asked.text, "options": asked.options}
 
 
 def title(alerts: Sequence[Alert]) -> str:
@@ -70,7 +76,8 @@ def subject(alerts: Sequence[Alert]) -> str:
 def links(alert: Alert) -> dict[str, str]:
     """By their labels. A runbook is a link only if it is a plain web address."""
     runbook = alert.runbook if _WEB_ADDRESS.fullmatch(alert.runbook or "") else None
-    found = {"Runbook": runbook, "Acknowledge": alert.ack_url, "Board": alert.board_url}
+    action = "Answer" if alert.question else "Acknowledge"
+    found = {"Runbook": runbook, action: alert.ack_url, "Board": alert.board_url}
     return {label: url for label, url in found.items() if url}
 
 
@@ -93,8 +100,8 @@ def plain_text(
         return "\n  ".join([*(escape(_one_line(line)) for line in lines), *urls])
 
     for describe, labels, gap in (
-        (_in_full, ("Runbook", "Acknowledge", "Board"), "\n\n"),
-        (_in_brief, ("Acknowledge", "Board"), "\n"),
+        (_in_full, ("Runbook", "Acknowledge", "Answer", "Board"), "\n\n"),
+        (_in_brief, ("Acknowledge", "Answer", "Board"), "\n"),
         (_in_brief, (), "\n"),
     ):
         entries = [escape(opening), *(entry(each, describe(each), labels) for each in alerts)]

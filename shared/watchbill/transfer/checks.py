@@ -4,15 +4,16 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold import limits
-from watchbill.fold.alerts.conditions import CONDITIONS
+from watchbill.fold.alerts.conditions import CONDITIONS, condition
 from watchbill.fold.alerts.escalation import HEARD_KEPT
 from watchbill.fold.alerts.incident import Recovering
 from watchbill.fold.errors import BadInput, PastLimit
 from watchbill.fold.inbox import Message, address, file_name
 from watchbill.fold.limits import DOCUMENT_BYTES, bounded
-from watchbill.fold.names import agent_name, identity, role_name, same
+from watchbill.fold.names import agent_name, identity, plain_name, role_name, same
 from watchbill.fold.presence import Presence
 from watchbill.fold.record import Record, require_in_range
+from watchbill.fold.roles.asking import checked_options, checked_text
 from watchbill.fold.roles.role import Role
 from watchbill.fold.tasks import checked_task
 from watchbill.fold.times import after
@@ -94,6 +95,7 @@ def _checked_role(incoming: RoleImport) -> RoleImport:
             len(agents) < len(leases)
             or len(role.stopping) + len(role.fresh_leases) > limits.FRESH_LEASES
             or not all(map(_incidents_fit, filter(None, (role, stand_in))))
+            or not _questions_fit(role)
             or not same(exported.role.name, incoming.role)
             or (exported.role.defined and number != exported.role.revision)
         ):
@@ -123,7 +125,19 @@ def _incidents_fit(role: Role) -> bool:
             return False
         address("who acknowledged", ack.by)
         bounded("an acknowledgement's note", ack.note, limits.NOTE_BYTES)
-    return len({each.kind for each in incidents} & set(CONDITIONS)) == len(incidents)
+    kinds = {each.kind for each in incidents if condition(each.kind).kind in CONDITIONS}
+    return len(kinds) == len(incidents)
+
+
+def _questions_fit(role: Role) -> bool:
+    for each in role.questions:
+        agent_name("who asked", each.agent)
+        plain_name("a question's id", each.id, limits.SESSION_BYTES)
+        checked_text("question", each.text, limits.QUESTION_BYTES)
+        checked_options(each.options)
+        bounded("an answer", (each.closed and each.closed.answer) or "", limits.ANSWER_BYTES)
+    ids = {each.id for each in role.questions if each.at <= role.written_at}
+    return len(ids) == len(role.questions) and len(role.open_questions) <= limits.OPEN_QUESTIONS
 
 
 def _require_storable(record: Record | None) -> None:

@@ -12,6 +12,7 @@ from watchbill.fold import access
 from watchbill.fold.access import AdminAction
 from watchbill.fold.alerts import markers
 from watchbill.fold.errors import AlreadyExists, BadInput, NotFound
+from watchbill.fold.inbox import require_no_answer
 from watchbill.fold.names import agent_key
 from watchbill.fold.notes import Note, Remark, with_notes
 from watchbill.fold.roles import leaving, lifecycle
@@ -136,6 +137,7 @@ def _message(ctx: Context, request: UploadRequest, place: Place, writes: list[Wr
         opened = role_queue.open_mailbox(ctx, request.team, message.member)
         commit_message(ctx, request.team, message, writes, opened)
     elif stored is None:
+        require_no_answer(message)
         ctx.store.commit([Put(key, encode(message), ABSENT), *writes])
 
 

@@ -11,6 +11,7 @@ from watchbill.fold.errors import BadInput, Unreadable
 from watchbill.fold.inbox import Message
 from watchbill.fold.names import identity
 from watchbill.fold.record import Record
+from watchbill.fold.roles import asking
 from watchbill.fold.roles.events import Events, Revision
 from watchbill.fold.roles.role import Role
 from watchbill.operations.base import Page, TeamPageRequest
@@ -95,7 +96,7 @@ def _exported(
             key = incident_key(role.team, role.name)
             stand_in = load(ctx.store, key, Role) if role.unread_import else None
             exported = ExportedRole(
-                role=FlatRole.of(role),
+                role=FlatRole.of(asking.for_export(role)),
                 revision=revision_of(ctx, role),
                 stand_in=FlatRole.of(stand_in) if stand_in else None,
             )

@@ -11,12 +11,12 @@ from watchbill.documents.role_document import outdated_keys, read_config
 from watchbill.fold.alerts import markers
 from watchbill.fold.alerts.markers import Marker
 from watchbill.fold.errors import BadInput, Unreadable
-from watchbill.fold.inbox import Message, archived_name
+from watchbill.fold.inbox import Message, archived_name, unverified
 from watchbill.fold.limits import DOCUMENT_BYTES, bounded
 from watchbill.fold.names import identity
 from watchbill.fold.presence import Presence
 from watchbill.fold.record import Record
-from watchbill.fold.roles import lifecycle, mail, restoring
+from watchbill.fold.roles import asking, lifecycle, mail, restoring
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import RoleConfig
 from watchbill.fold.roles.events import Event, Events, Revision
@@ -145,7 +145,8 @@ class Importer:
         exported_config = _config(
             incoming.role, exported.revision.text if exported.revision else None, exported
         )
-        role = exported.role.to_role()
+        keys = self.ctx.key.lineage if self.ctx.key else ()
+        role = asking.from_import(exported.role.to_role(), keys, self.ctx.new_id)
         role = replace(
             role,
             team=unused.team,
@@ -271,15 +272,16 @@ class Importer:
     def _message(self, partition: Partition, message: Message) -> Imported:
         now = self.ctx.clock()
         key = layout.message_key(partition, self.team, message.member, message.name)
+        incoming = unverified(message) if self.ctx.key else message
         if stored := load_message(self.ctx, key):
-            return _UNCHANGED if stored.body == message.body else _KEPT
+            return _UNCHANGED if stored.body in (message.body, incoming.body) else _KEPT
         if self.ctx.store.get(removal_receipt_key(self.team, message)):
             return _KEPT
         if partition is Partition.INBOX and self._archived_here(message):
             return _KEPT
         warning = future_warning("it", message.at) if message.at > now else None
-        body_id = None if self.dry_run else share_body(self.ctx, self.team, message.body)
-        clamped = as_stored(replace(message, at=min(message.at, now)), body_id)
+        body_id = None if self.dry_run else share_body(self.ctx, self.team, incoming.body)
+        clamped = as_stored(replace(incoming, at=min(message.at, now)), body_id)
         receipt = self._message_receipt_key(partition, message)
         counted = partition is Partition.INBOX and message.counted
         opened = open_mailbox(self.ctx, self.team, message.member) if counted else None

@@ -67,7 +67,7 @@ def ack(
 
 def incident_lines(incident: IncidentStatus) -> Iterator[str]:
     """For `roles status`."""
-    yield f"  alert: {incident.kind} since {stamp(incident.since)} ({_state(incident)})"
+    yield f"  alert: {_kind(incident)} since {stamp(incident.since)} ({_state(incident)})"
     if incident.paged or incident.unreached:
         last = f" (last {relative(incident.paged_at, incident.at)})" if incident.paged_at else ""
         yield f"    paged: {_paged(incident)}{last}"
@@ -80,7 +80,8 @@ def incident_lines(incident: IncidentStatus) -> Iterator[str]:
 def incident_remark(incident: IncidentStatus) -> str:
     """For `roles list`."""
     if incident.state is IncidentState.RECOVERING:
-        return f"no longer {incident.kind}, alert still open{_flapping(incident)}"
+        over = "question closed" if incident.question else f"no longer {incident.kind}"
+        return f"{over}, alert still open{_flapping(incident)}"
     if incident.ack:
         return f"acknowledged by {incident.ack.by}{_flapping(incident)}"
     coming = f", next {coming}" if (coming := _next(incident)) else ""
@@ -90,13 +91,17 @@ def incident_remark(incident: IncidentStatus) -> str:
 def _row(incident: IncidentStatus) -> tuple[object, ...]:
     return (
         incident.role,
-        incident.kind,
+        _kind(incident),
         _state(incident),
         age(incident.since, incident.at),
         _paged(incident),
         _next(incident),
         incident.ack and f"by {_acknowledgement(incident.ack)}",
     )
+
+
+def _kind(incident: IncidentStatus) -> str:
+    return f"{incident.kind} {incident.question}" if incident.question else incident.kind
 
 
 def _state(incident: IncidentStatus) -> str:

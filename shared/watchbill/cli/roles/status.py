@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import click
 
+from watchbill.cli.agents.questions import question_lines
 from watchbill.cli.alerts.incidents import incident_lines, incident_remark
 from watchbill.cli.client import CommandClient
 from watchbill.cli.options import at_option, role_argument, team_argument, verb
@@ -110,6 +111,8 @@ def _work_lines(found: RoleStatus) -> Iterator[str]:
         yield "  on demand, and no mail waits"
     for each in found.mail.taken if found.mail else ():
         yield f"    {each.agent} has had {each.name} for {age(each.since, found.at)}"
+    for question in found.questions or ():
+        yield from (f"  {line}" for line in question_lines(question, found.at))
     if saved := found.checkpoint:
         yield f"  checkpoint {saved.number} by {saved.agent}, {age(saved.at, found.at)} ago"
 
@@ -218,6 +221,8 @@ def _role_row(found: RoleStatus) -> tuple[object, ...]:
     remarks += dict.fromkeys(each.state for each in stuck)
     if words := _mail_words(found):
         remarks.append(f"mail: {words.partition(';')[0]}")
+    if found.questions:
+        remarks.append(f"{len(found.questions)} open question(s)")
     if found.fresh_holders and found.taken_up is False:
         remarks.append("not taken up")
     if found.failures:

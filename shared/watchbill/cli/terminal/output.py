@@ -1,6 +1,5 @@
 """Answers go to stdout and notes to stderr. Users' text never steers the terminal."""
 
-import re
 import sys
 from collections.abc import Iterable
 
@@ -8,17 +7,11 @@ import click
 import msgspec
 
 from watchbill.fold.errors import WatchbillError
+from watchbill.fold.text import UNSAFE
+from watchbill.fold.text import printable as printable
 
 # The exit code of a verb that ran and found trouble.
 TROUBLE = 3
-
-# Control characters, and the marks that reorder the text around them.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str, keep: str = "") -> str:
-    """The text with its control characters spelled out, except those in `keep`."""
-    return _UNSAFE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def say(line: str) -> None:
@@ -41,7 +34,7 @@ def say_exactly(text: str) -> None:
 def say_json(value: object) -> None:
     text = msgspec.json.encode(value).decode()
     # JSON escapes only the first 32 control characters by itself.
-    escaped = _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    escaped = UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     click.echo(escaped.encode())
 
 

@@ -11,6 +11,8 @@ from watchbill.fold.alerts.conditions import VACANT, condition
 from watchbill.fold.names import arguments, identity
 from watchbill.fold.record import Record
 from watchbill.fold.roles.ending import Cause, cause_words
+from watchbill.fold.roles.question import Asking
+from watchbill.fold.text import printable
 from watchbill.fold.times import age, stamp
 
 # An alert's kind is that of a row in `conditions.py`, or one of these.
@@ -67,8 +69,9 @@ class Alert(Record, frozen=True, kw_only=True):
     # Who is paged next and when, unless it is acknowledged or ends.
     next: str | None = None
     next_at: datetime | None = None
-    # What a link needs to acknowledge this incident.
+    # What a link needs to acknowledge this incident, or to answer its question.
     ack_token: str | None = None
+    question: Asking | None = None
     # Where people reach the service. Only a sink's copy has it: any key can read an inbox.
     public_url: str | None = None
     # Set if this is all that a sink hears of its incident, and of some before it.
@@ -124,6 +127,8 @@ class Alert(Record, frozen=True, kw_only=True):
         cause = cause_words(self.cause, self.exit_code) if self.cause else ""
         explanation = condition(self.kind).explanation(cause, self.detail)
         lines = [explanation] if explanation else []
+        if self.question and self.question.options:
+            lines.append(f"Options: {printable(', '.join(self.question.options))}")
         if self.summary:
             lines.append(f"Last summary: {self.summary}")
         if self.flapping and self.is_page:
@@ -144,11 +149,14 @@ class Alert(Record, frozen=True, kw_only=True):
         target = arguments(self.team, self.role)
         if self.kind == TEST:
             return "watchbill sinks list"
+        if self.question:
+            return f"watchbill answer --question {self.question.id} {target} ANSWER"
         return f"watchbill {'alerts ack' if self.is_page else 'roles status'} {target}"
 
     def notice(self) -> str:
         """The alert as an inbox gets it."""
-        take = f"To take it on:\n\n    {self.advice}" if self.is_page else ""
+        purpose = "answer" if self.question else "take it on"
+        take = f"To {purpose}:\n\n    {self.advice}" if self.is_page else ""
         return (
             "\n\n".join(filter(None, (f"{self.headline}.", "\n".join(self.particulars), take)))
             + "\n"

@@ -58,6 +58,9 @@ def recall_incidents(change: RoleChange, saved: Role, current: Role | None, fall
     if current:
         known = set_back(current, now)
         change.update(incidents=known.incidents, ack=known.ack, recoveries=known.recoveries)
+        if change.role.exists:
+            # An answer that was given since the backup still stands.
+            change.update(questions=known.questions)
     elif saved.exists and not running_holds(saved) and not saved.unread_import:
         swept = RoleChange(set_back(saved, now), now)
         review(swept, Sweeper(fallback, holders_of=lambda role: (), new_secret=str))

@@ -16,10 +16,16 @@ AGENTS_NAMED = 4
 HoldersOf = Callable[[str], tuple[str, ...]]
 
 
-def first_told(role: Role, fallback: str) -> tuple[str, ...]:
+def _nobody(name: str) -> bool:
+    return False
+
+
+def first_told(
+    role: Role, fallback: str, keeps_out: Callable[[str], bool] = _nobody
+) -> tuple[str, ...]:
     """The maintainer, and the fallback too if the maintainer may be dark, or is a role."""
     maintainer = role.config.maintainer
-    if maintainer is None:
+    if maintainer is None or keeps_out(maintainer):
         return (fallback,)
     own_lease = role.lease_of(maintainer)
     last = role.last_holder
@@ -62,14 +68,23 @@ def page_from(
     fallback: str,
     holders_of: HoldersOf,
     has_sink: Callable[[str], bool],
+    keeps_out: Callable[[str], bool] = _nobody,
 ) -> Reached:
     """Go on to the first step that reaches someone. If `passed` is None, a round begins.
 
     A role that nobody holds is skipped. A step with no sink gets its inbox message, and the page
-    goes on to the next step and the fallback.
+    goes on to the next step and the fallback. A step is also skipped if `keeps_out` says so of its
+    name or of a holder, and the fallback then stands in for the maintainer.
     """
-    names = (role.config.maintainer or fallback, *role.config.escalate_to)
-    first = told = first_told(role, fallback) if passed is None else ()
+
+    def is_out(name: str) -> bool:
+        addressed = addressed_role(name)
+        return keeps_out(name) or any(map(keeps_out, holders_of(addressed) if addressed else ()))
+
+    maintainer = role.config.maintainer
+    opening = fallback if maintainer is None or is_out(maintainer) else maintainer
+    names = (opening, *role.config.escalate_to)
+    first = told = first_told(role, fallback, is_out) if passed is None else ()
     left = steps_left(role, passed or ())
     done = [identity(name) for step, name in enumerate(names) if step and step not in left]
     inboxes: tuple[str, ...] = ()
@@ -79,6 +94,8 @@ def page_from(
         name = names[step]
         done += [identity(name)] if step else []
         addressed = addressed_role(name)
+        if step and is_out(name):
+            continue
         if not (agents := holders_of(addressed)[:AGENTS_NAMED] if addressed else (name,)):
             continue
         told, inboxes = (

@@ -4,14 +4,19 @@ A row says when its trouble holds and how to put it in words. Alerts, sinks, `st
 metrics and the board all read the rows, so a new kind is a class here and an entry in `CONDITIONS`.
 """
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from watchbill.fold.alerts.chain import AGENTS_NAMED
-from watchbill.fold.names import agent_key
+from watchbill.fold.alerts.incident import SUBJECT_MARK
+from watchbill.fold.inbox import role_address
+from watchbill.fold.names import agent_key, same
 from watchbill.fold.presence import Activity
+from watchbill.fold.record import recast
 from watchbill.fold.roles.ending import Ending, failure_words
 from watchbill.fold.roles.failures import recovers_at
+from watchbill.fold.roles.question import EXCERPT_CHARACTERS, Asking
 from watchbill.fold.roles.role import Role, Status
 from watchbill.fold.roles.wanted import (
     after_active,
@@ -21,6 +26,7 @@ from watchbill.fold.roles.wanted import (
     run_due_at,
     wanted,
 )
+from watchbill.fold.text import excerpt
 from watchbill.fold.times import MINUTE, NEVER, after, age, apart, spell_duration, stamp
 
 # A contest is paged once it has lasted this long.
@@ -42,6 +48,7 @@ class Facts(NamedTuple):
     ending: Ending | None = None
     # The page counts from this time, or else from the start of its incident.
     since: datetime | None = None
+    question: Asking | None = None
 
 
 class Condition:
@@ -62,9 +69,21 @@ class Condition:
     needs_remark = True
     # A class in the board's style sheet.
     look = "alarm"
+    # If False, the role is well although the row pages: `check` and the report leave it out.
+    is_trouble = True
 
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
+    def __init__(self, kind: str, subject: str = "") -> None:
+        """A kind that can hold several times at once has a row for each `subject`."""
+        self.kind, self.subject = kind, subject
+        # The kind under which its incident is stored.
+        self.key = f"{kind}{SUBJECT_MARK}{subject}" if subject else kind
+
+    def rows_for(self, role: Role) -> Iterable["Condition"]:
+        return (self,)
+
+    def keeps_out(self, role: Role, name: str) -> bool:
+        """Whether its pages must pass over that name of the chain."""
+        return False
 
     # When the trouble holds.
 
@@ -460,6 +479,56 @@ class Unserved(Condition):
         return self._due(role, max(stuck)) if stuck and len(stuck) == len(role.holders) else NEVER
 
 
+class Asked(Condition):
+    """A holder has a question for a person. Each question has its own row and incident."""
+
+    severity = "warning"
+    is_trouble = False
+    # A park or the role's hours excuse an absence, and whoever asks is at work and waiting.
+    suppressible = False
+    acknowledgeable = False
+    predicate = "has a question"
+
+    def rows_for(self, role: Role) -> Iterable[Condition]:
+        ids = [each.subject for each in role.incidents] + [each.id for each in role.open_questions]
+        return [Asked(self.kind, each) for each in dict.fromkeys(ids) if each]
+
+    def keeps_out(self, role: Role, name: str) -> bool:
+        """A page has the link that answers, so it must not reach the asker or its role."""
+        question = role.question(self.subject)
+        own = (role.name, role_address(role.name), *([question.agent] if question else ()))
+        return any(same(name, each) for each in own)
+
+    def applies_to(self, role: Role) -> bool:
+        return not role.unread_import
+
+    def condition_since(self, role: Role, now: datetime) -> datetime | None:
+        question = role.question(self.subject)
+        return question.at if question and not question.closed else None
+
+    def could_begin_at(self, role: Role, now: datetime) -> datetime:
+        return self.condition_since(role, now) or NEVER
+
+    def facts(self, role: Role) -> Facts:
+        if (question := role.question(self.subject)) is None:
+            return Facts()
+        brief = excerpt(question.text, EXCERPT_CHARACTERS)
+        return Facts(brief, (question.agent,), question=recast(question, Asking))
+
+    def headline(self, lasted: str, agents: str, detail: str) -> str:
+        return f'{self.predicate} from {agents}: "{detail}"'
+
+    def recovery_detail(self, role: Role) -> str:
+        question = role.question(self.subject)
+        if not (question and (closed := question.closed)):
+            return f"question {self.subject} is gone"
+        said = f": {excerpt(closed.answer, EXCERPT_CHARACTERS)}" if closed.answer else ""
+        return f"{closed.by} has {question.state} question {question.id}{said}"
+
+    def recovery_headline(self, lasted: str, holder: str, detail: str) -> str:
+        return f"needs no answer any more, after {lasted}; {detail}"
+
+
 # A vacancy also has a marker and a notice each day, which no other kind has.
 VACANT = Vacant("vacant")
 # The most urgent is first. Sweeps raise them, and every interface lists them, in this order.
@@ -473,13 +542,21 @@ CONDITIONS: dict[str, Condition] = {
         Late("late"),
         Failing("failing"),
         Unserved("unserved"),
+        Asked("question"),
     )
 }
 
 
 def condition(kind: str) -> Condition:
     """A kind that has no row never holds, so an incident of that kind ends."""
-    return CONDITIONS.get(kind) or Condition(kind)
+    kind, _, subject = kind.partition(SUBJECT_MARK)
+    row = CONDITIONS.get(kind) or Condition(kind)
+    return type(row)(kind, subject) if subject else row
+
+
+def conditions_of(role: Role) -> list[Condition]:
+    """The rows that a sweep goes through for this role."""
+    return [each for row in CONDITIONS.values() for each in row.rows_for(role)]
 
 
 def _first_lapse(role: Role, default: datetime) -> datetime:

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from watchbill.fold.alerts import trouble
 from watchbill.fold.alerts.alert import RECOVERED, Alert, alert_id
 from watchbill.fold.alerts.chain import HoldersOf, first_told, includes, page_from, who_was_paged
-from watchbill.fold.alerts.conditions import CONDITIONS, VACANT, Condition, condition
+from watchbill.fold.alerts.conditions import VACANT, Condition, condition, conditions_of
 from watchbill.fold.alerts.incident import (
     Acknowledge,
     Acknowledged,
@@ -77,10 +77,10 @@ def review(change: RoleChange, sweeper: Sweeper) -> Review:
     # Several incidents may page one role's holders, who are then read once.
     found, sweeper = Review(), sweeper._replace(holders_of=cache(sweeper.holders_of))
     change.follow_incidents(change.now)
-    for row in CONDITIONS.values():
+    for row in conditions_of(change.role):
         if len(change.messages) > MESSAGES_AT_ONCE:
             break
-        if incident := change.role.incident(row.kind):
+        if incident := change.role.incident(row.key):
             _pass_on_news(change, incident, sweeper, found)
         since = row.troubled_since(change.role, change.now)
         if since and not row.is_suppressed(change.role, change.now):
@@ -134,6 +134,8 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
             tell(replace(recovery, agents=holders, detail=condition(kind).recovery_detail(role)))
         change.drop_incident(kind)
         others = (each for each in role.recoveries if each.kind != kind)
+        if not condition(kind).is_trouble:
+            return
         if role.exists:
             change.update(recoveries=(*others, Recovery(kind=kind, at=state.at)))
         change.record(EventKind.RECOVERED, detail=f"no longer {kind}", about=kind)
@@ -147,17 +149,20 @@ def _open_or_page(
 ) -> None:
     """Open an incident for trouble that has none, and page the next step if it is due."""
     role, kind, now = change.role, row.kind, change.now
-    if (grace_until := _grace_until(role, since, sweeper.outage)) > now:
+    if row.is_trouble and (grace_until := _grace_until(role, since, sweeper.outage)) > now:
         found.grace_until = grace_until
         return
-    incident = role.incident(kind) or _open(change, row, since)
+    incident = role.incident(row.key) or _open(change, row, since)
     step, due = trouble.next_page(role, incident)
     if (incident.pages or incident.acknowledged) and due > now:
         return
     state = incident.open_state
     passed = state.passed if step and isinstance(state, Paging) else None
     reach = Reach(sweeper.sinks(), row.starts_replacement)
-    reached = page_from(role, passed, sweeper.fallback, sweeper.holders_of, reach.has_sink)
+    keeps_out = partial(row.keeps_out, role)
+    reached = page_from(
+        role, passed, sweeper.fallback, sweeper.holders_of, reach.has_sink, keeps_out
+    )
     told, inboxes = reached.told, reached.inboxes
     if not told:
         # The rest of the chain is vacant, so the next round may be due already.
@@ -165,7 +170,7 @@ def _open_or_page(
         _open_or_page(change, row, since, sweeper, found)
         return
     if step == 0 and row is not VACANT:
-        inboxes = distinct(*first_told(role, sweeper.fallback), *inboxes)
+        inboxes = distinct(*first_told(role, sweeper.fallback, keeps_out), *inboxes)
     still_unreached = (each for each in incident.unreached if not includes(told, each))
     incident = replace(
         incident.after(Page(reached.passed)),
@@ -199,7 +204,7 @@ def _grace_until(role: Role, since: datetime, outage: Outage | None) -> datetime
 
 
 def _open(change: RoleChange, row: Condition, troubled_at: datetime) -> Incident:
-    role, kind = change.role, row.kind
+    role, kind = change.role, row.key
     since = row.first_sign_at(role) or troubled_at
     ack = trouble.covering_ack(role, kind, change.now)
     incident = Incident(

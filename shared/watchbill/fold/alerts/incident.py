@@ -35,6 +35,9 @@ from msgspec.structs import replace
 
 from watchbill.fold.record import OpenEnum, Record
 
+# Each question has an incident, whose stored kind is `question`, this mark and the question's id.
+SUBJECT_MARK = ":"
+
 
 class Acknowledgement(Record, frozen=True, kw_only=True):
     by: str
@@ -164,6 +167,10 @@ class Incident(IncidentFacts, frozen=True, kw_only=True):
         return replace(self, state=next_state(self.state, event))
 
     @property
+    def subject(self) -> str:
+        return self.kind.partition(SUBJECT_MARK)[2]
+
+    @property
     def is_open(self) -> bool:
         return not isinstance(self.state, Recovering)
 
@@ -217,6 +224,8 @@ class IncidentStatus(msgspec.Struct, frozen=True, kw_only=True):
     team: str
     role: str
     kind: str
+    # For the kind `question`, the id of the question.
+    question: str | None = None
     state: IncidentState
     since: datetime
     flapping: bool

@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from watchbill.fold.alerts import trouble
-from watchbill.fold.alerts.conditions import CONDITIONS, VACANT, condition
+from watchbill.fold.alerts.conditions import VACANT, condition, conditions_of
 from watchbill.fold.alerts.incident import Incident
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.role import Role
@@ -24,11 +24,11 @@ def next_check(change: RoleChange, grace_until: datetime | None = None) -> datet
     if role.unread_import or role.hand_notices is not None:
         return grace_until or now
     times = [_news_at(role, incident, now) for incident in role.incidents]
-    for row in CONDITIONS.values():
+    for row in conditions_of(role):
         at = row.could_begin_at(role, now) if row.applies_to(role) else NEVER
         if at >= NEVER or row.is_covered(role, now):
             continue
-        if (incident := role.incident(row.kind)) and incident.is_open:
+        if (incident := role.incident(row.key)) and incident.is_open:
             due = trouble.next_page(role, incident)[1]
             if row is VACANT:
                 due = min(due, next_midnight(now) if marked_today(change) else now)

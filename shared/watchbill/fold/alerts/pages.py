@@ -9,7 +9,7 @@ from watchbill.fold.alerts.alert import ACKNOWLEDGED, Alert, alert_id
 from watchbill.fold.alerts.chain import first_told, includes
 from watchbill.fold.alerts.conditions import condition
 from watchbill.fold.alerts.incident import Acknowledgement, Incident
-from watchbill.fold.alerts.links import ack_token
+from watchbill.fold.alerts.links import link_token
 from watchbill.fold.inbox import SENDER, Message, message_name
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.role import Role
@@ -29,7 +29,7 @@ def page(
     recent = incident.pages == 1 or change.now < troubled_at + trouble.FLAPPING
     return Alert(
         id=alert_id(role.team, role.name, incident.id, incident.pages),
-        kind=incident.kind,
+        kind=row.kind,
         team=role.team,
         role=role.name,
         at=change.now,
@@ -45,7 +45,8 @@ def page(
         severity=role.config.severity,
         next=coming.next or fallback if coming.next_at else None,
         next_at=coming.next_at,
-        ack_token=ack_token(role, incident, told[0]) if row.acknowledgeable else None,
+        ack_token=link_token(role, incident, told),
+        question=facts.question,
         agents=facts.agents,
         detail=facts.detail[:SUMMARY_CHARACTERS],
         cause=facts.ending.cause if facts.ending else None,
@@ -69,7 +70,7 @@ def news(
     return Alert(
         id=alert_id(role.team, role.name, incident.id, kind, *occasion),
         kind=kind,
-        about=incident.kind,
+        about=condition(incident.kind).kind,
         team=role.team,
         role=role.name,
         at=at,

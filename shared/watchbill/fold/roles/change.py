@@ -18,6 +18,7 @@ from watchbill.fold.roles.ending import FAILURES, Cause, Ending, Failures
 from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.failures import one_more, recovers_at, steady_at
 from watchbill.fold.roles.mailbox import LastCheckpoint, Mailbox
+from watchbill.fold.roles.question import Question, still_kept
 from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, named, with_zone_checked
 from watchbill.fold.roles.schedule import Runs
 from watchbill.fold.roles.tenure import (
@@ -69,6 +70,7 @@ class Facts(TypedDict, total=False):
     mailbox: Mailbox
     checkpoint: LastCheckpoint
     runs: Runs | None
+    questions: tuple[Question, ...]
 
 
 def status_at(role: Role, at: datetime) -> Status | None:
@@ -152,6 +154,8 @@ class RoleChange:
                     kind = EventKind.UNPARKED if turn.now else EventKind.PARKED
                     kind = EventKind.DUE if turn.at == turn.run_due_at else kind
                     self.record(kind, detail=cause, at=turn.at)
+        if self.role.questions:
+            self.update(questions=still_kept(self.role.questions, self.now))
         if self.role.incidents:
             self._reopen_flapping(self.now)
 

@@ -123,7 +123,8 @@ def coverage(
         holders=holders.names(change.role),
         since=since,
         at=change.now,
-        incidents=counts[EventKind.RECOVERED] + len(change.role.incidents),
+        incidents=counts[EventKind.RECOVERED]
+        + sum(not each.subject for each in change.role.incidents),
         pages=counts[EventKind.PAGED],
     )
 

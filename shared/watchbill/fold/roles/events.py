@@ -38,6 +38,9 @@ class EventKind(OpenEnum):
     DUE = "due"
     # A ping that began or ended no tenure.
     PINGED = "pinged"
+    ASKED = "asked"
+    ANSWERED = "answered"
+    WITHDRAWN = "withdrawn"
     PAGED = "paged"
     # A page was given up on, so one of its sinks never had it.
     UNDELIVERED = "undelivered"

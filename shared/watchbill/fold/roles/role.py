@@ -14,6 +14,7 @@ from watchbill.fold.roles.config import DEFAULT_CONFIG, Policy, RoleConfig
 from watchbill.fold.roles.ending import Ending, Failures
 from watchbill.fold.roles.hours import parse_hours
 from watchbill.fold.roles.mailbox import NO_MAIL, LastCheckpoint, Mailbox
+from watchbill.fold.roles.question import Question
 from watchbill.fold.roles.schedule import Runs, Schedule
 from watchbill.fold.roles.tenure import (
     Contending,
@@ -90,6 +91,7 @@ class RoleFacts(Record, frozen=True, kw_only=True):
     checkpoint: LastCheckpoint | None = None
     # Set while it has a schedule.
     runs: Runs | None = None
+    questions: tuple[Question, ...] = ()
 
 
 class Role(RoleFacts, frozen=True, kw_only=True):
@@ -157,6 +159,13 @@ class Role(RoleFacts, frozen=True, kw_only=True):
             return False
         limit = self.defined.alert_after_failures
         return limit != "never" and self.failures.count >= limit
+
+    @property
+    def open_questions(self) -> list[Question]:
+        return [each for each in self.questions if each.closed is None]
+
+    def question(self, question_id: str) -> Question | None:
+        return next((each for each in self.questions if same(each.id, question_id)), None)
 
     def incident(self, kind: str) -> Incident | None:
         return next((each for each in self.incidents if each.kind == kind), None)

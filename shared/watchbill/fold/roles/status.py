@@ -17,6 +17,7 @@ from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import KEYS, Policy
 from watchbill.fold.roles.ending import Cause, Ending
 from watchbill.fold.roles.mailbox import LastCheckpoint, Mailbox
+from watchbill.fold.roles.question import QuestionStatus, describe_question
 from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, unused
 from watchbill.fold.roles.tenure import Fresh, Holding, Lease
 from watchbill.fold.roles.wanted import overdue_at, run_due_at, wanted
@@ -150,6 +151,9 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
     failing: bool = False
     mail: MailStatus | None = None
     checkpoint: LastCheckpoint | None = None
+    # The open questions to people, and the last few that were answered or withdrawn.
+    questions: tuple[QuestionStatus, ...] | None = None
+    closed_questions: tuple[QuestionStatus, ...] | None = None
     # All that is wrong with it, the most urgent first. Read it through `all_troubles`.
     troubles: tuple[RoleTrouble, ...] | None = None
     # The service's clock, to measure the other times against.
@@ -220,6 +224,7 @@ def describe(change: RoleChange) -> RoleStatus:
     failures = role.failures if role.failures and not role.failures.outlasted else None
     schedule, due = role.schedule, run_due_at(role)
     overdue = min(overdue_at(role), overdue_at(role, due))
+    questions = [describe_question(role.team, role.name, each) for each in role.questions]
     described = RoleStatus(
         team=role.team,
         role=role.name,
@@ -253,6 +258,8 @@ def describe(change: RoleChange) -> RoleStatus:
         failing="failing" in kinds,
         mail=_describe_mail(role.mailbox),
         checkpoint=role.checkpoint,
+        questions=tuple(each for each in questions if not each.closed_at),
+        closed_questions=tuple(each for each in questions if each.closed_at),
         troubles=troubles,
         at=change.now,
     )

@@ -7,6 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec.structs import replace
+
 from watchbill.fold import access
 from watchbill.fold.alerts.alert import Alert
 from watchbill.fold.alerts.escalation import Sweeper, review
@@ -84,6 +86,16 @@ def judge(ctx: Context, roles: Sequence[Key]) -> SweepReply:
     run = _Run(ctx, dry_run=False)
     ctx.each(run.judge, roles)
     return _reply(run, Delivered())
+
+
+def page_now(ctx: Context, role: Key) -> None:
+    """Judge one role and send its alerts. The next sweep makes up for whatever fails here."""
+    ctx = replace(ctx, store=ctx.store.unfiltered())
+    run = _Run(ctx, dry_run=False)
+    run.judge(role)
+    if run.queued:
+        with suppress(WatchbillError):
+            deliver(ctx, layout.team_of(role), run.queued)
 
 
 def _reply(run: "_Run", sent: Delivered) -> SweepReply:

@@ -1,0 +1,137 @@
+"""`ask`, `answer`, and the `questions` verbs."""
+
+import sys
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import click
+
+from watchbill.cli.client import CommandClient
+from watchbill.cli.options import (
+    agent_option,
+    role_argument,
+    team_argument,
+    timeout_option,
+    token_option,
+    verb,
+    wait_option,
+)
+from watchbill.cli.terminal import output
+from watchbill.documents.disk import read_stream
+from watchbill.fold.errors import NotFound
+from watchbill.fold.roles.question import QuestionStatus
+from watchbill.fold.times import age
+
+questions = click.Group("questions", help="List, wait for and withdraw questions to people.")
+
+text_argument = click.argument("text")
+question_option = click.option(
+    "--question", metavar="ID", help="Which question, if there are several."
+)
+
+
+@verb(team_argument, role_argument, text_argument, agent_option, token_option)
+@click.option(
+    "--option", "options", multiple=True, metavar="TEXT", help="An allowed answer. Repeat it."
+)
+@wait_option("Wait for the answer, and print it. Exits 4 if none comes.")
+def ask(
+    team: str,
+    role: str,
+    text: str,
+    options: tuple[str, ...],
+    wait: float,
+    agent: str | None,
+    token: int | None,
+    as_json: bool,
+) -> None:
+    """Ask a person TEXT, or stdin if TEXT is -, by paging the chain of a role that you hold."""
+    asked = CommandClient(agent).ask(
+        team, role, _given(text), options=options, wait=wait or False, token=token
+    )
+    if wait:
+        _say_answer(asked, as_json)
+    else:
+        line = f"asked question {asked.id}; its answer will come to the mail of {asked.role}"
+        output.answer(as_json, asked, line)
+
+
+@verb(team_argument, role_argument, text_argument, question_option)
+@click.option(
+    "--agent", metavar="ID", help="Who answers. Default: $WATCHBILL_AGENT, or your login name."
+)
+def answer(
+    team: str, role: str, text: str, question: str | None, agent: str | None, as_json: bool
+) -> None:
+    """Answer a role's question with TEXT. The first answer stands."""
+    answered = CommandClient(agent).answer(team, role, _given(text), question=question)
+    output.answer(as_json, answered, *question_lines(answered, datetime.now(UTC)))
+
+
+@verb(team_argument, click.argument("role", required=False), of=questions)
+@click.option("--closed", is_flag=True, help="List those lately answered or withdrawn instead.")
+def list_(team: str, role: str | None, closed: bool, as_json: bool) -> None:
+    """List the open questions of a team, or of one role."""
+    client = CommandClient()
+    found = client.questions(team, role, closed=closed)
+    if not found and not client.has_roles(team):
+        raise NotFound(f"team/{team} has no roles; check the name")
+    now = datetime.now(UTC)
+    lines = [line for each in found for line in question_lines(each, now, f"{each.role}: ")]
+    output.answer(as_json, found, *lines or [f"no {'closed' if closed else 'open'} questions"])
+
+
+@verb(
+    team_argument,
+    role_argument,
+    click.argument("question"),
+    timeout_option,
+    agent_option,
+    token_option,
+    of=questions,
+)
+def wait(
+    team: str,
+    role: str,
+    question: str,
+    timeout: float | None,
+    agent: str | None,
+    token: int | None,
+    as_json: bool,
+) -> None:
+    """Wait for the answer to a question of a role that you hold. Exits 4 if none comes."""
+    client = CommandClient(agent)
+    _say_answer(client.questions_wait(team, role, question, timeout=timeout, token=token), as_json)
+
+
+@verb(team_argument, role_argument, question_option, agent_option, token_option, of=questions)
+def withdraw(
+    team: str, role: str, question: str | None, agent: str | None, token: int | None, as_json: bool
+) -> None:
+    """Take back a question that needs no answer any more. Its pages stop."""
+    withdrawn = CommandClient(agent).questions_withdraw(team, role, question, token=token)
+    output.answer(as_json, withdrawn, f"withdrew question {withdrawn.id}")
+
+
+def question_lines(question: QuestionStatus, now: datetime, lead: str = "") -> Iterator[str]:
+    """Each line of the question is marked, so that none can pass for a line of ours."""
+    ago = age(question.asked_at, max(now, question.asked_at))
+    yield f"{lead}question {question.id} from {question.agent}, {ago} ago:"
+    yield from (f"  > {line}" for line in question.text.splitlines())
+    if question.closed_by:
+        said = f": {question.answer}" if question.answer else ""
+        yield f"  {question.state} by {question.closed_by}{said}"
+    elif question.options:
+        yield f"  options: {', '.join(question.options)}"
+
+
+def _say_answer(answered: QuestionStatus, as_json: bool) -> None:
+    if as_json:
+        output.say_json(answered)
+    else:
+        output.note(f"answered by {answered.closed_by}")
+        output.say_exactly(f"{answered.answer}\n")
+
+
+def _given(text: str) -> str:
+    return read_stream(sys.stdin.buffer, "stdin") if text == "-" else text
