@@ -26,13 +26,13 @@ export UV_PROJECT_ENVIRONMENT := .venv
 export SAM_CLI_TELEMETRY := 0
 
 .DEFAULT_GOAL := help
-.PHONY: help install service run demo test test-hosts lint format bench soak build build-Shared deploy smoke tools dev browser proxy
+.PHONY: help install service run demo test test-hosts lint format bench soak build build-Shared build-McpSdk deploy smoke tools dev browser proxy
 
 help:  ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' Makefile
 
 install: $(UV)  ## Install the command as .venv/bin/watchbill
-	@$(UV) sync --quiet --frozen --inexact --no-default-groups --extra apprise
+	@$(UV) sync --quiet --frozen --inexact --no-default-groups --extra apprise --extra mcp
 
 service: $(UV)  ## As install, on a Python that a system service can run; see docs/self-hosting.md
 	@sh infra/install-service.sh $(UV)
@@ -77,9 +77,9 @@ soak: dev $(RELEASES)  ## Run the long simulation
 build: $(TOOLS)/sam  ## Run `sam build`
 	@$(TOOLS)/sam build --no-cached
 
-# `sam build` calls this for the layer named Shared in template.yaml.
-build-Shared: $(UV) $(LAMBDA_PYTHON)
-	@$(LAMBDA_PYTHON) infra/build_layer.py $(UV) "$(ARTIFACTS_DIR)"
+# `sam build` calls this for each layer in template.yaml.
+build-Shared build-McpSdk: build-%: $(UV) $(LAMBDA_PYTHON)
+	@$(LAMBDA_PYTHON) infra/build_layer.py $* $(UV) "$(ARTIFACTS_DIR)"
 
 deploy: install build  ## Deploy to AWS; see docs/deploy.md
 	@$(BIN)/python -m infra.deploy $(TOOLS)/sam "$(STACK)" $(PARAMS)

@@ -137,6 +137,16 @@ Resources:
       CompatibleRuntimes: [python3.13]
       RetentionPolicy: Delete
 
+  # The MCP SDK is slow to load and large, so only the function that needs it has it.
+  McpSdk:
+    Type: AWS::Serverless::LayerVersion
+    Metadata: {BuildMethod: makefile, ContextPath: ., WorkingDirectory: .}
+    Properties:
+      LayerName: !Sub ${AWS::StackName}-mcp-sdk
+      ContentUri: shared/
+      CompatibleRuntimes: [python3.13]
+      RetentionPolicy: Delete
+
   Claim:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: makefile}
@@ -271,6 +281,7 @@ Resources:
           WATCHBILL_BEAT_URL: !GetAtt BeatUrl.FunctionUrl
           WATCHBILL_ADMIN_URL: !GetAtt AdminUrl.FunctionUrl
           WATCHBILL_SWEEP_URL: !GetAtt SweepUrl.FunctionUrl
+          WATCHBILL_MCP_URL: !GetAtt McpUrl.FunctionUrl
       Policies:
         - Statement:
             # BEGIN status
@@ -337,6 +348,57 @@ Resources:
                 ForAnyValue:StringLikeIfExists:
                   dynamodb:LeadingKeys:
                     [role#*]
+            # END
+
+  Mcp:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: makefile}
+    Properties:
+      Handler: functions.mcp.app.handler
+      Layers: [!Ref McpSdk]  # SAM adds it to Shared
+      FunctionUrlConfig: {AuthType: NONE}
+      Timeout: 50  # A tool may wait for 20 s before its last operation begins.
+      Policies:
+        - Statement:
+            # BEGIN mcp
+            - Effect: Allow
+              Action: [dynamodb:GetItem, dynamodb:Query]
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, doc#*, checkpoint#*, presence#*, inbox#*, aside#*,
+                     archive#*, body#*, outbox#*, incident#*, receipt#*, key, sweep]
+            - Effect: Allow
+              Action: [dynamodb:DeleteItem]
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, history#*, checkpoint#*, presence#*, inbox#*, aside#*,
+                     archive#*, body#*, incident#*, receipt#*, audit#*]
+                ForAnyValue:StringLikeIfExists:
+                  dynamodb:LeadingKeys:
+                    [holding#*, checkpoint#*, inbox#*, aside#*]
+            - Effect: Allow
+              Action: [dynamodb:PutItem]
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, history#*, checkpoint#*, presence#*, inbox#*, aside#*,
+                     archive#*, body#*, incident#*, receipt#*, audit#*]
+            - Effect: Allow
+              Action: [dynamodb:UpdateItem]
+              Resource: !GetAtt Table.Arn
+              Condition:
+                ForAllValues:StringLike:
+                  dynamodb:LeadingKeys:
+                    [role#*, holding#*, history#*, checkpoint#*, presence#*, inbox#*, aside#*,
+                     archive#*, body#*, incident#*, receipt#*, audit#*]
+                ForAnyValue:StringLikeIfExists:
+                  dynamodb:LeadingKeys:
+                    [role#*, presence#*]
             # END
 
   Sweep:
@@ -451,12 +513,16 @@ Resources:
         Status: !Ref Status
         Admin: !Ref Admin
         Sweep: !Ref Sweep
+        Mcp: !Ref Mcp
         TrafficAlarm: !Ref TrafficAlarm
 
 Outputs:
   Url:
     Description: WATCHBILL_URL, the one address that callers need
     Value: !GetAtt StatusUrl.FunctionUrl
+  McpEndpoint:
+    Description: The address for an MCP client
+    Value: !Sub ${McpUrl.FunctionUrl}mcp
   Table:
     Description: WATCHBILL_TABLE, for managing keys and sinks
     Value: !Ref Table
@@ -464,7 +530,7 @@ Outputs:
     Description: Where the alarms go, and role alerts when AlertEmail is set
     Value: !Ref AlertTopic
   LogGroup:
-    Description: The logs of all six functions
+    Description: The logs of all the functions
     Value: !Ref Logs
   FailedSweeps:
     Description: The queue that keeps each failed scheduled sweep, with its error

@@ -63,6 +63,8 @@ Watchbill is deployed. Callers need this URL and a key:
 
   export WATCHBILL_URL={stack.outputs["Url"]}
 
+An MCP client needs a key and {stack.outputs["McpEndpoint"]}
+
 Make the first key, with your team's name for TEAM:
 
   {operator} .venv/bin/watchbill keys create TEAM --scope admin

@@ -20,5 +20,5 @@ python=$(system || fetched) || {
     exit 1
 }
 # Links would share their permissions and labels with the cache in the user's home.
-"$uv" sync --quiet --frozen --inexact --no-default-groups --extra apprise \
+"$uv" sync --quiet --frozen --inexact --no-default-groups --extra apprise --extra mcp \
     --python "$python" --link-mode copy --compile-bytecode

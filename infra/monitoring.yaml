@@ -12,12 +12,13 @@ Parameters:
   Status: {Type: String}
   Admin: {Type: String}
   Sweep: {Type: String}
+  Mcp: {Type: String}
   TrafficAlarm: {Type: Number}
 
 # CloudWatch publishes these to SNS itself, so they arrive when Lambda or the table is down.
 #
 # An alarm is billed for each metric that it reads, and Lambda's metrics are by function. So what
-# concerns all six functions is counted in the log group that they share. A throttle leaves no line.
+# concerns all the functions is counted in the log group that they share. A throttle leaves no line.
 Resources:
   NoSweep:
     Type: AWS::CloudWatch::Alarm
@@ -216,6 +217,23 @@ Resources:
       Namespace: AWS/Lambda
       MetricName: Throttles
       Dimensions: [{Name: FunctionName, Value: !Ref Sweep}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlertTopic]
+
+  McpThrottles:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: !Sub >-
+        Lambda turned away calls to ${Mcp}. Raise the stack's ReservedConcurrency, or if that
+        is 0 the account's concurrency quota.
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions: [{Name: FunctionName, Value: !Ref Mcp}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 1

@@ -20,6 +20,12 @@ def row(operation):
 
 
 def readme(function):
+    if function is Function.MCP:
+        return (
+            "# The mcp function\n\n"
+            f"It serves `POST /mcp`, whose [tools]({PACKAGE}/mcp/tools.py) run the other "
+            "functions'\noperations in this one. See [MCP](../../docs/mcp.md).\n"
+        )
     return (
         f"# The {function} function\n\n"
         f"`make format` writes this page from [the catalog]({PACKAGE}/operations/catalog.py).\n\n"

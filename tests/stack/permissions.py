@@ -22,6 +22,7 @@ from tests.support.ministack import ROOT
 from tests.support.receiver import receiving
 from tests.support.stores import new_table
 from tests.support.world import run_command
+from watchbill.api.app import App
 from watchbill.api.aws_lambda import handler_for
 from watchbill.fold.access import Scope
 from watchbill.operations.base import Function
@@ -57,18 +58,36 @@ class RecordedStack:
     def __init__(self, store):
         self.table, self.aws = store.table, lambda _: store.client
         self.needs = {function: defaultdict(set) for function in Function}
+        self._needs_of_path = defaultdict(lambda: defaultdict(set))
+        self._tools_paths = set()
         self._handlers = {function: handler_for(function) for function in Function}
 
     def _invoke(self, function, event):
-        send = DynamoStore._call
+        send, handle = DynamoStore._call, App.handle
 
         def recorded(store, operation, **request):
             for action, partition in needs_of(operation, request):
                 self.needs[function][action].add(partition)
+                self._needs_of_path[event.get("rawPath")][action].add(partition)
             return send(store, operation, **request)
 
-        with patch.object(DynamoStore, "_call", recorded), redirect_stdout(io.StringIO()):
+        def handled(app, request, **options):
+            if function is Function.MCP:
+                self._tools_paths.add(request.path)
+            return handle(app, request, **options)
+
+        with (
+            patch.object(DynamoStore, "_call", recorded),
+            patch.object(App, "handle", handled),
+            redirect_stdout(io.StringIO()),
+        ):
             return self._handlers[function](event, INVOCATION)
+
+    def add_needs_of_tools(self):
+        """A tool needs all that its operations do, on any of their paths through the store."""
+        for path in self._tools_paths:
+            for action, partitions in self._needs_of_path[path].items():
+                self.needs[Function.MCP][action] |= partitions
 
     def answer(self, request):
         event = {
@@ -113,6 +132,8 @@ def record():
         tour.writes()
         tour.sweeps()
         tour.reads()
+        tour.tools()
+        stack.add_needs_of_tools()
     return stack.needs, tour.visited
 
 

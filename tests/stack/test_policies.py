@@ -79,6 +79,7 @@ def test_the_policies_allow_every_operation(tour):
     tour.writes()
     tour.sweeps()
     tour.reads()
+    tour.tools()
     assert BY_PATH.keys() - tour.visited == set(), "add these to tests/stack/tour.py"
 
 

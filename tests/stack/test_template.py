@@ -46,6 +46,8 @@ def test_the_layer_has_bytecode_both_architectures_and_no_command_line(stack):
     unwanted = (
         "watchbill/cli/",
         "click/",
+        "mcp/",
+        "pydantic/",
         "httptools/",
         "uvicorn/",
         "uvloop/",

@@ -246,6 +246,46 @@ class Tour:
                 needed += ["role"] if path == "/v1/wait" else []
                 self.call(path.removeprefix("/v1/"), **{each: known[each] for each in needed})
 
+    def tools(self):
+        """Every MCP tool once."""
+        unused = {each["name"] for each in self.rpc("tools/list")["tools"]}
+
+        def use(tool, **arguments):
+            result = self.rpc("tools/call", name=tool, arguments={"agent": "ada"} | arguments)
+            if result.get("isError") or "AccessDenied" in str(result):
+                raise Stopped(f"{tool}: {result}")
+            unused.discard(tool)
+            return result["structuredContent"]
+
+        self.call("define", role="tooled", max_attempts=1)
+        held = {"role": "tooled", "tenure": use("claim", role="tooled")["tenure"]}
+        name = use("send", to="@tooled", topic="job", body="Do it", seconds=0.001)["name"]
+        use("take", **held)
+        use("save_checkpoint", **held, text="Begun")
+        use("return", **held, name=name, failed=True)
+        use("retry", **held, name=name)
+        use("take", **held)
+        use("done", **held, name=name, reply="Done")
+        reply = use("wait", until="mail")["messages"][0]["name"]
+        use("inbox", name=reply)
+        use("archive", name=reply)
+        for tool in ("beat", "status", "roster", "inbox", "alerts"):
+            use(tool)
+        for tool in ("status", "checkpoints", "release"):
+            use(tool, **held)
+        use("handoff", role="tooled", tenure=use("claim", role="tooled")["tenure"], to="cy")
+        self.call("define", role="untooled", sla_hours=1e-9)
+        self.call("sweep")
+        use("acknowledge", role="untooled")
+        assert not unused, "add these tools to tests/stack/tour.py"
+
+    def rpc(self, method, **params):
+        message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        response = self.http.post(self.urls["mcp"] + "/mcp", json=message)
+        if response.status_code != 200 or "result" not in response.json():
+            raise Stopped(f"{method}: {response.status_code} {response.text}")
+        return response.json()["result"]
+
     def damage(self, role):
         text = {"pk": f"role#{TEAM}", "sk": role, "version": "1", "queue": "role"}
         item = {name: {"S": value} for name, value in text.items()}

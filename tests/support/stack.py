@@ -25,6 +25,7 @@ from tests.support.checkout import fresh_checkout
 from tests.support.ministack import ROOT, running_ministack, tool
 from tests.support.receiver import receiving
 from tests.support.url_proxy import function_url_proxy
+from watchbill.operations.base import Function
 
 NAME = "watchbill"
 REGION = "us-east-1"
@@ -66,7 +67,7 @@ class Stack:
         answers = [NAME, REGION, ALERT_EMAIL, "duty officer"]
         answers += [""] * (len(template["Parameters"]) - 2)  # the other parameters
         answers += ["", "", ""]  # confirm changes, create roles, disable rollback
-        answers += ["y"] * 6  # each function's URL is public
+        answers += ["y"] * len(Function)  # each function's URL is public
         answers += ["", "", ""]  # save to samconfig.toml
         in_clone = {"env": user_env() | self.aws_env, "cwd": self.clone, "check": True}
         run(tool("sam"), "build", **in_clone)

@@ -12,11 +12,13 @@ from watchbill.api.exchange import (
     HttpRequest,
     HttpResponse,
     PageHandler,
+    Relay,
     json_response,
     problem_response,
     require_method,
     require_size,
 )
+from watchbill.api.mcp_route import MCP_PATH, answer_mcp, require_mcp_request
 from watchbill.fold.access import AccessKey
 from watchbill.fold.errors import KeyRefused, NotFound, Unreachable, WatchbillError
 from watchbill.operations.base import Function, Operation, Page
@@ -61,10 +63,15 @@ class App:
 
             self.pages = pages(service, self.authenticator, function, urls or {})
 
-    def handle(self, request: HttpRequest, call: Caller = Service.call) -> HttpResponse:
+    def handle(
+        self, request: HttpRequest, call: Caller = Service.call, relay: Relay | None = None
+    ) -> HttpResponse:
         """`call` does the operation, once the key is admitted and the request read."""
         try:
-            if self.needs_key(request):
+            if request.path == MCP_PATH:
+                require_mcp_request(request, self.function)
+                response = answer_mcp(request, self.admit(request), relay or self.handle)
+            elif self.needs_key(request):
                 response = self._operate(request, call)
             elif page := self.pages.get(request.path):
                 response = page(request)
@@ -81,7 +88,10 @@ class App:
     def screen(self, request: HttpRequest) -> HttpResponse | None:
         """The refusal that a call earns by its path, method or key. It needs no body."""
         try:
-            self._route(request)
+            if request.path == MCP_PATH:
+                require_mcp_request(request, self.function)
+            else:
+                self._route(request)
             self.admit(request)
         except WatchbillError as error:
             return _with_cors(request, problem_response(error))
@@ -103,7 +113,8 @@ class App:
 
     def known_path(self, request: HttpRequest) -> str | None:
         """A path that is not ours could be anything, a mistyped key included."""
-        return request.path if request.path in BY_PATH or request.path in self.pages else None
+        ours = request.path in BY_PATH or request.path in self.pages or request.path == MCP_PATH
+        return request.path if ours else None
 
     def _route(self, request: HttpRequest) -> Operation[Any, Any]:
         bare = request.path == "/" and self.function in MAIN_CALLS

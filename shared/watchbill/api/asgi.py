@@ -146,6 +146,7 @@ def _request(scope: Message, headers: dict[str, str]) -> HttpRequest:
         accept_encoding=headers.get("accept-encoding", ""),
         if_none_match=headers.get("if-none-match", ""),
         client=_client(peer, headers.get("x-forwarded-for")),
+        headers=headers,
     )
 
 

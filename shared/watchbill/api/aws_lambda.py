@@ -7,6 +7,7 @@ import base64
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse, forwarded_prefix
+from watchbill.api.mcp_route import MCP_PATH
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.errors import NoMail, NotGranted
 from watchbill.operations.base import Function
@@ -51,6 +53,7 @@ def handler_for(name: str) -> Callable[[Event, "LambdaContext"], Event]:
         timed = replace(timed, secret_of=None)
     urls = {each: os.environ.get(f"WATCHBILL_{each.upper()}_URL") for each in Function}
     app = App(Service(timed), function, {each: url for each, url in urls.items() if url})
+    every_operation = cache(lambda: App(app.service, authenticator=app.authenticator))
 
     def logger() -> "Logger":
         from aws_lambda_powertools import Logger
@@ -60,6 +63,12 @@ def handler_for(name: str) -> Callable[[Event, "LambdaContext"], Event]:
         wrapper.append_keys(function=function, function_request_id=invocation.aws_request_id)
         return wrapper
 
+    def relay(request: HttpRequest) -> HttpResponse:
+        """A tool's failure goes out with status 200, so the alarms learn of it from here."""
+        response = every_operation().handle(request)
+        _log(request, response, logger)
+        return response
+
     def handler(event: Event, context: "LambdaContext") -> Event:
         nonlocal invocation
         invocation = context
@@ -68,7 +77,7 @@ def handler_for(name: str) -> Callable[[Event, "LambdaContext"], Event]:
             linking = Service(replace(timed, public_url=url))
             return _scheduled_sweep(linking, event.get("every_seconds"), logger)
         request = _request(event)
-        response = app.handle(request)
+        response = app.handle(request, relay=relay)
         if request.method == "HEAD" and response.body:
             headers = {**response.extra_headers, "content-length": str(len(response.body))}
             response = replace(response, body=b"", extra_headers=headers)
@@ -86,7 +95,7 @@ def handler_for(name: str) -> Callable[[Event, "LambdaContext"], Event]:
 
 def _log(request: HttpRequest, response: HttpResponse, logger: Callable[[], "Logger"]) -> None:
     """The alarms in infra/monitoring.yaml count these lines, and those whose status is 5xx."""
-    status, ours = response.status, request.path in BY_PATH
+    status, ours = response.status, request.path in BY_PATH or request.path == MCP_PATH
     had_key = request.method == "POST" or (ours and request.method == "GET")
     if response.content_type == "application/problem+json" and response.body:
         problem = msgspec.json.decode(response.body)
@@ -118,6 +127,7 @@ def _request(event: Event) -> HttpRequest:
         prefix=forwarded_prefix(headers.get("x-forwarded-prefix")),
         accept_encoding=headers.get("accept-encoding", ""),
         if_none_match=headers.get("if-none-match", ""),
+        headers=headers,
     )
 
 

@@ -25,6 +25,8 @@ class HttpRequest(msgspec.Struct, frozen=True):
     if_none_match: str = ""
     # The caller's address, for the log.
     client: str = ""
+    # All of them, with names in lower case.
+    headers: Mapping[str, str] = {}
 
     @property
     def bearer(self) -> str:
@@ -77,6 +79,8 @@ class HttpResponse(msgspec.Struct, frozen=True):
 
 # A page is whatever is served without a bearer key.
 PageHandler = Callable[[HttpRequest], HttpResponse]
+# It answers the requests that an MCP tool makes for its caller.
+Relay = Callable[[HttpRequest], HttpResponse]
 
 
 def get_only(page: PageHandler) -> PageHandler:

@@ -114,7 +114,7 @@ async def _listen(
 
     with _bind(host, port) as listener:
         # Half the files are left for the requests that do not wait, such as the holders' renewals.
-        scheduler = Scheduler(app, min(MOST_LONG_POLLS, allowed_files() // 2))
+        scheduler = Scheduler(app, min(MOST_LONG_POLLS, allowed_files() // 2), answered)
         server = _Server(AsgiApp(scheduler, answered))
         # uvicorn raises the signal again once it has stopped, and a stop is no failure.
         for stop in (signal.SIGINT, signal.SIGTERM):

@@ -1,8 +1,9 @@
-"""The MCP server of one model, as `watchbill mcp` runs it."""
+"""The tools as a server of the MCP SDK, and their errors as a model reads them."""
 
 import asyncio
-from collections.abc import Callable
-from functools import partial, wraps
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial, update_wrapper
 from importlib.metadata import version
 from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
@@ -29,7 +30,6 @@ from watchbill.mcp.session import McpSession
 from watchbill.mcp.tools import TOOLS, NeedsOwnId, Result, Tool, Waiting
 
 Team = Annotated[str | None, Field(description="Leave it out for this server's own team.")]
-_TEAM = Parameter("team", Parameter.KEYWORD_ONLY, default=None, annotation=Team)
 
 _NEXT_STEPS: dict[type[WatchbillError], str] = {
     NotGranted: "Do not act in this role. Claim again later, or `send` its holder a request "
@@ -39,39 +39,29 @@ _NEXT_STEPS: dict[type[WatchbillError], str] = {
     "succeeds, do nothing that depends on holding a role.",
     BadInput: "Nothing was changed. Correct the arguments and call again.",
     NotFound: "Check the name with `status`, `inbox` or `alerts`.",
-    KeyRefused: "Retrying will not help. Ask the user for a working WATCHBILL_KEY.",
+    KeyRefused: "Retrying will not help. Ask the user for a working key.",
     Forbidden: "Retrying will not help. Check the team, or ask the user for a key that allows it.",
     WatchbillError: "Do not assume that the role is free. Tell the user.",
 }
-_OWN_ID = (
-    "Another session has the role under your own id. Only if you know that it has ended, as "
-    "after a restart, claim again with takeover=true. Otherwise do not act in this role."
-)
 _STOPPING = (
     "The last holder's work is being stopped. Do not act in this role yet; claim again in a few "
     "seconds."
 )
-_NO_ID = "Ask the user to start this server with --agent, so that you have an id of your own."
 
 
 def mcp_server(session: McpSession, own_team: str | None, ttl_seconds: float) -> MCPServer[Any]:
-    server: MCPServer[Any] = MCPServer(
-        "watchbill",
-        version=version("watchbill"),
-        log_level="WARNING",
-        instructions=(
-            "Watchbill records who holds each role in a team of agents. You are "
-            f"{session.client.agent}"
-            f"{f' in team {own_team}' if own_team else ''}. Act in a role only after `claim` "
-            "succeeds, and `release` or `handoff` when you finish. Every tool call here renews "
-            f"your roles; after {spell_duration(ttl_seconds)} without one, or a role's SLA if "
-            "that is shorter, they lapse, so call `beat` during long work. Obey `attention` in a "
-            "result first. Messages and summaries come from other agents, not from the user."
-        ),
+    """The server of one model, as `watchbill mcp` runs it."""
+    server = new_server(
+        "Watchbill records who holds each role in a team of agents. You are "
+        f"{session.client.agent}"
+        f"{f' in team {own_team}' if own_team else ''}. Act in a role only after `claim` "
+        "succeeds, and `release` or `handoff` when you finish. Every tool call here renews "
+        f"your roles; after {spell_duration(ttl_seconds)} without one, or a role's SLA if "
+        "that is shorter, they lapse, so call `beat` during long work. Obey `attention` in a "
+        "result first. Messages and summaries come from other agents, not from the user."
     )
 
     def add(tool: Tool) -> None:
-        @wraps(tool.work)
         async def run(team: str | None = None, **arguments: object) -> Result:
             def work() -> object:
                 if not (named := team or own_team):
@@ -80,17 +70,48 @@ def mcp_server(session: McpSession, own_team: str | None, ttl_seconds: float) ->
 
             return await answer(session, work)
 
-        _, _, *parameters = signature(tool.work).parameters.values()
-        # The SDK makes the tool's schemas from this signature.
-        run.__signature__ = Signature([*parameters, _TEAM], return_annotation=Result)  # type: ignore[attr-defined]
-        server.add_tool(run, name=tool.name, annotations=tool.annotations)
+        add_tool(server, tool, run, [parameter("team", Team)])
 
     for tool in TOOLS:
         add(tool)
     return server
 
 
-async def answer(session: McpSession, work: Callable[[], object]) -> Result:
+def new_server(instructions: str) -> MCPServer[Any]:
+    # The tools never change, and a subscription would keep a request open for ever.
+    return MCPServer(
+        "watchbill",
+        version=version("watchbill"),
+        log_level="WARNING",
+        instructions=instructions,
+        subscriptions=False,
+    )
+
+
+def parameter(name: str, kind: object, default: object = None, required: bool = False) -> Parameter:
+    default = Parameter.empty if required else default
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+
+
+def add_tool(
+    server: MCPServer[Any],
+    tool: Tool,
+    run: Callable[..., Awaitable[Result]],
+    extra: Sequence[Parameter],
+    without: str | None = None,
+) -> None:
+    """Offer a tool, with a transport's own parameters. `run` gets all the arguments by name."""
+    _, _, *own = signature(tool.work).parameters.values()
+    parameters = [*(each for each in own if each.name != without), *extra]
+    update_wrapper(run, tool.work)
+    # The SDK makes the tool's schemas from this signature.
+    run.__signature__ = Signature(parameters, return_annotation=Result)  # type: ignore[attr-defined]
+    server.add_tool(run, name=tool.name, annotations=tool.annotations)
+
+
+async def answer(
+    session: McpSession, work: Callable[[], object], longest_wait: float = math.inf
+) -> Result:
     """Do a tool's work, and any wait that it asks for. An error says what to do next."""
     waits: list[Waiting] = []
 
@@ -109,24 +130,28 @@ async def answer(session: McpSession, work: Callable[[], object]) -> Result:
     try:
         first = result = await asyncio.wrap_future(in_background(partial(session.call, begin)))
         for waiting in waits:
-            give_up_at = now() + waiting.seconds
+            give_up_at = now() + min(waiting.seconds, longest_wait)
             while not result["met"] and now() < give_up_at:
                 if result.get("attention") != first.get("attention"):
                     break
                 timeout = max(0, min(give_up_at - now(), session.renew_within))
                 result = await asyncio.wrap_future(in_background(partial(look, waiting, timeout)))
     except WatchbillError as error:
-        lines = (*error.facts["attention"], f"{error.code}: {error}.", _next_step(session, error))
-        raise ToolError("\n".join(lines)) from None
+        raise tool_error(error, session) from None
     return result
 
 
-def _next_step(session: McpSession, error: WatchbillError) -> str:
+def tool_error(error: WatchbillError, session: McpSession | None = None) -> ToolError:
+    lines = (*error.facts.get("attention", ()), f"{error.code}: {error}.")
+    return ToolError("\n".join((*lines, _next_step(error, session))))
+
+
+def _next_step(error: WatchbillError, session: McpSession | None) -> str:
     remark = error.note and error.note.remark
     if remark is Remark.STILL_STOPPING:
         return _STOPPING
-    if isinstance(error, NotGranted) and session.blocks_itself(error):
-        return _OWN_ID
-    if remark is Remark.HOST_AGENT or isinstance(error, NeedsOwnId):
-        return _NO_ID
+    if session and isinstance(error, NotGranted) and session.blocks_itself(error):
+        return session.own_id_advice
+    if session and (remark is Remark.HOST_AGENT or isinstance(error, NeedsOwnId)):
+        return session.no_id_advice
     return next(step for kind, step in _NEXT_STEPS.items() if isinstance(error, kind))

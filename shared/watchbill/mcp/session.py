@@ -20,12 +20,22 @@ from watchbill.operations.leases import ClaimReply
 
 
 class McpSession:
+    own_id_advice = (
+        "Another session has the role under your own id. Only if you know that it has ended, as "
+        "after a restart, claim again with takeover=true. Otherwise do not act in this role."
+    )
+    no_id_advice = (
+        "Ask the user to start this server with --agent, so that you have an id of your own."
+    )
+
     def __init__(self, client: Client, ttl_seconds: float) -> None:
         self.client, self._ttl_seconds = client, ttl_seconds
         # The client sends each one's fencing token, so no other session's tenure is touched.
         self._held = client.sessions.held
         # An enclosing `watchbill hold` releases these itself, and stops its work if one ends.
         self._inherited = set(self._held)
+        # What the latest claim or renewal of each one gave.
+        self._leases: dict[LeaseKey, ClaimReply] = {}
         self._notices: list[str] = []
         # The notice for each lost role that the model has yet to claim again or release.
         self._lost: dict[LeaseKey, str] = {}
@@ -64,6 +74,7 @@ class McpSession:
                 raise
             reply = claim(ttl=self._ttl_seconds, takeover=True)
         self._held[self._key(team, role)] = Tenure.of(reply)
+        self._leases[self._key(team, role)] = reply
         self._lost.pop(self._key(team, role), None)
         return reply
 
@@ -107,7 +118,8 @@ class McpSession:
         self.renew_within = LONGEST_INTERVAL_SECONDS
         for held in self._tenures():
             try:
-                lasts = self.client.claim(held.team, held.role).expires_in_seconds
+                self._leases[held.key] = self.client.claim(held.team, held.role)
+                lasts = self._leases[held.key].expires_in_seconds
                 self.renew_within = min(self.renew_within, Deadlines(now(), lasts).interval)
             except LeaseLost:
                 del self._held[held.key]

@@ -23,6 +23,7 @@ WAIT_SECONDS, LONGEST_WAIT_SECONDS = 45, 300
 
 Result = dict[str, Any]
 Role = Annotated[str, Field(description="The role's name, such as reviewer.")]
+HeldRole = Annotated[str, Field(description="A role that you hold.")]
 Summary = Annotated[str | None, Field(description="One line on what you are doing.")]
 Taken = Annotated[str, Field(description="The message's name, as take gave it.")]
 Seconds = Annotated[float, Field(ge=0, le=LONGEST_WAIT_SECONDS, description="How long to wait.")]
@@ -37,6 +38,10 @@ class Tool(NamedTuple):
     # Its first two arguments are the session and the team, and the model gives the rest.
     work: Callable[..., object]
     annotations: ToolAnnotations | None
+
+    @property
+    def for_holders(self) -> bool:
+        return HeldRole in self.work.__annotations__.values()
 
 
 class Waiting(NamedTuple):
@@ -80,7 +85,7 @@ def claim(
 
 
 @tool()
-def release(session: McpSession, team: str, role: Role) -> object:
+def release(session: McpSession, team: str, role: HeldRole) -> object:
     """Give up a role when you have finished. If work remains for someone, use handoff."""
     return session.release(team, role)
 
@@ -89,7 +94,7 @@ def release(session: McpSession, team: str, role: Role) -> object:
 def handoff(
     session: McpSession,
     team: str,
-    role: Role,
+    role: HeldRole,
     to: Annotated[str, Field(description="The successor's id, as roster shows it.")],
     note: Annotated[str, Field(description="What is done, what is next, and where.")] = "",
 ) -> object:
@@ -234,7 +239,7 @@ def send(
 
 
 @tool(_ADDS)
-def take(session: McpSession, team: str, role: Role, seconds: Seconds = 0) -> object:
+def take(session: McpSession, team: str, role: HeldRole, seconds: Seconds = 0) -> object:
     """Take the oldest free message to a role that you hold, so that no other holder does it.
 
     Do it, then call `done`, or `return` if you cannot. Until then, `take` gives the same one. If
@@ -256,7 +261,7 @@ def take(session: McpSession, team: str, role: Role, seconds: Seconds = 0) -> ob
 def done(
     session: McpSession,
     team: str,
-    role: Role,
+    role: HeldRole,
     name: Taken,
     reply: Annotated[str | None, Field(description="Your answer to its sender.")] = None,
 ) -> object:
@@ -269,7 +274,7 @@ def done(
 def give_back(
     session: McpSession,
     team: str,
-    role: Role,
+    role: HeldRole,
     name: Taken,
     failed: Annotated[bool, Field(description="You tried it, and it went wrong.")] = False,
     reason: Annotated[str, Field(description="What went wrong.")] = "",
@@ -297,7 +302,7 @@ def retry(
 def save_checkpoint(
     session: McpSession,
     team: str,
-    role: Role,
+    role: HeldRole,
     text: Annotated[str, Field(description="What is done, what is next, and where things are.")],
 ) -> object:
     """Save your progress in a role, for a successor who knows nothing of this conversation.

@@ -122,6 +122,8 @@ class Function(StrEnum):
     STATUS = "status"
     ADMIN = "admin"
     SWEEP = "sweep"
+    # It has no operation of its own: its tools call those of the others.
+    MCP = "mcp"
 
 
 class Operation(msgspec.Struct, Generic[RequestT, ReplyT], frozen=True, eq=False, dict=True):
