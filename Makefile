@@ -9,8 +9,9 @@ TOOL_ministack := ministack==1.5.33 aws-sam-translator==1.115.0
 TOOL_cfn-lint := cfn-lint==1.64.0
 TOOL_zizmor := zizmor==1.34.0
 TOOL_check-jsonschema := check-jsonschema==0.40.0
-# The agent hosts that tests/hosts drives, and the TypeScript MCP client.
-NPM_hosts := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @modelcontextprotocol/sdk@1.32.3
+# The agent hosts that tests/hosts drives, and the TypeScript MCP clients of both eras.
+NPM_hosts := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @modelcontextprotocol/sdk@1.32.3 \
+	@modelcontextprotocol/client@2.6.0
 # Tests run the last release beside this one, and have each release write a store in its own format.
 COMMIT_0.1.0 := e71c655260b640788ec985b1648ffcbce7405195
 COMMIT_0.2.0 := a3da4196027a76672d060706bb352d2c6c3267e8

@@ -77,6 +77,10 @@ class Scene:
         return self.client.questions(TEAM, "pair", closed=True)[-1].id
 
     @property
+    def job(self):
+        return self.client.inbox(TEAM, "@gate")[0].name
+
+    @property
     def notes(self):
         path = self.team.folder / "notes.md"
         path.write_text("Half way")
@@ -109,6 +113,18 @@ REPEATED = (
          "roles claim acme gate --summary Shipping", "claim role=gate summary=Shipping"),
     Case(op.CLAIM, lambda c, s: c.claim(TEAM, "gate"),
          "roles claim acme gate", "claim role=gate", "a refresh"),
+    # The MCP server works only on the mail of a role that it has claimed itself.
+    Case(op.SEND, lambda c, s: c.inbox_send(TEAM, "@gate", "job", "Ship"), variant="to gate"),
+    Case(op.TAKE, lambda c, s: c.inbox_take(TEAM, "gate"),
+         None, "take role=gate", "at gate"),
+    Case(op.SAVE_CHECKPOINT, lambda c, s: c.checkpoint_save(TEAM, "gate", "Built"),
+         None, "save_checkpoint role=gate text=Built", "at gate"),
+    Case(op.RETURN, lambda c, s: c.inbox_return(TEAM, "gate", s.job),
+         None, "return role=gate name={0.job}", "at gate"),
+    Case(op.TAKE, lambda c, s: c.inbox_take(TEAM, "gate"),
+         None, "take role=gate", "at gate again"),
+    Case(op.DONE, lambda c, s: c.inbox_done(TEAM, "gate", s.job),
+         None, "done role=gate name={0.job}", "at gate"),
     Case(op.RELEASE, lambda c, s: c.release(TEAM, "gate"),
          "roles release acme gate", "release role=gate"),
     Case(op.CLAIM, lambda c, s: c.claim(TEAM, "scratch"),
@@ -178,11 +194,11 @@ REPEATED = (
     Case(op.SAVE_CHECKPOINT, lambda c, s: c.checkpoint_save(TEAM, "reviewer", "Half way"),
          "checkpoint save acme reviewer {0.notes}"),
     Case(op.CHECKPOINTS, lambda c, s: c.checkpoints(TEAM, "reviewer", limit=1),
-         "checkpoint show acme reviewer"),
+         "checkpoint show acme reviewer", "checkpoints role=reviewer"),
     Case(op.RETURN, lambda c, s: c.inbox_return(TEAM, "reviewer", s.taken, failed=True),
          "inbox return acme reviewer {0.taken} --failed"),
     Case(op.RETRY, lambda c, s: c.inbox_retry(TEAM, "reviewer", s.first),
-         "inbox retry acme reviewer {0.first}"),
+         "inbox retry acme reviewer {0.first}", "retry role=reviewer name={0.first}"),
     Case(op.TAKE, lambda c, s: c.inbox_take(TEAM, "reviewer"),
          "inbox take acme reviewer", variant="with a checkpoint"),
     Case(op.DONE, lambda c, s: c.inbox_done(TEAM, "reviewer", s.taken, "Done"),

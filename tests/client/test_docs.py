@@ -72,7 +72,7 @@ def test_hold_handoff_and_fencing(client):
 
 
 def test_the_mcp_settings_are_the_commands_own():
-    (example,) = examples("agents.md", "json")
+    (example,) = examples("mcp.md", "json")
     verb, *options = json.loads(example)["mcpServers"]["watchbill"]["args"]
     assert verb == mcp.name
     assert mcp.make_context(verb, options).params == {

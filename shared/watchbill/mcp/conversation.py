@@ -59,7 +59,8 @@ class Conversation(McpSession):
                 f", until {stamp(lease.expires_at)}. Nothing renews it but a call with this "
                 "`tenure`, such as `beat`. After that time you do not hold the role."
             )
-            return {**result, "tenure": _name(last), "lease": words}
+            # These come first, since a host may cut a long result short.
+            return {"tenure": _name(last), "lease": words, **result}
         if not self._brought:
             # An empty list would tell a holder who left its tenure out that it had lost the role.
             del result["you_hold"]
