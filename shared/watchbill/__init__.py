@@ -14,7 +14,9 @@ __all__ = [
     "KeyRefused",
     "Lease",
     "LeaseLost",
+    "Message",
     "NoAnswer",
+    "NoMail",
     "NotFound",
     "NotGranted",
     "RenewalFailed",
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from watchbill.client.async_client import AsyncClient, AsyncLease
     from watchbill.client.client import Client, Lease
     from watchbill.client.renewal import RenewalFailed, Stalled
+    from watchbill.client.taking import Message
     from watchbill.fold.errors import (
         AlreadyExists,
         BadInput,
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
         KeyRefused,
         LeaseLost,
         NoAnswer,
+        NoMail,
         NotFound,
         NotGranted,
         Unreachable,
@@ -53,5 +57,6 @@ else:
             **dict.fromkeys(("Client", "Lease"), "client.client"),
             **dict.fromkeys(("AsyncClient", "AsyncLease"), "client.async_client"),
             **dict.fromkeys(("RenewalFailed", "Stalled"), "client.renewal"),
+            "Message": "client.taking",
         }
         return load(f"{modules.get(name, 'fold.errors')}:{name}")

@@ -93,14 +93,14 @@ class Hold:
 
 
 @contextmanager
-def holds(folder, env):
+def holds(folder, env, verb="hold"):
     """Gives a function that runs a script, or a list of arguments, holding `deployer` in acme."""
     started = []
 
     def start(script, *options, agent="ada", env=env, **popen):
         command = ["sh", "-c", script] if isinstance(script, str) else script
-        arguments = [*WATCHBILL, "hold", "acme", "deployer", "--agent", agent, *options, "--"]
-        started.append(Hold(folder / f"hold-{len(started)}", [*arguments, *command], env, **popen))
+        arguments = [*WATCHBILL, verb, "acme", "deployer", "--agent", agent, *options, "--"]
+        started.append(Hold(folder / f"{verb}-{len(started)}", [*arguments, *command], env, **popen))
         return started[-1]
 
     try:

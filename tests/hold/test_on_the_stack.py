@@ -3,6 +3,7 @@
 import pytest
 
 from tests.client.tour import tour
+from tests.hold.chaos import work_through_kills
 from tests.hold.holding import evict_a_family, holds, run_one_at_a_time
 from watchbill import Client
 
@@ -38,3 +39,10 @@ def test_waiters_run_in_order_with_growing_tokens(hold, client):
 def test_eviction_ends_grandchildren_and_orphans(hold, client):
     # Long enough for a function's cold start on a busy machine.
     evict_a_family(hold, client, ttl="20s")
+
+
+def test_each_message_is_done_once_while_workers_are_killed(stack, key, client, tmp_path):
+    with holds(tmp_path, stack.caller_env(key), "work") as work:
+        tally = work_through_kills(work, client, tmp_path, 24, ttl="20s", seconds=0.5, every=2)
+    print(dict(tally))
+    assert tally["kills"]

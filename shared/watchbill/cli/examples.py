@@ -27,6 +27,7 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
         "acme deployer --agent ann -- ./deploy.sh",
         "acme deployer --agent bob --wait -- ./deploy.sh",
     ),
+    "work": ("acme reviewer --agent cy --exit-when-idle -- wc -w",),
     "presence beat": (
         "acme --agent ann -s 'Reviewing the release'",
         "acme --agent ann --role deployer --activity blocked --reason 'Needs an approval'",

@@ -40,6 +40,7 @@ watchbill = LazyGroup(
         "roles": "main:roles",
         "teams": "teams:teams",
         "hold": "agents.hold:hold",
+        "work": "agents.work:work",
         "presence": "agents.presence:presence",
         "agents": "agents.presence:agents",
         "inbox": "agents.inbox:inbox",

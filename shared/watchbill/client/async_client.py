@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from watchbill.client import async_steps
@@ -14,6 +14,7 @@ from watchbill.client.methods import Methods
 from watchbill.client.renewal import BaseLease, RenewalFailed, outcome_of_block
 from watchbill.client.requests import Duration, patience, progress_limit, request_for, seconds
 from watchbill.client.steps import Steps
+from watchbill.client.taking import Message, next_in_loop
 from watchbill.client.waiting import CLEAN_UP_SECONDS, Grant, Outcome, supervised_claim, take_turn
 from watchbill.fold.errors import LeaseLost, Unreachable, WatchbillError
 from watchbill.fold.limits import HOLD_TTL_SECONDS
@@ -73,6 +74,18 @@ class AsyncLease(BaseLease):
         while self.held and now() < until:
             await _until_set(self._ended, tick_until(until))
         return not self.held
+
+    async def messages(
+        self, wait: Duration | bool = True
+    ) -> AsyncIterator[Message[Awaitable[None]]]:
+        """As `Lease.messages`."""
+        idle, run = patience(wait), partial(async_steps.run, backend=self._backend)
+        message = None
+        try:
+            while taken := await async_steps.run(next_in_loop(self, message, idle), self._backend):
+                yield (message := Message[Awaitable[None]](self, taken, run))
+        finally:
+            self.left_messages += [message] if message else []
 
     async def handoff(self, to: str, note: str = "") -> HandoffReply:
         return await async_steps.run(self._handoff(to, note), self._backend)

@@ -14,6 +14,7 @@ from watchbill.client.methods import Methods
 from watchbill.client.renewal import SETTLE_SECONDS, BaseLease, RenewalFailed, outcome_of_block
 from watchbill.client.requests import Duration, patience, progress_limit, request_for, seconds
 from watchbill.client.steps import Steps, in_background, is_done_within
+from watchbill.client.taking import Message, next_in_loop
 from watchbill.client.waiting import CLEAN_UP_SECONDS, Grant, Outcome, supervised_claim, take_turn
 from watchbill.fold.errors import LeaseLost, Unreachable
 from watchbill.fold.limits import HOLD_TTL_SECONDS
@@ -56,6 +57,20 @@ class Lease(BaseLease):
             while self.held and now() < until:
                 self._changed.wait(tick_until(until))
         return not self.held
+
+    def messages(self, wait: Duration | bool = True) -> Iterator[Message[None]]:
+        """Take the role's messages in turn, until there has been none for `wait`.
+
+        A message whose turn runs to its end is done. One that an exception or a `break` cuts
+        short is not. A lost lease raises `LeaseLost`.
+        """
+        idle, run = patience(wait), partial(steps.run, backend=self._backend)
+        message = None
+        try:
+            while taken := steps.run(next_in_loop(self, message, idle), self._backend):
+                yield (message := Message[None](self, taken, run))
+        finally:
+            self.left_messages += [message] if message else []
 
     def handoff(self, to: str, note: str = "") -> HandoffReply:
         return steps.run(self._handoff(to, note), self._backend)

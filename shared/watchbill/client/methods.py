@@ -20,7 +20,8 @@ from watchbill.client.requests import (
 )
 from watchbill.client.sessions import Tenure, lease_key, new_session
 from watchbill.client.steps import Steps, call
-from watchbill.client.waiting import take_message, take_turn, until_met
+from watchbill.client.taking import take_message
+from watchbill.client.waiting import take_turn, until_met
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.alerts.incident import IncidentStatus
 from watchbill.fold.alerts.monitoring import MonitoringState
@@ -287,7 +288,8 @@ class Methods(BaseClient):
         """
         lease = self._lease(team, role, token)
         request = request_for(catalog.TAKE, **lease, one_at_a_time=one_at_a_time)
-        return take_message(self.sessions.signed(request), patience(wait))
+        under_hold = lease_key(team, role, self.agent) in self.sessions.held
+        return take_message(self.sessions.signed(request), patience(wait), under_hold)
 
     @method
     def inbox_done(

@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.client.deadlines import BEAT_SECONDS, Deadlines, Progress, now
+from watchbill.client.stakes import HOLDS
 from watchbill.client.steps import NO_ANSWER, Steps, call
 from watchbill.client.waiting import (
     CLEAN_UP_SECONDS,
@@ -82,9 +83,9 @@ class BaseLease(ABC):
         request, claim, deadlines = grant
         self.claim, self.token = claim, claim.token
         self.ending: Ending | None = None
-        self._progress = Progress(progress_seconds)
+        self._progress, self.progress_seconds = Progress(progress_seconds), progress_seconds
         self._request, self._renewal, self._deadlines = request, renewal_of(grant), deadlines
-        self._tenure_fields: dict[str, Any] = {
+        self.tenure_fields: dict[str, Any] = {
             "team": request.team,
             "role": request.role,
             "agent": request.agent,
@@ -96,7 +97,11 @@ class BaseLease(ABC):
         if grant.provisional:
             self._renew_at = min(self._renew_at, self._watch_at)
         self._on_renewal: Callable[[Deadlines], object] = lambda deadlines: None
-        self._seat_at_stake, self._staked = deadlines.at_stake, False
+        self._seat_at_stake, self._stakes = deadlines.at_stake, 0
+        # A renewal that was sent before this knows nothing of the last message that was taken.
+        self._took_at = -math.inf
+        # The messages whose loop was left in the middle of their turn.
+        self.left_messages: list[Any] = []
         self._say, self._said_overdue = say, False
         self._last_error: Exception | None = None
         self._loss: LeaseLost | None = None
@@ -106,6 +111,7 @@ class BaseLease(ABC):
         self._refusal: LeaseLost | None = None
         # Work on any thread may ask whether the lease is held. No call is made under this lock.
         self._lock = threading.RLock()
+        HOLDS[claim.session] = self
 
     @abstractmethod
     def _wake(self) -> None:
@@ -125,7 +131,8 @@ class BaseLease(ABC):
     @property
     def at_stake(self) -> bool:
         """Whether the work must stop if it cannot renew. If not, it rides out an outage."""
-        return self._seat_at_stake or self._staked or isinstance(self._last_error, _TURNED_AWAY)
+        staked = self._seat_at_stake or self._stakes > 0
+        return staked or isinstance(self._last_error, _TURNED_AWAY)
 
     @property
     def overdue(self) -> bool:
@@ -140,14 +147,32 @@ class BaseLease(ABC):
         with self._lock:
             if not self.held or self.overdue:
                 return False
-            self._staked = True
+            self._stakes += 1
             self._set_deadlines(self._deadlines)
             return self.held
 
     def unstake(self) -> None:
         with self._lock:
-            self._staked = False
+            self._stakes = max(self._stakes - 1, 0)
             self._set_deadlines(self._deadlines)
+
+    def begin_take(self) -> float:
+        """Returns how long a take may last. One that hangs must end before it stops the work."""
+        with self._lock:
+            left = self._deadlines.overdue_at - now()
+            return left - min(left / 2, RETRY_SECONDS) if left > 0 and self.stake() else 0
+
+    def end_take(self, took: bool) -> None:
+        """A message stays at stake until a later renewal says that the tenure has none."""
+        with self._lock:
+            if took:
+                self._seat_at_stake, self._took_at = True, now()
+            self.unstake()
+
+    def confirm(self) -> Steps[None]:
+        """Renew now. If the tenure is over, the refusal says how it ended."""
+        if self.held:
+            yield from self._renew()
 
     def _set_deadlines(self, deadlines: Deadlines) -> None:
         # The first look keeps a loss final, and the second finds one that the new stakes cause.
@@ -226,7 +251,7 @@ class BaseLease(ABC):
         return f"holding {self.claim.role} again"
 
     def _next_renewal(self) -> ClaimRequest:
-        resumes = None if self._seat_at_stake or self._staked else self._request.request_id
+        resumes = None if self._seat_at_stake or self._stakes else self._request.request_id
         return replace(self._renewal, resumes=resumes)
 
     def _renew(self) -> Steps[None]:
@@ -247,7 +272,8 @@ class BaseLease(ABC):
             return
         with self._lock:
             if self.held and sent > self._deadlines.sent:
-                self._seat_at_stake, self._last_error = reply.seat_at_stake, None
+                self._seat_at_stake = reply.seat_at_stake or sent <= self._took_at
+                self._last_error = None
                 self._set_deadlines(deadlines_of(reply, sent))
                 # The SLA may have been lowered.
                 self._renew_by(sent + self._deadlines.interval)
@@ -259,7 +285,7 @@ class BaseLease(ABC):
 
     def _watch(self) -> Steps[None]:
         """Hear of a loss at once, by a long poll. A service without long polls is asked once."""
-        tenure = {name: self._tenure_fields[name] for name in ("team", "role", "token")}
+        tenure = {name: self.tenure_fields[name] for name in ("team", "role", "token")}
         request = WaitRequest(**tenure, until="lost", wait_seconds=LONG_POLL_SECONDS)
         try:
             reply = yield from call(WAIT, request)
@@ -268,8 +294,7 @@ class BaseLease(ABC):
         else:
             pause = reply.retry_after_seconds
             if reply.met and self.held:
-                # The refusal of a renewal says how the tenure ended.
-                yield from self._renew()
+                yield from self.confirm()
                 # If the tenure has resumed instead, it needs watching again.
                 pause = RETRY_SECONDS
         if pause is not None:
@@ -281,7 +306,7 @@ class BaseLease(ABC):
         yield from call(BEAT, BeatRequest(team=team, agent=agent, summary=summary))
 
     def _handoff(self, to: str, note: str) -> Steps[HandoffReply]:
-        request = HandoffRequest(**self._tenure_fields, to=to, note=note)
+        request = HandoffRequest(**self.tenure_fields, to=to, note=note)
         with self._lock:
             self._handoffs += 1
         try:
@@ -302,7 +327,7 @@ class BaseLease(ABC):
             self._end(None)
         try:
             yield from self._resume()
-            yield from call(RELEASE, ReleaseRequest(**self._tenure_fields))
+            yield from call(RELEASE, ReleaseRequest(**self.tenure_fields))
         except LeaseLost as loss:
             self._loss, self.ending = loss, _ending_in(loss)
 

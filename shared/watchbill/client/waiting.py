@@ -21,16 +21,14 @@ from watchbill.fold.errors import (
     Forbidden,
     KeyRefused,
     LeaseLost,
-    NoMail,
     NotGranted,
     Unreachable,
     WatchbillError,
 )
 from watchbill.fold.names import same
 from watchbill.fold.notes import Remark
-from watchbill.operations.catalog import CLAIM, FINISH, TAKE, WAIT
+from watchbill.operations.catalog import CLAIM, FINISH, WAIT
 from watchbill.operations.leases import ClaimReply, ClaimRequest, FinishRequest
-from watchbill.operations.mail import TakeReply, TakeRequest
 from watchbill.operations.waiting import WaitReply, WaitRequest
 
 # The longest and the shortest long poll.
@@ -95,7 +93,7 @@ def take_turn(
     try:
         while True:
             sent, was_pending, pending = now(), pending, True
-            seconds = _poll_seconds(give_up_at) if long_poll else AT_ONCE_SECONDS
+            seconds = poll_seconds(give_up_at) if long_poll else AT_ONCE_SECONDS
             asked = replace(request, wait_seconds=seconds if queueing else None)
             limits = {"limit": math.inf, "retry_seconds": give_up_at - sent if queueing else None}
             try:
@@ -130,7 +128,7 @@ def take_turn(
                 on_wait(obstacle)
                 # Only the answer to a long poll shows whether this service has them.
                 if long_poll or not isinstance(obstacle, NotGranted):
-                    yield _pause(obstacle.facts.get("retry_after_seconds"), give_up_at)
+                    yield pause_before_retry(obstacle.facts.get("retry_after_seconds"), give_up_at)
                     timeout = _next_timeout(obstacle, timeout)
                 long_poll = True
                 continue
@@ -157,34 +155,18 @@ def until_met(request: WaitRequest, patience: float) -> Steps[WaitReply]:
     """An outage is waited out. One that outlasts the wait raises, since the answer is unknown."""
     give_up_at = now() + patience
     while True:
-        asked = replace(request, wait_seconds=_poll_seconds(give_up_at) if patience else None)
+        asked = replace(request, wait_seconds=poll_seconds(give_up_at) if patience else None)
         try:
             reply = yield from call(WAIT, asked, retry_seconds=give_up_at - now())
         except Unreachable:
             if now() >= give_up_at:
                 raise
-            yield _pause(None, give_up_at)
+            yield pause_before_retry(None, give_up_at)
             continue
         if reply.met or now() >= give_up_at:
             return reply
         # If the service names no pause, the one for an outage is used.
-        yield _pause(reply.retry_after_seconds, give_up_at)
-
-
-def take_message(request: TakeRequest, patience: float) -> Steps[TakeReply]:
-    """Every try has the same idempotency key, so a take whose reply was lost is found again."""
-    give_up_at = now() + patience
-    request = replace(request, request_id=new_session())
-    while True:
-        asked = replace(request, wait_seconds=_poll_seconds(give_up_at) if patience else None)
-        try:
-            return (
-                yield from call(TAKE, asked, retry_seconds=give_up_at - now() if patience else None)
-            )
-        except (NoMail, Unreachable) as obstacle:
-            if now() >= give_up_at:
-                raise
-            yield _pause(obstacle.facts.get("retry_after_seconds"), give_up_at)
+        yield pause_before_retry(reply.retry_after_seconds, give_up_at)
 
 
 def finish_request(
@@ -235,11 +217,11 @@ def _next_timeout(obstacle: WatchbillError, limit: float) -> float:
     return SHORT_POLL_TIMEOUT_SECONDS if obstacle.facts.get("retry_after_seconds") else math.inf
 
 
-def _poll_seconds(until: float) -> float:
+def poll_seconds(until: float) -> float:
     return max(AT_ONCE_SECONDS, min(LONG_POLL_SECONDS, until - now()))
 
 
-def _pause(advised: float | None, give_up_at: float) -> Pause:
+def pause_before_retry(advised: float | None, give_up_at: float) -> Pause:
     seconds = random.uniform(0.5, 1) * OUTAGE_PAUSE_SECONDS if advised is None else advised
     return Pause(min(seconds, give_up_at - now()))
 

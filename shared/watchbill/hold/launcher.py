@@ -12,18 +12,23 @@ from typing import NoReturn
 from watchbill.hold.process_tree import die_with_parent
 
 CANNOT_RUN = 126
+STDIN, STDOUT = "stdin", "stdout"
 
 
 class Launcher:
     """Signals that reach it before `launch` stay pending, and then act as on the command."""
 
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, command: list[str], folder: Path | None = None) -> None:
+        """With a `folder`, the command's stdin and stdout are the files of those names in it."""
         gate, self._opener = os.pipe()
+        # Running the command closes this pipe, so only a failure to run it is ever written there.
+        self._failures, failure = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
             os.close(self._opener)
-            _become(command, gate)
+            _become(command, gate, failure, folder)
         os.close(gate)
+        os.close(failure)
 
     def launch(self, variables: bytes) -> None:
         """`variables` is a JSON object on one line."""
@@ -32,6 +37,14 @@ class Launcher:
         with suppress(BrokenPipeError):
             while unsent:
                 unsent = unsent[os.write(self._opener, unsent) :]
+
+    def could_not_start(self) -> bool:
+        """Ask once the process has ended."""
+        return bool(os.read(self._failures, 1))
+
+    def close(self) -> None:
+        os.close(self._opener)
+        os.close(self._failures)
 
 
 def warm_up() -> None:
@@ -58,7 +71,7 @@ def _execute(program: str, command: list[str]) -> None:
         os.execv("/bin/sh", ["sh", "--", program, *command[1:]])
 
 
-def _become(command: list[str], gate: int) -> NoReturn:
+def _become(command: list[str], gate: int, failure: int, folder: Path | None) -> NoReturn:
     try:
         die_with_parent()
         # Undo what Python did to these signals when it started.
@@ -67,7 +80,7 @@ def _become(command: list[str], gate: int) -> NoReturn:
         if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
         # In a process this fresh from a fork, searching the path takes milliseconds.
-        paths = (f"{folder or '.'}/{command[0]}" for folder in os.get_exec_path())
+        paths = (f"{each or '.'}/{command[0]}" for each in os.get_exec_path())
         found = next((each for each in paths if os.access(each, os.X_OK)), None)
         warm_up()
         line = b""
@@ -80,6 +93,11 @@ def _become(command: list[str], gate: int) -> NoReturn:
                     os.unsetenv(name)
                 else:
                     os.putenv(name, value)
+            if folder:
+                # A command that signals its own process group must not reach the watchdog.
+                os.setpgid(0, 0)
+                os.dup2(os.open(folder / STDIN, os.O_RDONLY), 0)
+                os.dup2(os.open(folder / STDOUT, os.O_WRONLY), 1)
             # The watchdog itself keeps signals blocked, as `hold` started it.
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             # The file may have been moved since it was found.
@@ -88,6 +106,7 @@ def _become(command: list[str], gate: int) -> NoReturn:
                     _execute(found, command)
             _execute(command[0], command)
     except OSError as error:
+        os.write(failure, b"!")
         # `hold` has found the file, so what is missing is the program that it names.
         missing = isinstance(error, FileNotFoundError)
         hint = "; check its #! line, which must not end in CRLF" if missing else ""

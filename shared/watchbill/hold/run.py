@@ -1,17 +1,18 @@
 """What `watchbill hold` does: take the role, run the command under it, and say how it ended."""
 
+import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 
-from watchbill.client import steps
+from watchbill.client import stakes, steps
 from watchbill.client.client import Client, Lease
 from watchbill.client.deadlines import now
 from watchbill.client.renewal import RenewalFailed, Stalled
 from watchbill.client.sessions import Tenure, variables_for
-from watchbill.client.waiting import Outcome, take_turn
+from watchbill.client.waiting import Grant, Outcome, take_turn
 from watchbill.fold.errors import LeaseLost, NotGranted, WatchbillError
 from watchbill.fold.names import same
 from watchbill.fold.notes import Remark, for_command
@@ -29,7 +30,7 @@ OBEYING_SECONDS = 10.0
 HEAD_START_SECONDS = 0.015
 
 
-class _Interrupted(BaseException):
+class Interrupted(BaseException):
     """A signal came before the command started."""
 
 
@@ -39,7 +40,10 @@ class HoldRun:
     def __init__(self, client: Client, request: ClaimRequest, note: Callable[[str], None]) -> None:
         self._client, self._request, self._write = client, request, note
         self._received: list[Received] = []
+        # This is set for as long as any of the command is running.
         self._command: Supervisor | None = None
+        self._lease: Lease | None = None
+        self._outcome: Outcome | None = None
         self._obstacle: object = None
         self._place: int | None = None
         self._lock = threading.Lock()
@@ -50,62 +54,83 @@ class HoldRun:
         _ = self._client.sessions
         signals.listen(self._on_signal)
         try:
-            with closing(Supervisor(command, progress)) as supervisor:
-                code = self._hold(supervisor, wait_seconds, progress)
-        except _Interrupted:
+            code = self._run(command, wait_seconds, progress)
+        except Interrupted:
             code = -self._received[0].number
         if code == -signal.SIGINT and any(each.typed for each in self._received):
             # A shell goes on with its script unless its child has died of the Ctrl-C.
             signals.die_of(signal.SIGINT)
         return code if code >= 0 else 128 - code
 
-    def _hold(self, supervisor: Supervisor, wait_seconds: float, progress: float | None) -> int:
-        backend, request = self._client.backend, self._request
-        if wait_seconds or request.takeover:
-            supervisor.prepare()
-        turn = take_turn(request, wait_seconds, self._on_wait)
+    def _run(self, command: Sequence[str], wait_seconds: float, progress: float | None) -> int:
+        with closing(Supervisor(command, progress)) as supervisor:
+            if wait_seconds or self._request.takeover:
+                supervisor.prepare()
+            return self._hold(supervisor, self._take_turn(wait_seconds), progress)
+
+    def _take_turn(self, wait_seconds: float) -> Grant:
+        turn = take_turn(self._request, wait_seconds, self._on_wait)
         try:
-            grant = steps.run(turn, backend, self._interrupt)
+            return steps.run(turn, self._client.backend, self._interrupt)
         except NotGranted as refusal:
             raise NotGranted(self._explained(refusal), **refusal.facts) from None
-        lease = Lease(backend, grant, self._note)
+
+    @contextmanager
+    def _tenure(self, supervisor: Supervisor, grant: Grant) -> Iterator[Lease]:
+        """The lease is kept, and the supervisor told of it, until the block ends."""
+        self._lease = lease = Lease(self._client.backend, grant, self._note)
+        self._outcome = None
 
         def on_loss(loss: LeaseLost) -> None:
-            supervisor.stop(WIND_DOWN_SECONDS if lease.given_up else 0)
+            if lease is self._lease:
+                supervisor.stop(WIND_DOWN_SECONDS if lease.given_up else 0)
 
-        report: int | str = watchdog.STOPPED
         try:
             for warning in for_command(grant.reply).warnings:
                 self._note(f"warning: {warning}")
-            with self._lock:
-                self._interrupt()
-                supervisor.start(grant.deadlines, variables_for(Tenure.of(grant.reply)))
-                self._command, report = supervisor, watchdog.SURVIVED
+            supervisor.prepare()
+            supervisor.extend(grant.deadlines)
             lease.keep(on_loss, supervisor.extend)
-            report = supervisor.wait()
+            with stakes.listening(grant.reply.session, lease):
+                yield lease
         finally:
             # While some of the command runs on, a successor must wait for the lease to run out.
-            if report != watchdog.SURVIVED and (
-                failure := lease.finish(outcome_of(report, self._received, now()))
-            ):
+            if not self._command and (failure := lease.finish(self._outcome)):
                 self._note(f"warning: {failure.for_command()}")
+
+    def _supervise(
+        self, supervisor: Supervisor, variables: Mapping[str, str], seconds: float = math.inf
+    ) -> int | str:
+        """Run the command once, and give the supervisor's report."""
+        with self._lock:
+            self._interrupt()
+            supervisor.launch(variables, seconds)
+            self._command = supervisor
+        if (report := supervisor.wait()) != watchdog.SURVIVED:
+            self._command = None
+        return report
+
+    def _hold(self, supervisor: Supervisor, grant: Grant, progress: float | None) -> int:
+        with self._tenure(supervisor, grant) as lease:
+            report = self._supervise(supervisor, variables_for(Tenure.of(grant.reply)))
+            self._outcome = outcome_of(report, self._received, now())
         time.sleep(HEAD_START_SECONDS)
         if report == watchdog.STALLED:
             raise Stalled(
-                f"lost {request.role} (stalled); stopped the command, which had not touched "
+                f"lost {self._request.role} (stalled); stopped the command, which had not touched "
                 f"$WATCHBILL_PROGRESS for {spell_duration(progress or 0)}"
             )
-        return _exit_code(lease, report)
+        return exit_code(lease, report)
 
     def _on_signal(self, received: Received) -> None:
         with self._lock:
             self._received.append(received)
-            if self._command:
-                self._command.forward(received)
+            if command := self._command:
+                command.forward(received)
 
     def _interrupt(self) -> None:
         if self._received:
-            raise _Interrupted
+            raise Interrupted
 
     def _on_wait(self, obstacle: WatchbillError) -> None:
         if obstacle.note and obstacle.note.remark is Remark.DISPLACED:
@@ -150,7 +175,7 @@ def outcome_of(report: int | str, passed_on: Sequence[Received], at: float) -> O
     return Outcome("exited" if code and not signalled else None, code)
 
 
-def _exit_code(lease: Lease, report: int | str) -> int:
+def exit_code(lease: Lease, report: int | str) -> int:
     """The command's exit code. If the role was lost, this raises an error that says how."""
     if report == UNGUARDED:
         raise WatchbillError("the command was killed, because the process that guards it died")

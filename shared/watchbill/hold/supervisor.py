@@ -1,6 +1,7 @@
 """Starts the watchdog that runs the command, sends it orders, and steps in if it fails."""
 
 import json
+import math
 import os
 import select
 import socket
@@ -11,6 +12,7 @@ import termios
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from watchbill.client.deadlines import PROGRESS_VARIABLE, TICK_SECONDS, Deadline
 from watchbill.hold import watchdog
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants
 from watchbill.hold.signals import Received, in_foreground
+from watchbill.hold.streams import Streams
 from watchbill.hold.witness import Witness
 
 SURVEY_SECONDS = 1.0
@@ -29,12 +32,19 @@ UNGUARDED = "unguarded"
 class Supervisor:
     """Once the command has been started, orders may come from any thread."""
 
-    def __init__(self, command: Sequence[str], progress_seconds: float | None) -> None:
+    def __init__(
+        self, command: Sequence[str], progress_seconds: float | None, streams: Streams | None = None
+    ) -> None:
+        """With `streams`, the command may be run again each time that it has ended."""
+        self._streams = streams
+        # When the lease stops the command, and when this run of it must end in any case.
+        self._stop_at = self._ends_at = math.inf
+        self._grace = 0.0
         self._command, self._progress_seconds = command, progress_seconds
         self._watchdog: subprocess.Popen[bytes] | None = None
         self._witness: Witness | None = None
         self._variables: dict[str, str] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         # Descendants that are not the command's, as after `job & exec watchbill hold …`.
         self._bystanders: list[int] = []
 
@@ -48,15 +58,21 @@ class Supervisor:
         with its_end:
             its_end.set_inheritable(True)
             seconds = "" if self._progress_seconds is None else str(self._progress_seconds)
-            settings = (str(its_end.fileno()), seconds)
+            settings = (
+                str(its_end.fileno()),
+                seconds,
+                str(self._streams.folder) if self._streams else "",
+            )
             # Without -P, a file in the working folder could stand in for a module.
             self._watchdog = subprocess.Popen(
                 [sys.executable, "-P", "-m", watchdog.__name__, *settings, *self._command],
                 close_fds=False,
             )
-        self._witness = self._witness or Witness()
+        if not self._streams:
+            self._witness = self._witness or Witness()
 
-    def start(self, deadlines: Deadlines, variables: Mapping[str, str]) -> None:
+    def launch(self, variables: Mapping[str, str], seconds: float = math.inf) -> None:
+        """Run the command under the deadlines that it has been given, for that long at most."""
         self.prepare()
         if self._bystanders:
             self._bystanders = descendants(spared=[self._process.pid])
@@ -66,20 +82,26 @@ class Supervisor:
                 prefix="watchbill-progress-"
             )
             os.close(descriptor)
-        self.extend(deadlines)
+        self._ends_at = math.inf
+        self.limit(seconds)
         self._order(watchdog.START, json.dumps(self._variables | _callers_locale()))
 
     def extend(self, deadlines: Deadlines) -> None:
-        self._grace = deadlines.grace
-        self._set_stop(deadlines.stop_at)
+        with self._lock:
+            self._stop_at, self._grace = deadlines.stop_at, deadlines.grace
+            self.limit(math.inf)
+
+    def limit(self, seconds: float) -> None:
+        """Stop this run of the command after that long, or at its deadline if that is sooner."""
+        with self._lock:
+            self._ends_at = min(self._ends_at, now() + seconds)
+            self._order(watchdog.UNTIL, min(self._stop_at, self._ends_at), self._grace)
 
     def stop(self, after_seconds: float = 0) -> None:
-        """Stop the command after that long, or at its deadline if that is sooner."""
-        self._set_stop(min(now() + after_seconds, self._stop_at))
-
-    def _set_stop(self, at: float) -> None:
-        self._stop_at = at
-        self._order(watchdog.UNTIL, at, self._grace)
+        """The lease is over, so this also holds for any run that has yet to begin."""
+        with self._lock:
+            self._stop_at = min(now() + after_seconds, self._stop_at)
+            self.limit(math.inf)
 
     def forward(self, received: Received) -> None:
         if (self._witness and self._witness.saw(received.number)) or received.typed:
@@ -125,7 +147,7 @@ class Supervisor:
         """The watchdog's report: empty if it died, and None if it missed the last deadline."""
         listed_at = now()
         while not self._answered(min(TICK_SECONDS, self._grace / 4)):
-            if now() > self._stop_at + 1.25 * self._grace:
+            if now() > min(self._stop_at, self._ends_at) + 1.25 * self._grace:
                 return None
             if self._bystanders and now() > listed_at + SURVEY_SECONDS:
                 # Bystanders' orphans are adopted too. List them while the watchdog still has ours.
@@ -137,7 +159,11 @@ class Supervisor:
         return ""
 
     def _answered(self, within_seconds: float) -> bool:
-        return bool(select.select([self._channel], [], [], within_seconds)[0])
+        sources = [each.fileno() for each in (self._channel, self._streams) if each]
+        ready = select.select(sources, [], [], within_seconds)[0]
+        if self._streams and self._streams.fileno() in ready:
+            self._streams.drain()
+        return self._channel.fileno() in ready
 
     def _order(self, *words: object) -> None:
         # The watchdog may have finished.
@@ -145,6 +171,7 @@ class Supervisor:
             self._channel.sendall(f"{' '.join(map(str, words))}\n".encode())
 
 
+@cache
 def _callers_locale() -> dict[str, str | None]:
     """Python sets LC_CTYPE for itself in the C locale. Linux still has what the caller gave."""
     with suppress(OSError):

@@ -4,14 +4,18 @@ It makes no calls and has a session of its own, so it ends the command in time e
 hangs, is paused or is killed. The command stays in `hold`'s process group, where the terminal,
 pipelines and job control treat it as they would without `hold`.
 
-Each order is one line. The one line sent back is the command's exit code, or a word for why it
-has none.
+For `work` it is given a folder, and runs the command once for each `start`. That command is outside
+the group, so a Ctrl-C that is meant for the worker does not cut a message short.
+
+Each order is one line. Each run is answered with one line: the command's exit code, or a word for
+why it has none.
 """
 
 import json
 import math
 import os
 import select
+import shutil
 import signal
 import socket
 import sys
@@ -34,6 +38,8 @@ STOPPED = "stopped"
 STALLED = "stalled"
 # The command had to be stopped, and some of its processes could not be.
 SURVIVED = "survived"
+# Only `work` is told this. For `hold` it is the exit code 126, as in a shell.
+UNSTARTED = "unstarted"
 
 # Processes that outlive the command, such as a `tee` of its output, get this long to end.
 LINGER_SECONDS = 0.5
@@ -67,28 +73,57 @@ class ProgressFile:
 
 class Watchdog:
     def __init__(
-        self, channel: socket.socket, progress_seconds: float | None, command: list[str]
+        self,
+        channel: socket.socket,
+        progress_seconds: float | None,
+        folder: Path | None,
+        command: list[str],
     ) -> None:
         self._channel, self._progress_seconds = channel, progress_seconds
+        self._folder, self._command = folder, command
         self._stop_at, self._grace = math.inf, 0.0
+        self._unread, self._dismissed = b"", False
+        adopt_orphans()
+        self._group = os.getpgrp()
+        if folder:
+            os.setsid()
+            self._get_ready()
+        else:
+            self._get_ready()
+            os.setsid()
+        warm_up()
+        self._woken, self._wake = socket.socketpair()
+        self._wake.setblocking(False)
+        signal.set_wakeup_fd(self._wake.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def run(self) -> None:
+        self._run_once()
+        while self._folder and not self._dismissed:
+            self._launcher.close()
+            self._get_ready()
+            self._run_once()
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        # Exiting would compete with the hand-over for the processor, so wait for `hold` first.
+        with suppress(OSError):
+            while self._variables and self._channel.recv(65536):
+                pass
+
+    def _get_ready(self) -> None:
         self._progress: ProgressFile | None = None
         # The command's variables, once `hold` has ordered its start.
         self._variables: dict[str, str] = {}
         self._variables_json, self._launched = b"", False
-        self._unread = b""
-        adopt_orphans()
-        self._group, self._launcher = os.getpgrp(), Launcher(command)
-        self._forked_at = now()
-        os.setsid()
-        warm_up()
+        self._launcher, self._forked_at = Launcher(self._command, self._folder), now()
 
-    def run(self) -> None:
+    def _run_once(self) -> None:
         report = self._watch()
         tree = Tree(mark(self._variables.get("WATCHBILL_SESSION", "-")))
         if isinstance(report, int):
             tree.wait(min(now() + LINGER_SECONDS, self._stop_at))
         survivors = tree.end(min(self._stop_at, now()) + (self._grace if self._launched else 0))
-        if survivors and not isinstance(report, int):
+        if survivors and (self._folder or not isinstance(report, int)):
             report = SURVIVED
         if self._progress:
             with suppress(OSError):
@@ -99,27 +134,23 @@ class Watchdog:
             self._channel.sendall(f"{report}\n".encode())
             if survivors:
                 print(f"warning: could not end the processes {survivors}", file=sys.stderr)
-            # Exiting would compete with the hand-over for the processor, so wait for `hold` first.
-            while self._channel.recv(65536):
-                pass
 
     def _watch(self) -> int | str:
         """The command's exit code, or why it has to be stopped."""
-        woken, wake = self._wakeup = socket.socketpair()
-        wake.setblocking(False)
-        signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        woken = self._woken
         while True:
             tick = tick_until(self._stop_at) if self._launched else None
             ready = select.select([self._channel, woken], [], [], tick)[0]
             if woken in ready:
                 woken.recv(4096)
             if self._channel in ready and not self._obey():
+                self._dismissed = True
                 return STOPPED
             if self._variables and now() >= self._stop_at:
                 return STOPPED
             if (status := reap().get(self._launcher.pid)) is not None:
-                return os.waitstatus_to_exitcode(status)
+                unstarted = self._folder and self._launcher.could_not_start()
+                return UNSTARTED if unstarted else os.waitstatus_to_exitcode(status)
             if self._variables and not self._launched:
                 self._launched = True
                 self._launcher.launch(self._variables_json)
@@ -128,7 +159,10 @@ class Watchdog:
 
     def _obey(self) -> bool:
         """Carry out the orders that have arrived. It returns False once `hold` is gone."""
-        received = self._channel.recv(65536)
+        received = b""
+        # A `hold` that dies with a report unread resets the connection.
+        with suppress(ConnectionResetError):
+            received = self._channel.recv(65536)
         *orders, self._unread = (self._unread + received).split(b"\n")
         for order in orders:
             verb, _, rest = order.decode().partition(" ")
@@ -141,7 +175,7 @@ class Watchdog:
                     self._progress = ProgressFile(
                         Path(self._variables[PROGRESS_VARIABLE]), deadline
                     )
-            else:
+            elif self._variables:
                 self._pass_on(verb, *rest.split())
         return bool(received)
 
@@ -165,9 +199,10 @@ def _wake_descendants() -> None:
 
 
 if __name__ == "__main__":
-    descriptor, seconds, *arguments = sys.argv[1:]
+    descriptor, seconds, streams, *arguments = sys.argv[1:]
     os.set_inheritable(int(descriptor), False)
     orders = socket.socket(fileno=int(descriptor))
-    Watchdog(orders, float(seconds) if seconds else None, arguments).run()
+    progress = float(seconds) if seconds else None
+    Watchdog(orders, progress, Path(streams) if streams else None, arguments).run()
     # Nothing is left to flush, and `hold` is waiting.
     os._exit(0)

@@ -72,7 +72,8 @@ class ClaimReply(Noted, frozen=True, kw_only=True):
     expires_in_seconds: float
     # How long the long poll lasted before the grant. Add it to the time of sending.
     waited_seconds: float = 0.0
-    # If false, nobody is kept out by this tenure, so its work may run on through an outage.
+    # If false, this tenure keeps nobody from a seat or a message, so its work may run on through
+    # an outage.
     seat_at_stake: bool = True
     duties: str | None = None
     checkpoint_ref: str | None = None

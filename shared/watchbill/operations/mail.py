@@ -23,6 +23,9 @@ class TakeReply(InboxMessage, frozen=True, kw_only=True):
     role: str
     # The latest one that was saved while this message was taken.
     checkpoint: Checkpoint | None = None
+    # The numbers of the role's latest document and checkpoint, so a worker knows when to reread.
+    revision: int = 0
+    checkpoint_number: int = 0
 
 
 class DoneRequest(LeaseRequest, kw_only=True):

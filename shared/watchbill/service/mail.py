@@ -50,7 +50,14 @@ def take(ctx: Context, request: TakeRequest) -> TakeReply:
         key = layout.message_checkpoint_key(role.team, role.name, name_of(item))
         checkpoint = load(ctx.store, key, Checkpoint) if role.checkpoint else None
         message = asdict(shown(ctx, item, change))
-        return TakeReply(**message, team=role.team, role=role.name, checkpoint=checkpoint)
+        return TakeReply(
+            **message,
+            team=role.team,
+            role=role.name,
+            checkpoint=checkpoint,
+            revision=role.revision,
+            checkpoint_number=role.checkpoint.number if role.checkpoint else 0,
+        )
 
     taken = change_role(ctx, request.team, request.role, decide)
     if isinstance(taken, NoMail):

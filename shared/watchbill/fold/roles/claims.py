@@ -104,8 +104,13 @@ def claim(change: RoleChange, asked: Claim) -> Claimed:
 
 
 def seat_at_stake(role: Role, agent: str) -> bool:
-    """Whether a lapse would let another in. Sessions of one agent take turns on any role."""
-    return bool(role.config.seats) or any(same(each.agent, agent) for each in role.waiting)
+    """Whether a lapse would give another its seat, or a message that it has taken.
+
+    Sessions of one agent take turns on any role.
+    """
+    if role.config.seats or any(same(each.agent, agent) for each in role.waiting):
+        return True
+    return any(same(taken.agent, agent) for _, taken in role.mailbox.taken)
 
 
 def _may_resume(change: RoleChange, asked: Claim, token: int) -> bool:

@@ -149,7 +149,8 @@ def reject(change: RoleChange, entry: Begun, cause: str) -> None:
 def nothing_free(change: RoleChange) -> NoMail:
     soonest = next_retry(change.role, change.now)
     pause = min((soonest - change.now).total_seconds(), ASK_SECONDS) if soonest else ASK_SECONDS
-    return NoMail(f"role {change.role.name} has no message to take", retry_after_seconds=pause)
+    words = f"role {change.role.name} has no message to take"
+    return NoMail(words, retry_after_seconds=pause, retry_at=soonest)
 
 
 def next_retry(role: Role, now: datetime) -> datetime | None:

@@ -1,0 +1,213 @@
+"""Taking a role's mail: one message, or each in turn under a lease."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from msgspec.structs import replace
+
+from watchbill.client.deadlines import TICK_SECONDS, now
+from watchbill.client.renewal import BaseLease
+from watchbill.client.requests import request_for
+from watchbill.client.sessions import new_session
+from watchbill.client.stakes import HOLDS, Hold, OuterHold
+from watchbill.client.steps import Pause, Steps, call
+from watchbill.client.waiting import pause_before_retry, poll_seconds
+from watchbill.fold.errors import (
+    BadInput,
+    Forbidden,
+    LeaseLost,
+    NoMail,
+    NotFound,
+    Unreachable,
+)
+from watchbill.fold.limits import REASON_BYTES
+from watchbill.operations.base import Operation, ReplyT, RequestT
+from watchbill.operations.catalog import CLAIM, DONE, RETURN, SAVE_CHECKPOINT, TAKE
+from watchbill.operations.mail import TakeReply, TakeRequest
+
+# What a message's methods return: nothing, or under asyncio something to await.
+Effect = TypeVar("Effect")
+
+
+def take_message(request: TakeRequest, patience: float, under_hold: bool) -> Steps[TakeReply]:
+    """Every try has the same idempotency key, so a take whose reply was lost is found again."""
+    give_up_at = now() + patience
+    request = replace(request, request_id=new_session())
+    while True:
+        try:
+            hold = (yield from _hold_of(request)) if under_hold else None
+            retry_seconds = give_up_at - now() if patience else None
+            return (yield from _take(request, hold, give_up_at, retry_seconds))
+        except (NoMail, Unreachable) as obstacle:
+            if now() >= give_up_at:
+                raise
+            yield pause_before_retry(obstacle.facts.get("retry_after_seconds"), give_up_at)
+
+
+def _hold_of(request: TakeRequest) -> Steps[Hold | None]:
+    """The hold that must be told of a take. One that guards its work already need not be."""
+    session = request.session or ""
+    with suppress(OSError):
+        return HOLDS.get(session) or OuterHold(session)
+    names = ("team", "role", "agent", "session", "token")
+    refresh = request_for(CLAIM, **{name: getattr(request, name) for name in names})
+    if (yield from call(CLAIM, refresh)).seat_at_stake:
+        return None
+    raise Forbidden(
+        f"the hold on {request.role} cannot be reached from here, so it would not stop this work "
+        "in an outage; take the message outside the container or sandbox, or give the role a "
+        "seat limit (max_holders)"
+    )
+
+
+def _take(
+    request: TakeRequest, hold: Hold | None, until: float, retry_seconds: float | None
+) -> Steps[TakeReply]:
+    """One request, which may wait for a message `until` then."""
+    limit = hold.begin_take() if hold else None
+    if limit == 0:
+        if isinstance(hold, BaseLease):
+            hold.check()
+        raise Unreachable(f"the lease on {request.role} is not being renewed, so nothing was taken")
+    until, took = min(until, now() + (limit or math.inf) * 0.75), False
+    try:
+        asked = replace(request, wait_seconds=poll_seconds(until) if until > now() else None)
+        if limit and retry_seconds:
+            retry_seconds = min(retry_seconds, until - now())
+        message = yield from call(TAKE, asked, limit=limit, retry_seconds=retry_seconds)
+        took = True
+    finally:
+        if hold:
+            hold.end_take(took)
+    return message
+
+
+def next_message(
+    lease: BaseLease, idle_seconds: float, *, one_at_a_time: bool = False
+) -> Steps[TakeReply | None]:
+    """None once the lease is over, or there has been no mail for `idle_seconds`.
+
+    An outage, or a message that waits for another attempt, is not the same as having no mail.
+    """
+    idle_at = until = now() + idle_seconds
+    fields = {"request_id": new_session(), "one_at_a_time": one_at_a_time}
+    request = request_for(TAKE, **lease.tenure_fields, **fields)
+    while lease.held:
+        # Waiting for mail is no stall, so each request ends well within the limit on progress.
+        lease.progress()
+        by = now() + lease.progress_seconds / 2
+        try:
+            message = yield from _take(request, lease, min(until, by), 0)
+        except NoMail as obstacle:
+            until = math.inf if obstacle.facts.get("retry_at") else idle_at
+            if now() >= until:
+                break
+            pause = obstacle.facts.get("retry_after_seconds")
+            yield pause_before_retry(pause, min(until, by))
+            if until > idle_at:
+                # Another worker may finish that message, so the wait for it must end.
+                until = max(idle_at, now() + 1)
+        except Unreachable:
+            yield pause_before_retry(None, by)
+        except LeaseLost:
+            yield from lease.confirm()
+            yield Pause(TICK_SECONDS if lease.held else 0)
+        else:
+            lease.progress()
+            return message if lease.held else None
+    return None
+
+
+def persistently(
+    lease: BaseLease, operation: Operation[RequestT, ReplyT], request: RequestT
+) -> Steps[ReplyT]:
+    """Try again through an outage, for as long as the lease is held."""
+    while True:
+        try:
+            return (yield from call(operation, request, retry_seconds=0))
+        except Unreachable:
+            lease.check()
+            yield pause_before_retry(None, math.inf)
+
+
+def _write(lease: BaseLease, operation: Operation[Any, ReplyT], **fields: object) -> Steps[ReplyT]:
+    request = request_for(operation, **lease.tenure_fields, request_id=new_session(), **fields)
+    return persistently(lease, operation, request)
+
+
+def settle(
+    lease: BaseLease, operation: Operation[Any, ReplyT], **fields: object
+) -> Steps[ReplyT | None]:
+    """Say done or return. None if the work has dealt with the message, or the tenure is over."""
+    try:
+        return (yield from _write(lease, operation, **fields))
+    except (LeaseLost, NotFound) as refusal:
+        if "ending" in refusal.facts:
+            yield from lease.confirm()
+        return None
+
+
+def shortened(text: str, limit: int) -> str:
+    return text.encode(errors="replace")[:limit].decode(errors="ignore")
+
+
+class Message(Generic[Effect]):
+    """A message that `lease.messages()` has taken. Under asyncio, await its methods."""
+
+    def __init__(
+        self, lease: BaseLease, taken: TakeReply, run: Callable[[Steps[None]], Effect]
+    ) -> None:
+        self.name, self.body, self.attempt = taken.name, taken.body or "", taken.attempt
+        self.sender, self.topic, self.at = taken.sender, taken.topic, taken.at
+        self.reply_to, self.last_failure = taken.reply_to, taken.last_failure
+        # What an earlier attempt at this message last saved.
+        self.last_checkpoint = taken.checkpoint
+        self.is_open = True
+        self._lease, self._run = lease, run
+
+    def done(self, reply: str | None = None) -> Effect:
+        """Archive it, and send the reply to its sender."""
+        return self._run(self._close(DONE, reply=reply))
+
+    def fail(self, reason: object = "") -> Effect:
+        """Count a failed attempt. The message comes again after a pause, or is set aside."""
+        text = shortened(str(reason), REASON_BYTES)
+        return self._run(self._close(RETURN, failed=True, reason=text))
+
+    def give_back(self) -> Effect:
+        """Free it at once, with no failure counted."""
+        return self._run(self._close(RETURN))
+
+    def checkpoint(self, text: str) -> Effect:
+        """Save progress for whoever takes this message, or holds the role, next."""
+        return self._run(self._send(SAVE_CHECKPOINT, text=text))
+
+    def _close(self, operation: Operation[Any, Any], **fields: object) -> Steps[None]:
+        if not self.is_open:
+            raise BadInput(f"{self.name} is done, failed or given back already")
+        yield from self._send(operation, name=self.name, **fields)
+        self.is_open = False
+
+    def _send(self, operation: Operation[Any, Any], **fields: object) -> Steps[None]:
+        yield from _write(self._lease, operation, **fields)
+        self._lease.progress()
+
+
+def next_in_loop(
+    lease: BaseLease, last: Message[Any] | None, idle_seconds: float
+) -> Steps[TakeReply | None]:
+    """One turn of `lease.messages()`. `last` is the message whose turn has just ended."""
+    if last and last.is_open and lease.held:
+        yield from settle(lease, DONE, name=last.name)
+        last.is_open = False
+    while lease.left_messages:
+        if (left := lease.left_messages.pop()).is_open:
+            reason = "the loop was left before it was done"
+            yield from settle(lease, RETURN, name=left.name, failed=True, reason=reason)
+            left.is_open = False
+    taken = yield from next_message(lease, idle_seconds)
+    if (loss := lease.loss) and not lease.given_up:
+        raise loss
+    return taken

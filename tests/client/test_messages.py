@@ -1,0 +1,151 @@
+"""The loop over a lease's messages, and what a taken message puts at stake."""
+
+import asyncio
+
+import pytest
+
+from tests.client.test_outage import outage, renewed_until
+from tests.support.serving import eventually
+from watchbill import AsyncClient, BadInput, Client, Forbidden, LeaseLost, NoMail, RenewalFailed, Unreachable
+
+ROLE = ("acme", "reviewer")
+
+
+@pytest.fixture
+def sender(world):
+    client = Client(agent="sam", backend=world.service)
+    client.define(*ROLE, max_attempts=1)
+    for body in "abc":
+        client.inbox_send("acme", "@reviewer", "job", body)
+    return client
+
+
+def left(client):
+    return {each.body: each.state for each in client.inbox("acme", "@reviewer")}
+
+
+def replies(client):
+    return [each.body for each in client.inbox("acme")]
+
+
+def test_a_turn_ends_as_done_unless_the_loop_says_otherwise(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        for message in lease.messages(wait=False):
+            if message.body == "a":
+                message.done("A")
+                with pytest.raises(BadInput, match="already"):
+                    message.fail()
+            elif message.body == "b":
+                message.fail(ValueError("é" * 500))
+    assert (left(sender), replies(sender)) == ({"b": "set_aside"}, ["A"])
+
+
+def test_an_exception_is_a_failed_attempt(ada, sender):
+    with pytest.raises(ZeroDivisionError), ada.hold(*ROLE) as lease:
+        for _ in lease.messages():
+            raise ZeroDivisionError
+    assert left(sender) == {"a": "set_aside", "b": "waiting", "c": "waiting"}
+
+
+def test_a_loop_that_is_begun_again_fails_the_message_that_was_left(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        with pytest.raises(ZeroDivisionError):
+            for _ in lease.messages():
+                raise ZeroDivisionError
+        assert [each.body for each in lease.messages(wait=False)] == ["b", "c"]
+    assert left(sender) == {"a": "set_aside"}
+
+
+def test_a_break_leaves_the_message_and_its_checkpoint_to_a_successor(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        for message in lease.messages():
+            message.checkpoint("half")
+            break
+    with ada.hold(*ROLE) as lease:
+        again = next(lease.messages())
+    assert (again.body, again.attempt, again.last_checkpoint.text) == ("a", 2, "half")
+
+
+def test_lost_replies_strand_and_repeat_nothing(ada, line, sender):
+    seen = set()
+
+    def lose_each_once(operation, request):
+        if "/inbox/" in operation.path and len(seen) < 2 and request.request_id not in seen:
+            seen.add(request.request_id)
+            raise Unreachable("lost")
+
+    line.after = lose_each_once
+    with ada.hold(*ROLE) as lease:
+        for message in lease.messages(wait=False):
+            message.done(f"{message.body}{message.attempt}")
+    assert sorted(replies(sender)) == ["a1", "b1", "c1"] and len(seen) == 2
+
+
+def test_an_eviction_ends_the_loop_and_marks_nothing_done(ada, sender):
+    with pytest.raises(LeaseLost), ada.hold(*ROLE) as lease:
+        for _ in lease.messages():
+            sender.evict(*ROLE, "ada")
+    assert set(left(sender)) == set("abc")
+
+
+def test_a_release_ends_the_loop_quietly(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        for message in lease.messages():
+            message.done()
+            lease.release()
+    assert set(left(sender)) == set("bc")
+
+
+def test_the_same_loop_under_asyncio(world, sender):
+    async def work():
+        client = AsyncClient(agent="ada", backend=world.service)
+        async with client.hold(*ROLE) as lease:
+            async for message in lease.messages(wait=False):
+                await message.checkpoint(message.body)
+                if message.body == "a":
+                    await message.done("A")
+                elif message.body == "b":
+                    await message.fail("no")
+
+    asyncio.run(work())
+    assert (left(sender), replies(sender)) == ({"b": "set_aside"}, ["A"])
+    assert sender.checkpoints(*ROLE)[0].text == "c"
+
+
+@pytest.mark.usefixtures("one_clock")
+def test_a_message_is_at_stake_from_before_its_take(world, line, ada, sender):
+    with pytest.raises(RenewalFailed), ada.hold(*ROLE) as lease:
+        known = [lease.at_stake]
+        line.before = lambda op, _: op.path.endswith("take") and known.append(lease.at_stake)
+        ada.inbox_take(*ROLE)
+        assert known == [False, True]
+        with outage(world, line):
+            eventually(lambda: not lease.held)
+
+
+@pytest.mark.usefixtures("one_clock")
+def test_the_stake_lasts_through_renewals_until_the_message_is_done(world, line, ada, sender):
+    with ada.hold(*ROLE) as lease:
+        taken = [ada.inbox_take(*ROLE) for _ in "abc"]
+        renewed_until(world, lambda: len(line.sent("claim")) > 3)
+        assert lease.at_stake
+        for each in taken:
+            ada.inbox_done(*ROLE, each.name)
+        renewed_until(world, lambda: not lease.at_stake)
+        with pytest.raises(NoMail):
+            ada.inbox_take(*ROLE)
+        with outage(world, line):
+            with pytest.raises(Unreachable, match="nothing was taken"):
+                ada.inbox_take(*ROLE)
+            assert lease.held
+
+
+def test_a_take_is_refused_where_its_hold_cannot_be_told(world, sender, monkeypatch):
+    claim = Client(agent="ada", backend=world.service).claim(*ROLE, if_free=True, supervised=True)
+    for name in ("team", "role", "agent", "session", "token"):
+        monkeypatch.setenv(f"WATCHBILL_{name.upper()}", str(getattr(claim, name)))
+    in_container = Client(backend=world.service)
+    with pytest.raises(Forbidden, match="cannot be reached"):
+        in_container.inbox_take(*ROLE)
+    sender.define(*ROLE, max_holders=2)
+    assert in_container.inbox_take(*ROLE).body == "a"
