@@ -17,35 +17,32 @@ from watchbill.service.deployment import Deployment
 ROLE, SOON, PATIENCE = ("acme", "desk"), 8, 24
 
 
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("mail") / "store", "--sweep-every", "1h") as server:
+        yield server
+
+
 @pytest.fixture(params=["serve", "serve, written from outside", "sqlite"])
-def desk(request, tmp_path):
+def desk(request, served):
     """Three holders that wait, and a `writer` that acts, each on a connection of its own."""
-    home = tmp_path / "store"
+    key = served.key()
 
     def direct(agent):
-        return Client(agent=agent, backend=Deployment(home).service.waiting())
+        return Client(agent=agent, backend=Deployment(served.home).service.waiting())
 
-    def scene(waiter, writer):
-        writer("boss").define(*ROLE, max_attempts=2)
-        takers = [waiter(f"taker-{n}") for n in range(3)]
-        for each in takers:
-            each.claim(*ROLE)
-        pool = ThreadPoolExecutor()
+    def remote(agent):
+        return Client(served.url, key, agent=agent)
+
+    waiter = direct if request.param == "sqlite" else remote
+    writer = remote if request.param == "serve" else direct
+    writer("boss").define(*ROLE, max_attempts=2)
+    takers = [waiter(f"taker-{n}") for n in range(3)]
+    for each in takers:
+        each.claim(*ROLE)
+    with ThreadPoolExecutor() as pool:
         yield SimpleNamespace(takers=takers, waiter=waiter, writer=writer, pool=pool)
-        for each in writer("boss").status(*ROLE).leases:
-            writer("boss").evict(*ROLE, each.agent)
-        pool.shutdown()
-
-    if request.param == "sqlite":
-        yield from scene(direct, direct)
-        return
-    with serving(home, "--sweep-every", "1h") as served:
-        key = served.key()
-
-        def remote(agent):
-            return Client(served.url, key, agent=agent)
-
-        yield from scene(remote, remote if request.param == "serve" else direct)
+        direct("boss").teams_delete("acme")
 
 
 def waiting(desk):
@@ -76,7 +73,7 @@ def test_each_taker_gets_one_of_a_burst(desk):
 
 @pytest.mark.parametrize("how", ["returned", "released", "lapsed", "stopped", "backoff", "retried"])
 def test_a_taker_wakes_for_a_message_that_is_free_again(desk, how):
-    brief = {"ttl": 1.5, "supervised": how == "stopped"} if how in ("lapsed", "stopped") else {}
+    brief = {"ttl": 1, "supervised": how == "stopped"} if how in ("lapsed", "stopped") else {}
     if how == "retried":
         desk.writer("boss").define(*ROLE, max_attempts=1)
     other, name = taken_by_another(desk, **brief)
@@ -115,9 +112,11 @@ def test_an_evicted_taker_is_told_and_holds_up_no_other(desk):
 def test_a_sender_wakes_for_the_end_of_its_message(desk, how):
     other = desk.writer("other")
     other.define(*ROLE, max_attempts=1)
-    asked = desk.pool.submit(desk.waiter("sam").inbox_send, "acme", "@desk", "t", "?", wait=PATIENCE)
+    asked = desk.pool.submit(
+        desk.waiter("sam").inbox_send, "acme", "@desk", "t", "?", wait=PATIENCE
+    )
     other.inbox_wait("acme", "@desk", timeout=SOON)
-    other.claim(*ROLE, ttl=1.5 if how == "lapsed" else None)
+    other.claim(*ROLE, ttl=1 if how == "lapsed" else None)
     name = other.inbox_take(*ROLE).name
     time.sleep(0.3)
     if how == "done":

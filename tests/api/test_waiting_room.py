@@ -13,8 +13,11 @@ from tests.support.http import Door, answered
 from tests.support.world import World
 from watchbill.api.exchange import HttpRequest
 from watchbill.api.group_commit import GroupCommit
+from watchbill.fold.inbox import SENDER, Message
+from watchbill.fold.limits import DOCUMENT_BYTES
 from watchbill.fold.roles.queue import PLACE
-from watchbill.operations.catalog import BEAT, CLAIM
+from watchbill.operations.catalog import BEAT, CLAIM, SEND
+from watchbill.repository.mailboxes import new_message
 from watchbill.service.dispatch import Service
 from watchbill.store.sqlite import SqliteStore
 
@@ -84,6 +87,66 @@ def test_a_change_runs_only_the_handlers_that_it_concerns(server):
         assert not any(each.done() for each in kept)
 
     server.run(scene)
+
+
+def notice(world, role):
+    facts = {"name": "notice.md", "sender": SENDER, "topic": "t", "at": world.now, "body": "b"}
+    return new_message("acme", Message(member=f"@{role}", **facts))
+
+
+def test_an_outside_write_costs_the_same_however_many_roles_have_mail(server):
+    outside, statements = SqliteStore(server.store.path), []
+
+    async def cost():
+        await quiet()
+        statements.clear()
+        World(outside, server.store.path.parent).call(BEAT, agent="elsewhere")
+        while not any("COMMIT" in each for each in statements):
+            await quiet()
+        return sum("data_version" not in each for each in statements)
+
+    async def scene():
+        kept = asyncio.create_task(server.send("wait", until="mail", member="ana", wait_seconds=25))
+        with server.store.transaction() as db:
+            db.set_trace_callback(statements.append)
+        few = await cost()
+        with outside.transaction():
+            for number in range(5_000):
+                outside.commit([notice(server.world, f"role-{number}")])
+        await cost()
+        server.handled.clear()
+        assert await cost() == few < 20
+        assert server.handled == {BEAT.path: 1}
+        assert not kept.done()
+        outside.commit([notice(server.world, "lead")])
+        assert (await kept)["met"]
+
+    with closing(outside):
+        server.run(scene)
+
+
+def test_a_taker_wakes_for_a_notice_that_another_process_stores(server):
+    async def scene():
+        asked = {"role": "lead", "agent": "ana", "wait_seconds": 25}
+        kept = asyncio.create_task(server.send("inbox/take", **asked))
+        await quiet()
+        with closing(SqliteStore(server.store.path)) as outside:
+            outside.commit([notice(server.world, "lead")])
+        assert (await kept)["name"] == "notice.md"
+
+    server.run(scene)
+
+
+@pytest.mark.parametrize("character", ["x", "\x01", '"', "é"])
+def test_a_wait_for_ten_large_messages_fits_a_lambda_reply(server, character):
+    body = character * (DOCUMENT_BYTES // len(character.encode()))
+    for _ in range(10):
+        server.world.call(SEND, sender="bo", to="ana", body=body)
+    reply = server.door.raw("GET", "/v1/wait", "team=acme&until=mail&member=ana")
+    text = reply.body.decode()
+    assert json.loads(text)["messages"][0]["body"] == body
+    # Lambda's runtime puts the body in JSON once more.
+    assert len(json.dumps({"body": text})) < 6_000_000
 
 
 def test_a_release_and_the_next_grant_are_one_flush(server):

@@ -56,7 +56,7 @@ def test_python(client):
     namespace = {}
     for example in examples("python.md", "python"):
         exec(compile(example, "python.md", "exec"), namespace)
-    assert kinds(client, "deployer").count("released") == 7
+    assert kinds(client, "deployer").count("released") == 8
 
 
 def test_the_python_page_names_every_method():

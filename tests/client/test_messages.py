@@ -6,7 +6,16 @@ import pytest
 
 from tests.client.test_outage import outage, renewed_until
 from tests.support.serving import eventually
-from watchbill import AsyncClient, BadInput, Client, Forbidden, LeaseLost, NoMail, RenewalFailed, Unreachable
+from watchbill import (
+    AsyncClient,
+    BadInput,
+    Client,
+    Forbidden,
+    LeaseLost,
+    NoMail,
+    RenewalFailed,
+    Unreachable,
+)
 
 ROLE = ("acme", "reviewer")
 

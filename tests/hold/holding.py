@@ -100,7 +100,9 @@ def holds(folder, env, verb="hold"):
     def start(script, *options, agent="ada", env=env, **popen):
         command = ["sh", "-c", script] if isinstance(script, str) else script
         arguments = [*WATCHBILL, verb, "acme", "deployer", "--agent", agent, *options, "--"]
-        started.append(Hold(folder / f"{verb}-{len(started)}", [*arguments, *command], env, **popen))
+        started.append(
+            Hold(folder / f"{verb}-{len(started)}", [*arguments, *command], env, **popen)
+        )
         return started[-1]
 
     try:

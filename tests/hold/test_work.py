@@ -168,7 +168,7 @@ def test_a_message_that_always_crashes_pages_once_and_holds_up_no_other(work, op
     operator.define(*ROLE, max_attempts=2)
     poison, *others = send(operator, "poison", "a", "b")
     crash = shlex.join([sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"])
-    script = f'body=$(cat); echo $body >> order; [ $body != poison ] || exec {crash}; echo ok'
+    script = f"body=$(cat); echo $body >> order; [ $body != poison ] || exec {crash}; echo ok"
     worker = work(script, DRY)
     assert worker.wait() == 0 and worker.read("order").split() == ["poison", "a", "b", "poison"]
     assert set(replies(operator)) == set(others)

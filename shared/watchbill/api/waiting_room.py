@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from watchbill.api.app import App
@@ -55,8 +56,8 @@ class _LongPoll:
     ending: _Ending | None = None
 
     @property
-    def subjects(self) -> tuple[Key, Key]:
-        return self.pending.subject, layout.access_key(self.key.id)
+    def subjects(self) -> tuple[Key, ...]:
+        return *self.pending.subjects, layout.access_key(self.key.id)
 
 
 @dataclass
@@ -177,7 +178,7 @@ class WaitingRoom:
             self._subjects[key].polls[call] = poll
         if poll.pending.question.until in ("granted", "taken"):
             # Its place may be the next that needs renewing, or a backoff the next thing to end.
-            self._changed.append(poll.pending.subject)
+            self._changed.append(poll.subjects[0])
 
     def _drop(self, call: Call) -> None:
         if poll := self._polls.pop(call, None):
@@ -188,7 +189,7 @@ class WaitingRoom:
                 if (
                     subject.polls
                     and poll.pending.question.until == "taken"
-                    and key == poll.pending.subject
+                    and key == poll.subjects[0]
                 ):
                     # Only the first taker is asked, and now that is another.
                     self._changed.append(key)
@@ -199,7 +200,7 @@ class WaitingRoom:
 
     def _time_up(self, poll: _LongPoll) -> None:
         poll.ending = _Ending.TIME_UP
-        self._note_change(poll.pending.subject)
+        self._note_change(poll.subjects[0])
 
     def _written(self, key: Key | None) -> None:
         """The store calls this on any thread, and holds its lock meanwhile."""
@@ -219,6 +220,7 @@ class WaitingRoom:
         for key, version in zip(keys, self._store.first_versions(keys), strict=True):
             if version != self._subjects[key].version:
                 yield key
+        yield from self._roles_with_mail_and_takers()
         mailboxes = [
             (layout.team_of(key), layout.parts(key)[0]) for key in keys if _is_mailbox(key)
         ]
@@ -228,6 +230,13 @@ class WaitingRoom:
         ):
             for role in roles_of(self._ctx, team, member) if holds else ():
                 yield layout.history_key(team, role, 0)
+
+    def _roles_with_mail_and_takers(self) -> Iterator[Key]:
+        """A notice does not change the record of the role that it is sent to."""
+        takers = (each for each in self._polls.values() if each.pending.question.until == "taken")
+        roles = list({each.subjects[0] for each in takers})
+        inboxes = [mailbox(layout.team_of(key), role_address(key.sort)) for key in roles]
+        return compress(roles, self._store.first_versions(inboxes))
 
     def _worth_asking(self, key: Key) -> list[Call]:
         if subject := self._subjects.get(key):

@@ -12,6 +12,7 @@ from watchbill.fold.inbox import role_address
 from watchbill.fold.names import identity
 from watchbill.fold.roles import mail, queue
 from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.mailbox import SetAside
 from watchbill.fold.roles.tenure import Granted, Waiting
 from watchbill.operations.base import Operation
 from watchbill.operations.leases import ClaimRequest
@@ -42,6 +43,8 @@ class Question(NamedTuple):
     token: int | None = None
     agent: str = ""
     session: str = ""
+    # The message whose reply is awaited.
+    name: str | None = None
 
 
 def may_wait(request: object) -> bool:
@@ -73,18 +76,20 @@ class Pending:
         elif isinstance(request, TakeRequest):
             self.question = Question("taken", request.token, request.agent, request.session or "")
         else:
-            self.question = Question(request.until, request.token)
+            self.question = Question(request.until, request.token, name=request.name)
 
     @property
-    def subject(self) -> Key:
-        """The key of its role or its message, or the start of its mailbox."""
+    def subjects(self) -> tuple[Key, ...]:
+        """The key of its role or its message, or the start of its mailbox, comes first."""
         request = self.request
         if isinstance(request, WaitRequest) and request.member is not None:
-            return mailbox(request.team, request.member)
-        if isinstance(request, WaitRequest) and request.name is not None:
-            address = role_address(request.role or "")
-            return layout.message_key(layout.Partition.INBOX, request.team, address, request.name)
-        return layout.role_key(request.team, request.role or "")
+            return (mailbox(request.team, request.member),)
+        role = layout.role_key(request.team, request.role or "")
+        if (name := self.question.name) is None:
+            return (role,)
+        # A lapse can set the message aside without moving it, and only the role shows that.
+        address = role_address(request.role or "")
+        return layout.message_key(layout.Partition.INBOX, request.team, address, name), role
 
     def ask(self, service: Service) -> Any:
         """The reply, or None if the caller has yet to wait."""
@@ -144,6 +149,10 @@ class Review:
                 holds = held and (held.token == each.token or held.open_to(each.session))
                 if each is first_taker or not holds:
                     yield each
+            elif each.until == "reply":
+                entry = role.mailbox.entry(each.name or "")
+                if entry and isinstance(entry.state, SetAside):
+                    yield each
             elif (
                 each.until == "answer"
                 or role.unread_import
@@ -196,14 +205,16 @@ def long_poll(service: Service, operation: Operation[Any, Any], request: Any) ->
         while True:
             seen, seconds = changes.count, deadline - time.monotonic()
             worth_asking = True
-            if pending.question.until not in ("mail", "reply"):
+            if pending.question.until != "mail":
                 review = Review(
                     open_role(ctx, request.team, request.role).change, [pending.question]
                 )
                 if review.withdrawn():
                     return pending.give_up(placed=False)
                 review.keep_places(ctx)
-                worth_asking = seconds <= 0 or any(review.worth_asking())
+                # A message may leave the inbox with no change that its role shows.
+                for_reply = pending.question.until == "reply"
+                worth_asking = for_reply or seconds <= 0 or any(review.worth_asking())
                 if again_at := review.again_at:
                     seconds = min(seconds, seconds_until(ctx, again_at))
             if worth_asking and (reply := pending.ask(service)) is not None:
