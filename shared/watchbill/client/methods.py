@@ -324,18 +324,28 @@ class Methods(BaseClient):
 
     @method
     def checkpoint_save(
-        self, team: str, role: str, text: str, *, token: int | None = None
+        self, team: str, role: str, text: str, *, token: int | None = None, automatic: bool = False
     ) -> Steps[SaveCheckpointReply]:
-        """Save progress for a successor, unless the tenure is over."""
-        request = request_for(catalog.SAVE_CHECKPOINT, **self._lease(team, role, token), text=text)
+        """Save progress for a successor, unless the tenure is over.
+
+        An `automatic` one is an agent host's own summary, and replaces only the last such one.
+        """
+        request = request_for(
+            catalog.SAVE_CHECKPOINT,
+            **self._lease(team, role, token),
+            text=text,
+            automatic=automatic,
+        )
         return self._send(catalog.SAVE_CHECKPOINT, self.sessions.signed(request))
 
     @method
     def checkpoints(
-        self, team: str, role: str, *, limit: int | None = None
+        self, team: str, role: str, *, limit: int | None = None, automatic: bool = False
     ) -> Steps[list[Checkpoint]]:
-        """A role's last checkpoints, newest first."""
-        return self._rows(catalog.CHECKPOINTS, team=team, role=role, limit=limit)
+        """A role's last checkpoints, newest first, or else its `automatic` one."""
+        return self._rows(
+            catalog.CHECKPOINTS, team=team, role=role, limit=limit, automatic=automatic
+        )
 
     def _member(self, member: str | None) -> str:
         return self.agent if member is None else member

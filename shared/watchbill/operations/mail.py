@@ -72,6 +72,8 @@ class QueuedReply(Reply, frozen=True, kw_only=True):
 
 class SaveCheckpointRequest(LeaseRequest, kw_only=True):
     text: str
+    # An agent host's own summary, which replaces only the last such one.
+    automatic: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,6 +95,8 @@ class CheckpointsRequest(PagedRequest, kw_only=True):
     role: str
     # Only this many of the newest.
     limit: int | None = None
+    # Give the agent host's last summary instead.
+    automatic: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,7 +9,13 @@ from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import Role
 from watchbill.repository.bulk import write_each
 from watchbill.repository.context import Context
-from watchbill.repository.layout import Partition, checkpoint_key, message_checkpoint_key, under
+from watchbill.repository.layout import (
+    Partition,
+    automatic_checkpoint_key,
+    checkpoint_key,
+    message_checkpoint_key,
+    under,
+)
 from watchbill.repository.records import encode, load, scan
 from watchbill.store.protocol import Conflict, Delete, Item, Put, Write
 
@@ -17,7 +23,9 @@ from watchbill.store.protocol import Conflict, Delete, Item, Put, Write
 def put_checkpoints(role: Role, saved: Iterable[Checkpoint]) -> list[Write]:
     writes: list[Write] = []
     for each in saved:
-        if each.message:
+        if each.automatic:
+            key = automatic_checkpoint_key(role.team, role.name)
+        elif each.message:
             key = message_checkpoint_key(role.team, role.name, each.message)
         else:
             key = checkpoint_key(role.team, role.name, each.number)
@@ -33,6 +41,10 @@ def load_checkpoint(ctx: Context, role: Role, number: int) -> Checkpoint | None:
     if found is None and role.checkpoint and number == role.checkpoint.number:
         raise Unreadable(f"checkpoint {number} of role {role.name} is missing; save a new one")
     return found
+
+
+def load_automatic(ctx: Context, role: Role) -> Checkpoint | None:
+    return load(ctx.store, automatic_checkpoint_key(role.team, role.name), Checkpoint)
 
 
 def stored_checkpoints(ctx: Context, team: str, role: str) -> list[Item]:

@@ -181,6 +181,10 @@ def checkpoint_key(team: str, role: str, number: int) -> Key:
     return Partition.CHECKPOINT.key(team, identity(role), "saved", f"{number:012}")
 
 
+def automatic_checkpoint_key(team: str, role: str) -> Key:
+    return Partition.CHECKPOINT.key(team, identity(role), "automatic")
+
+
 def message_checkpoint_key(team: str, role: str, name: str) -> Key:
     return Partition.CHECKPOINT.key(team, identity(role), "message", name)
 

@@ -7,7 +7,7 @@ from watchbill.operations.base import Page
 from watchbill.operations.catalog import SAVE_CHECKPOINT
 from watchbill.operations.mail import CheckpointsRequest, SaveCheckpointReply, SaveCheckpointRequest
 from watchbill.repository.bulk import page_of
-from watchbill.repository.checkpoints import load_checkpoint, put_checkpoints
+from watchbill.repository.checkpoints import load_automatic, load_checkpoint, put_checkpoints
 from watchbill.repository.context import Context
 from watchbill.repository.receipts import receipt
 from watchbill.repository.records import from_cursor
@@ -17,7 +17,11 @@ from watchbill.service.mail import holder_of
 
 def save(ctx: Context, request: SaveCheckpointRequest) -> SaveCheckpointReply:
     def decide(opened: OpenRole) -> SaveCheckpointReply:
-        saved = mail.save_checkpoint(opened.change, holder_of(opened, request), request.text)
+        lease = holder_of(opened, request)
+        if request.automatic:
+            saved = [mail.automatic_checkpoint(opened.change, lease, request.text)]
+        else:
+            saved = mail.save_checkpoint(opened.change, lease, request.text)
         role = opened.change.role
         opened.writes += put_checkpoints(role, saved)
         return SaveCheckpointReply(
@@ -36,6 +40,8 @@ def checkpoints(ctx: Context, request: CheckpointsRequest) -> Page[Checkpoint]:
     role = open_role(ctx, request.team, request.role).change.role
     if not role.exists:
         raise no_role(ctx, role)
+    if request.automatic:
+        return page_of(("", each) for each in [load_automatic(ctx, role)] if each)
     last, before = role.checkpoint.number if role.checkpoint else 0, from_cursor(request.cursor)
     count = min(request.limit or CHECKPOINTS_KEPT, CHECKPOINTS_KEPT)
     places = (f"{number:012}" for number in range(last, max(last - count, 0), -1))

@@ -1,5 +1,9 @@
 """A checkpoint reaches the next holder, and the next taker of its message."""
 
+import pytest
+
+from watchbill import Client
+from watchbill.fold.errors import LeaseLost
 from watchbill.fold.limits import DOCUMENT_BYTES
 from watchbill.repository.layout import Partition
 from watchbill.store.protocol import Put
@@ -32,6 +36,21 @@ def test_a_former_holder_cannot_overwrite_its_successors(desk):
     desk.save("bob", "mine")
     assert desk.save("ann", "stale").code == 4
     assert desk.world.ok("checkpoint show acme desk").out == "mine"
+
+
+def test_a_hosts_summaries_displace_nothing_that_was_saved_on_purpose(desk):
+    token = desk.claim("ann")["token"]
+    desk.save("ann", "on purpose")
+    assert desk.world.run("checkpoint show acme desk --automatic").code == 1
+    ann = Client(agent="ann", backend=desk.world.service)
+    for number in range(21):
+        ann.checkpoint_save("acme", "desk", f"summary {number}", token=token, automatic=True)
+    assert [each.text for each in ann.checkpoints("acme", "desk")] == ["on purpose"]
+    desk.world.ok("roles release acme desk --agent ann")
+    assert desk.claim("bob")["checkpoint"]["text"] == "on purpose"
+    with pytest.raises(LeaseLost):
+        ann.checkpoint_save("acme", "desk", "stale", token=token, automatic=True)
+    assert desk.world.ok("checkpoint show acme desk --automatic").out == "summary 20"
 
 
 def test_an_empty_or_oversized_one_is_refused(desk):

@@ -38,12 +38,16 @@ def save(
 
 @verb(team_argument, role_argument, of=checkpoint)
 @click.option("--number", type=int, metavar="N", help="An earlier one, as `list` numbers them.")
-def show(team: str, role: str, number: int | None, as_json: bool) -> None:
+@click.option("--automatic", is_flag=True, help="The last summary that an agent host made.")
+def show(team: str, role: str, number: int | None, automatic: bool, as_json: bool) -> None:
     """Print a role's latest checkpoint."""
-    kept = CommandClient().checkpoints(team, role, limit=1 if number is None else None)
+    kept = CommandClient().checkpoints(
+        team, role, limit=1 if number is None else None, automatic=automatic
+    )
     found = next((each for each in kept if number in (None, each.number)), None)
     if found is None:
-        raise NotFound(f"role {role} has no checkpoint{'' if number is None else f' {number}'}")
+        kind = "automatic checkpoint" if automatic else "checkpoint"
+        raise NotFound(f"role {role} has no {kind}{'' if number is None else f' {number}'}")
     if as_json:
         say_json(found)
     else:
@@ -60,7 +64,8 @@ def list_(team: str, role: str, as_json: bool) -> None:
 
 
 def _label(saved: Checkpoint) -> str:
-    return f"checkpoint {saved.number}, by {saved.agent} at {stamp(saved.at)}"
+    name = "automatic checkpoint" if saved.automatic else f"checkpoint {saved.number}"
+    return f"{name}, by {saved.agent} at {stamp(saved.at)}"
 
 
 def _preview(saved: Checkpoint) -> str:

@@ -227,6 +227,12 @@ def save_checkpoint(change: RoleChange, lease: Holding, text: str) -> list[Check
     return [saved, *(replace(saved, message=each.name) for each in taken)]
 
 
+def automatic_checkpoint(change: RoleChange, lease: Holding, text: str) -> Checkpoint:
+    """It has a slot of its own, so that it displaces nothing that was saved on purpose."""
+    number = change.role.checkpoint.number if change.role.checkpoint else 0
+    return Checkpoint(number=number, agent=lease.agent, at=change.now, text=text, automatic=True)
+
+
 def _set(change: RoleChange, mailbox: Mailbox) -> None:
     change.update(mailbox=mailbox)
     if status_at(change.role, change.now) is change.status:

@@ -141,3 +141,5 @@ class Checkpoint(LastCheckpoint, frozen=True, kw_only=True):
     text: str
     # Set on the copy that goes with a message.
     message: str | None = None
+    # An agent host's own summary. Its number is that of the checkpoint that it follows, or 0.
+    automatic: bool = False
