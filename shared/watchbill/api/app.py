@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from watchbill.api.decoding import from_body, from_query, query_fields
 from watchbill.api.exchange import (
+    PING_PATH,
     HttpRequest,
     HttpResponse,
     PageHandler,
@@ -68,7 +69,9 @@ class App:
     ) -> HttpResponse:
         """`call` does the operation, once the key is admitted and the request read."""
         try:
-            if request.path == MCP_PATH:
+            if request.is_ping:
+                response = self._ping(request)
+            elif request.path == MCP_PATH:
                 require_mcp_request(request, self.function)
                 response = answer_mcp(request, self.admit(request), relay or self.handle)
             elif self.needs_key(request):
@@ -90,6 +93,8 @@ class App:
         try:
             if request.path == MCP_PATH:
                 require_mcp_request(request, self.function)
+            elif request.is_ping:
+                self._route_ping(request)
             else:
                 self._route(request)
             self.admit(request)
@@ -113,8 +118,21 @@ class App:
 
     def known_path(self, request: HttpRequest) -> str | None:
         """A path that is not ours could be anything, a mistyped key included."""
+        if request.is_ping:
+            return PING_PATH
         ours = request.path in BY_PATH or request.path in self.pages or request.path == MCP_PATH
         return request.path if ours else None
+
+    def _route_ping(self, request: HttpRequest) -> None:
+        if self.function not in (None, Function.CLAIM):
+            raise NotFound("pings go to the claim function's URL, as `watchbill ping-url` prints")
+        require_method(request, "GET", "POST")
+
+    def _ping(self, request: HttpRequest) -> HttpResponse:
+        from watchbill.api.pings import answer_ping
+
+        self._route_ping(request)
+        return answer_ping(self.service.context, self.admit(request), request)
 
     def _route(self, request: HttpRequest) -> Operation[Any, Any]:
         bare = request.path == "/" and self.function in MAIN_CALLS

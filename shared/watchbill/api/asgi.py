@@ -68,7 +68,8 @@ class AsgiApp:
         began, headers = time.monotonic(), _headers(scope)
         request, body = _request(scope, headers), None
         try:
-            require_size(int(headers.get("content-length", 0)))
+            if not request.is_ping:
+                require_size(int(headers.get("content-length", 0)))
             app, state, response = self._scheduler.app, scope["state"], None
             if not (keyed := app.has_good_key(request)):
                 state["keyless_task"] = asyncio.current_task()
@@ -76,7 +77,9 @@ class AsgiApp:
                 if keyed := app.has_good_key(request):
                     del state["keyless_task"]
             if response is None:
-                body = await self._body(receive, REQUEST_BYTES if keyed else KEYLESS_BYTES)
+                body = await self._body(
+                    receive, REQUEST_BYTES if keyed else KEYLESS_BYTES, request.is_ping
+                )
                 request = replace(request, body=body)
                 response = await self._scheduler.answer(request, state["hung_up"])
         except ConnectionAbortedError:
@@ -97,7 +100,8 @@ class AsgiApp:
             await _discard_body(receive)
             await send({"type": "http.response.body"})
 
-    async def _body(self, receive: Receive, limit: int) -> bytes:
+    async def _body(self, receive: Receive, limit: int, only_end: bool) -> bytes:
+        """A ping must count however much its job printed, so it is cut and not refused."""
         body, more = bytearray(), True
         deadline = asyncio.timeout(BODY_SECONDS)
         try:
@@ -108,6 +112,8 @@ class AsgiApp:
                     if message["type"] == "http.disconnect":
                         raise ConnectionAbortedError
                     body += message["body"]
+                    if only_end:
+                        del body[:-KEYLESS_BYTES]
                     require_size(len(body), limit)
                     more = message["more_body"]
         except TimeoutError:

@@ -96,7 +96,7 @@ def handler_for(name: str) -> Callable[[Event, "LambdaContext"], Event]:
 def _log(request: HttpRequest, response: HttpResponse, logger: Callable[[], "Logger"]) -> None:
     """The alarms in infra/monitoring.yaml count these lines, and those whose status is 5xx."""
     status, ours = response.status, request.path in BY_PATH or request.path == MCP_PATH
-    had_key = request.method == "POST" or (ours and request.method == "GET")
+    had_key = request.method == "POST" or request.is_ping or (ours and request.method == "GET")
     if response.content_type == "application/problem+json" and response.body:
         problem = msgspec.json.decode(response.body)
         if problem["code"] in (NotGranted.code, NoMail.code) and "retry_after_seconds" in problem:

@@ -9,6 +9,8 @@ import msgspec
 from watchbill.fold.errors import KeyRefused, TooLarge, Unreachable, WatchbillError, WrongMethod
 from watchbill.fold.limits import REQUEST_BYTES
 
+PING_PATH = "/ping"
+
 
 class HttpRequest(msgspec.Struct, frozen=True):
     method: str
@@ -29,7 +31,14 @@ class HttpRequest(msgspec.Struct, frozen=True):
     headers: Mapping[str, str] = {}
 
     @property
+    def is_ping(self) -> bool:
+        """A ping has its key in its path, which must therefore never be logged."""
+        return self.path.startswith(f"{PING_PATH}/")
+
+    @property
     def bearer(self) -> str:
+        if self.is_ping:
+            return self.path.split("/")[2]
         scheme, _, key = self.authorization.strip().partition(" ")
         if scheme.lower() != "bearer":
             raise KeyRefused("no key was given; send `Authorization: Bearer KEY`")

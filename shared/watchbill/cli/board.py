@@ -84,7 +84,7 @@ def _open(link: str, no_browser: bool) -> None:
 def badge(team: str, role: str, url: str | None, expires: float | None, as_json: bool) -> None:
     """Make a token that shows one role's status as a picture, and print its Markdown."""
     service = settings.operator_deployment("badges").service
-    origin = _public_url(url)
+    origin = public_url(url, "see a badge at")
     found = CommandClient(backend=service).status(team, role)
     if found.unattended_since is None and found.status is not Status.UNKNOWN:
         near = (note.text() for note in found.notes if note.remark is Remark.NEAR_MATCHES)
@@ -100,12 +100,12 @@ def badge(team: str, role: str, url: str | None, expires: float | None, as_json:
     answer(as_json, shown, markdown)
 
 
-def _public_url(given: str | None) -> str:
+def public_url(given: str | None, use: str) -> str:
     url = os.environ.get("WATCHBILL_URL") if given is None else given
     if url is None and "WATCHBILL_TABLE" in os.environ:
         raise BadInput("the table does not know its stack's status URL; give it with --url")
     if url is None:
-        warn([f"only this machine can see a badge at {SERVE_URL}; --url names a public address"])
+        warn([f"only this machine can {use} {SERVE_URL}; --url names a public address"])
         return SERVE_URL
     if not re.fullmatch(r"https?://[^\s/?#@()<>]+(/[^\s?#()<>]*)?", url.strip()):
         raise BadInput("--url is not usable; write it as https://HOST or http://HOST:PORT")

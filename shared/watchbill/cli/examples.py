@@ -63,6 +63,7 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
     "board": ("acme",),
     "report": ("acme --since 30d",),
     "badge": ("acme deployer --expires 90d",),
+    "ping-url": ("acme deployer --expires 365d",),
     "file list": ("team/acme/roles/",),
     "file download": ("team/acme/roles/deployer.md -",),
     "file upload": ("deployer.md team/acme/roles/",),

@@ -111,6 +111,8 @@ def rotate(words: tuple[str, ...], overlap: float, as_json: bool) -> None:
         f"made {key.scope} key {key.id} for team/{key.team}; copy it now: it is shown only once. "
         f"Key {old.id} works until {old.expires_at and stamp(old.expires_at)}"
     )
+    if key.scope is Scope.PING:
+        note("put it in place of the old key, which is the last part of the ping URL")
     facts = {"key": secret, "replaces": old.id, "overlap_until": old.expires_at}
     answer(as_json, _shown(key) | facts, secret)
 

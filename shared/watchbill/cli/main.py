@@ -55,6 +55,7 @@ watchbill = LazyGroup(
         "board": "board:board",
         "report": "roles.report:report",
         "badge": "board:badge",
+        "ping-url": "roles.ping_url:ping_url",
         "file": "files:file",
         "import": "transfer:import_",
         "export": "transfer:export",

@@ -125,10 +125,20 @@ class Methods(BaseClient):
 
     @method
     def release(
-        self, team: str, role: str, *, token: int | None = None, failed: bool = False
+        self,
+        team: str,
+        role: str,
+        *,
+        token: int | None = None,
+        failed: bool = False,
+        output: str = "",
     ) -> Steps[ReleaseReply]:
-        """Give up the lease, or withdraw as a contender. `failed` records a failed tenure."""
-        request = request_for(catalog.RELEASE, **self._lease(team, role, token), failed=failed)
+        """Give up the lease, or withdraw as a contender.
+
+        `failed` records a failed tenure, and the end of `output` is kept with it to say why.
+        """
+        lease = self._lease(team, role, token)
+        request = request_for(catalog.RELEASE, **lease, failed=failed, output=output)
         return self._send(catalog.RELEASE, self.sessions.signed(request))
 
     @method

@@ -24,8 +24,10 @@ from watchbill.fold.times import stamp
 
 
 class Scope(StrEnum):
-    """In order: a scope allows all that the earlier ones do."""
+    """In order: from `read` on, a scope allows all that the one before it does."""
 
+    # Reports of one role's runs, and nothing else.
+    PING = "ping"
     # One role's status as a picture, and nothing else.
     BADGE = "badge"
     READ = "read"
@@ -50,7 +52,7 @@ class AccessKey(Record, frozen=True, kw_only=True):
     agent_pattern: str | None = None
     # If there are any, the key acts on and sees only the roles that match one.
     role_patterns: tuple[str, ...] = ()
-    # The one role that a badge key shows.
+    # The one role that a badge key shows, or that a ping key reports on.
     role: str | None = None
     expires_at: datetime | None = None
     revoked_at: datetime | None = None
@@ -188,6 +190,12 @@ def require_sweeper(key: AccessKey | None) -> None:
 def badge_role(key: AccessKey) -> str:
     if key.scope is not Scope.BADGE or key.role is None:
         raise Forbidden(Remark.NOT_A_BADGE_KEY())
+    return key.role
+
+
+def ping_role(key: AccessKey) -> str:
+    if key.scope is not Scope.PING or key.role is None:
+        raise Forbidden("this URL holds another kind of key; make one with `watchbill ping-url`")
     return key.role
 
 

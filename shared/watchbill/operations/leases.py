@@ -12,6 +12,7 @@ from watchbill.fold.notes import Noted
 from watchbill.fold.roles.claims import Outcome
 from watchbill.fold.roles.ending import Ending
 from watchbill.fold.roles.mailbox import Checkpoint
+from watchbill.fold.roles.output import kept_output
 from watchbill.fold.roles.role import Status
 from watchbill.operations.base import Reply, Request
 from watchbill.operations.inbox import InboxMessage
@@ -85,6 +86,14 @@ class ClaimReply(Noted, frozen=True, kw_only=True):
 
 class ReleaseRequest(LeaseRequest, kw_only=True):
     failed: bool = False
+    # Why it failed, such as the end of its output. Only the last few KB are kept.
+    output: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.output and not self.failed:
+            raise BadInput("output is kept only with a failure; say that it failed, or give none")
+        self.output = kept_output(self.output)
 
 
 class ReleaseReply(Reply, frozen=True, kw_only=True):
@@ -102,9 +111,12 @@ class FinishRequest(LeaseRequest, kw_only=True):
     claim_id: str | None = None
     failure: Literal["exited", "raised", "stalled", "failed"] | None = None
     exit_code: Annotated[int, msgspec.Meta(ge=0, le=2**32)] | None = None
+    # The end of what the work printed. Only the last few KB are kept, and only with a failure.
+    output: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.output = kept_output(self.output) if self.failure else ""
         if not self.session:
             raise BadInput("session is empty; give the one that claimed the role")
 

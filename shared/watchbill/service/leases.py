@@ -136,7 +136,12 @@ def release(ctx: Context, request: ReleaseRequest) -> ReleaseReply:
     def decide(opened: OpenRole) -> ReleaseReply:
         change = opened.change
         lease = leaving.release(
-            change, request.agent, request.session or "", request.token, request.failed
+            change,
+            request.agent,
+            request.session or "",
+            request.token,
+            request.failed,
+            request.output,
         )
         return ReleaseReply(
             team=change.role.team,
@@ -152,7 +157,7 @@ def release(ctx: Context, request: ReleaseRequest) -> ReleaseReply:
 def finish(ctx: Context, request: FinishRequest) -> FinishReply:
     failure = Cause(request.failure) if request.failure else None
     report = leaving.Report(
-        request.session, request.token, request.claim_id, failure, request.exit_code
+        request.session, request.token, request.claim_id, failure, request.exit_code, request.output
     )
 
     def decide(opened: OpenRole) -> FinishReply:

@@ -88,7 +88,8 @@ def report(ctx: Context, request: WindowRequest) -> Page[Coverage]:
 def _timeline(ctx: Context, window: RoleWindow) -> Timeline:
     role, since, now = window.role, window.since, window.now
     events = window.events(ctx, role, timeline.needed_events, EVENTS_PER_ROLE) if role else ()
-    stored = list(events)[::-1]
+    # Many events' output would fill the memory, and a timeline has no use for it.
+    stored = [replace(each, output="") if each.output else each for each in events][::-1]
     make = partial(Timeline, role=window.name, warnings=tuple(window.warnings), since=since, at=now)
     if role is None:
         return make(changes=[(since, Status.UNKNOWN)])

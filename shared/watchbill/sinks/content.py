@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -17,6 +18,8 @@ SUBJECT_LIMIT = 99
 # Room for the line that counts the alerts left out.
 _CLOSING_BYTES = 200
 _RECIPIENTS_NAMED = 4
+# A message has the most of these last lines of output that it has room for.
+_OUTPUT_LINES = (40, 5, 0)
 _WEB_ADDRESS = re.compile(r"https?://[^\s<>|\[\]]+")
 
 
@@ -45,6 +48,7 @@ def facts(alert: Alert) -> dict[str, object]:
         "cause": alert.cause,
         "exit_code": alert.exit_code,
         "summary": alert.summary or None,
+        "output": alert.output or None,
         "detail": alert.detail or None,
         "question": _question(alert.question) if alert.question else None,
         "runbook": alert.runbook,
@@ -99,11 +103,13 @@ def plain_text(
         urls = [f"{name}: {link(url)}" for name, url in links(alert).items() if name in labels]
         return "\n  ".join([*(escape(_one_line(line)) for line in lines), *urls])
 
-    for describe, labels, gap in (
-        (_in_full, ("Runbook", "Acknowledge", "Answer", "Board"), "\n\n"),
-        (_in_brief, ("Acknowledge", "Answer", "Board"), "\n"),
+    all_links = ("Runbook", "Acknowledge", "Answer", "Board")
+    forms: list[tuple[Callable[[Alert], list[str]], Sequence[str], str]] = [
+        *((partial(_in_full, output_lines=most), all_links, "\n\n") for most in _OUTPUT_LINES),
+        (_in_brief, all_links[1:], "\n"),
         (_in_brief, (), "\n"),
-    ):
+    ]
+    for describe, labels, gap in forms:
         entries = [escape(opening), *(entry(each, describe(each), labels) for each in alerts)]
         if len((text := gap.join(entries)).encode()) <= limit:
             return text
@@ -123,14 +129,17 @@ def _one_line(text: str) -> str:
     return " ".join(text.splitlines())
 
 
-def _in_full(alert: Alert) -> list[str]:
+def _in_full(alert: Alert, output_lines: int) -> list[str]:
     unlinked = replace(alert, runbook=None) if "Runbook" in links(alert) else alert
     step = f"Step {alert.step + 1} of the chain, for {alert.recipients[0]}"
     standing = (
         [f"{step}. Severity: {severity_of(alert)}."] if alert.is_page and alert.incident else []
     )
     advice = [alert.advice] if alert.is_page else []
-    return [f"{alert.headline}. [{alert.id}]", *standing, *unlinked.particulars, *advice]
+    # The mark keeps a line of output from passing for one of the alert's own.
+    quoted = [f"| {line}" for line in alert.output.splitlines()[::-1][:output_lines][::-1]]
+    output = ["Its output ended:", *quoted] if quoted else []
+    return [f"{alert.headline}. [{alert.id}]", *standing, *unlinked.particulars, *output, *advice]
 
 
 def _in_brief(alert: Alert) -> list[str]:

@@ -15,6 +15,7 @@ from watchbill.fold.presence import Presence
 from watchbill.fold.record import Record, require_in_range
 from watchbill.fold.roles.asking import checked_options, checked_text
 from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.schedule import read_cron
 from watchbill.fold.tasks import checked_task
 from watchbill.fold.times import after
 from watchbill.operations.flat_role import FlatLease
@@ -96,6 +97,8 @@ def _checked_role(incoming: RoleImport) -> RoleImport:
             or len(role.stopping) + len(role.fresh_leases) > limits.FRESH_LEASES
             or not all(map(_incidents_fit, filter(None, (role, stand_in))))
             or not _questions_fit(role)
+            or (role.schedule is None) != (role.runs is None)
+            or (role.schedule and read_cron(role.schedule.cron) != role.schedule.cron)
             or not same(exported.role.name, incoming.role)
             or (exported.role.defined and number != exported.role.revision)
         ):

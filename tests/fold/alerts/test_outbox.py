@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from tests.support.world import START
 from watchbill.fold.alerts import outbox as rules
 from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, Alert, LeftOut
-from watchbill.fold.alerts.chain import AGENTS_NAMED
 from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.alerts.outbox import Outbox, Refusal
+from watchbill.fold.limits import OUTPUT_BYTES
 
 DOWN, GONE = Refusal("503"), Refusal("404", permanent=True)
 EMPTY = Outbox(team="acme", role="pager", sink="hook")
@@ -197,26 +197,35 @@ def test_failures_that_are_too_many_to_keep_are_counted():
     assert rules.backlog_of(outbox).error.startswith(f"404; a full outbox left out {gone} incident")
 
 
-def fullest_page(number, kind, incident):
-    """A page is for one step of a chain: a role, its holders and the fallback."""
-    page = largest(number, kind, incident)
-    told = page.recipients[: AGENTS_NAMED + 2]
-    return replace(page, recipients=told, unreached=told)
-
-
 def test_the_fullest_outbox_fits_in_one_item():
-    outbox, sizes = EMPTY, []
+    outbox, sizes, had_dead_letters = EMPTY, [], False
     for number in range(0, 400, 2):
         kind, incident = TROUBLES[number // 2 % len(TROUBLES)], str(number)
         ended = largest(number + 1, RECOVERED, incident, kind)
-        # A recovery is for everyone who heard, and has no summary, runbook or link.
-        ended = replace(ended, summary="", runbook=None, ack_token=None, agents=ended.agents[:1])
-        outbox = queued(fullest_page(number, kind, incident), ended, outbox=outbox)
+        outbox = queued(largest(number, kind, incident), ended, outbox=outbox)
         if number < 200:
             outbox = offer(offer(outbox, GONE), None)
         sizes.append(len(msgspec.msgpack.encode(outbox)))
-    assert outbox.failed and outbox.overtaken_by
+        had_dead_letters |= bool(outbox.failed and outbox.overtaken_by)
+    assert had_dead_letters and outbox.has_dead_letters
     assert rules.PENDING_BYTES < max(sizes) < 390_000
+
+
+def test_an_outbox_fits_even_if_every_alert_has_output_and_recipients_without_sinks():
+    def fullest(*arguments):
+        alert = largest(*arguments)
+        page = {"output": "o" * OUTPUT_BYTES, "unreached": alert.recipients[:8]}
+        return replace(alert, **page) if alert.is_page else alert
+
+    outbox = EMPTY
+    for number in range(0, 200, 2):
+        kind, incident = TROUBLES[number // 2 % len(TROUBLES)], str(number)
+        ended = fullest(number + 1, RECOVERED, incident, kind)
+        outbox = queued(fullest(number, kind, incident), ended, outbox=outbox)
+        if number < 100:
+            outbox = offer(offer(outbox, GONE), None)
+        assert len(msgspec.msgpack.encode(outbox)) < 390_000
+    assert {each.trouble for each in outbox.pending} == set(TROUBLES)
 
 
 def test_being_throttled_never_counts_towards_giving_up():

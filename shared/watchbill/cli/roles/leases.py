@@ -20,6 +20,8 @@ from watchbill.cli.options import (
     wait_option,
 )
 from watchbill.cli.terminal.output import answer, finish, warn
+from watchbill.fold.errors import BadInput
+from watchbill.fold.roles.output import kept_output
 from watchbill.fold.times import stamp
 from watchbill.operations.leases import ClaimReply
 
@@ -77,9 +79,18 @@ def _section(heading: str, text: str) -> Iterator[str]:
 
 @verb(team_argument, role_argument, agent_option, token_option)
 @click.option("--failed", is_flag=True, help="Record that the work failed.")
-def release(agent: str | None, as_json: bool, **arguments: Any) -> None:
+@click.option(
+    "-m",
+    "--message",
+    default="",
+    metavar="TEXT",
+    help="With --failed: why, for the alert and the history. The last few KB are kept.",
+)
+def release(agent: str | None, message: str, as_json: bool, **arguments: Any) -> None:
     """Give up your lease, or withdraw a claim that was refused."""
-    reply = CommandClient(agent).release(**arguments)
+    if message and not arguments["failed"]:
+        raise BadInput("-m says why the work failed; add --failed, or leave it out")
+    reply = CommandClient(agent).release(**arguments, output=kept_output(message))
     answer(as_json, reply, f"released {reply.role} ({reply.agent})")
 
 

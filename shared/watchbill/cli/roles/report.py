@@ -51,14 +51,25 @@ def _say_table(rows: list[Coverage]) -> None:
     say(f"team/{rows[0].team} from {stamp(rows[0].since)} to {stamp(rows[0].at)}")
     header = ("ROLE", "NOW", "HELD", "VACANCIES", "LONGEST GAP", "INCIDENTS", "PAGES", "TO RECOVER")
     click.echo(table((*header, "HOLDERS"), map(_table_row, rows), colour=1))
+    if scheduled := [row for row in rows if row.runs_missed is not None]:
+        columns = ("RUNS OF", "ON TIME", "LATE", "FAILED", "MISSED", "MEAN TIME", "LONGEST")
+        click.echo("\n" + table(columns, map(_runs_row, scheduled)))
+
+
+def _runs_row(row: Coverage) -> tuple[object, ...]:
+    counts = (row.runs_on_time, row.runs_late, row.runs_failed, row.runs_missed)
+    lengths = (row.mean_run_seconds, row.longest_run_seconds)
+    return row.role, *counts, *(each and spell_duration(each) for each in lengths)
 
 
 def _table_row(row: Coverage) -> tuple[object, ...]:
     recovery = row.mean_recovery_seconds
+    # A role with a schedule is not meant to be held for long, so its share would mislead.
+    share = row.coverage if row.runs_missed is None else None
     return (
         row.role,
         row.status,
-        "unknown" if _unknown(row) else _percent(row.coverage),
+        "unknown" if _unknown(row) else _percent(share),
         row.vacancies,
         spell_duration(row.longest_gap_seconds) if row.longest_gap_seconds else None,
         row.incidents,

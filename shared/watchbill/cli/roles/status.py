@@ -24,6 +24,7 @@ from watchbill.fold.zones import UnknownZone, zone_of
 from watchbill.operations.base import all_rows
 from watchbill.operations.catalog import HISTORY
 
+OUTPUT_SHOWN = 200
 _TEAM_PARK = "parked with its team"
 # A command that SIGHUP, SIGINT or SIGTERM ends has one of these exit codes.
 _STOPPED_BY_SIGNAL = (129, 130, 143)
@@ -67,6 +68,7 @@ def _status_lines(found: RoleStatus) -> Iterator[str]:
     if found.failures and found.last_failure:
         words = failure_words(found.failures, found.last_failure)
         yield f"  {'FAILING: ' if found.failing else ''}{words}"
+        yield from _output_lines(found.last_failure.output)
     yield from (f"  {each.remark}" for each in found.all_troubles if each.remark)
     last, failure = found.last_ending, found.last_failure
     if last and not found.taken_up and not (failure and failure.token == last.token):
@@ -77,6 +79,10 @@ def _status_lines(found: RoleStatus) -> Iterator[str]:
             yield f"  last tenure: {last.agent} ({last.how})"
     for incident in found.incidents or ():
         yield from incident_lines(incident)
+
+
+def _output_lines(output: str) -> Iterator[str]:
+    return (f"    | {line}".expandtabs() for line in output.splitlines())
 
 
 def schedule_lines(found: RoleStatus) -> Iterator[str]:
@@ -295,6 +301,9 @@ def _event_note(event: Event) -> str:
         facts.append(f"the run of {stamp(event.scheduled_at)}{', late' if event.late else ''}")
     if event.missed:
         facts.append("earlier runs were missed")
+    if event.output:
+        # `--json` has the whole of it.
+        facts.append(f"output ended: {event.output.splitlines()[-1][-OUTPUT_SHOWN:].expandtabs()}")
     if event.actor:
         facts.append(f"changed by {event.actor}")
     # A first document would list every default, and the detail gives a revision or acknowledgement.

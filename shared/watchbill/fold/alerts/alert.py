@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import datetime
+from textwrap import indent
 from typing import Annotated
 from urllib.parse import quote
 
@@ -64,6 +65,8 @@ class Alert(Record, frozen=True, kw_only=True):
     cause: Cause | None = None
     exit_code: int | None = None
     summary: str = ""
+    # The end of what a failed tenure printed.
+    output: str = ""
     runbook: str | None = None
     severity: str | None = None
     # Who is paged next and when, unless it is acknowledged or ends.
@@ -157,10 +160,9 @@ class Alert(Record, frozen=True, kw_only=True):
         """The alert as an inbox gets it."""
         purpose = "answer" if self.question else "take it on"
         take = f"To {purpose}:\n\n    {self.advice}" if self.is_page else ""
-        return (
-            "\n\n".join(filter(None, (f"{self.headline}.", "\n".join(self.particulars), take)))
-            + "\n"
-        )
+        output = self.output and f"Its output ended:\n\n{indent(self.output, '    ')}"
+        paragraphs = (f"{self.headline}.", "\n".join(self.particulars), output, take)
+        return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
 def alert_id(team: str, role: str, *occasion: object) -> str:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from watchbill.fold.alerts.alert import ACKNOWLEDGED, RECOVERED, Alert, LeftOut
 from watchbill.fold.alerts.incident import Undelivered
-from watchbill.fold.alerts.overflow import by_incident, collapsed, counted_out, size
+from watchbill.fold.alerts.overflow import by_incident, collapsed, counted_out, size, without_text
 from watchbill.fold.record import OpenEnum, Record
 from watchbill.fold.roles.change import FUTURE_WRITE
 from watchbill.fold.roles.role import Role
@@ -23,10 +23,11 @@ LONGEST_RETRY_SECONDS = HOUR
 GIVE_UP_SECONDS = DAY
 TAKEN_SECONDS = 30
 SEND_SECONDS = 10
-# Past this, older alerts make room. With these limits an outbox fits in one DynamoDB item.
+# Past these, older alerts make room, so that an outbox fits in one DynamoDB item.
 PENDING_BYTES = 64 * 1024
 FAILED_BYTES = 48 * 1024
 FAILED_KEPT = 10
+OUTBOX_BYTES = 380_000
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -182,7 +183,26 @@ def enqueue(
     if outbox.suppressed or not outbox.pending:
         outbox = _reset_attempts(outbox, now)
     pending, gone = collapsed(pending, PENDING_BYTES, outbox.retried_at)
-    return replace(outbox, pending=pending, left_out=counted_out(outbox.left_out, gone))
+    outbox = replace(outbox, pending=pending, left_out=counted_out(outbox.left_out, gone))
+    return _fitted(outbox)
+
+
+def _fitted(outbox: Outbox) -> Outbox:
+    """Each kind of trouble keeps a few alerts whatever their size, and together they may not fit.
+
+    Then their free text goes, and after that the dead letters are only counted.
+    """
+    if size(outbox) > OUTBOX_BYTES:
+        outbox = replace(
+            outbox,
+            pending=tuple(map(without_text, outbox.pending)),
+            failed=tuple(replace(each, alert=without_text(each.alert)) for each in outbox.failed),
+            overtaken_by=tuple(map(without_text, outbox.overtaken_by)),
+        )
+    if size(outbox) > OUTBOX_BYTES:
+        gone = by_incident(each.alert for each in outbox.failed)
+        outbox = replace(dismiss(outbox), left_out=counted_out(outbox.left_out, gone))
+    return outbox
 
 
 def sendable(outbox: Outbox, role: Role | None) -> tuple[Alert, ...]:

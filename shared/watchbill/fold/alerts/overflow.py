@@ -36,6 +36,11 @@ def collapsed(
     return tuple(replace(each, left_out=told) if each is last else each for each in kept), gone
 
 
+def without_text(alert: Alert) -> Alert:
+    """Its headline needs the start of the detail."""
+    return replace(alert, detail=alert.detail[:40], summary="", output="")
+
+
 def by_incident(alerts: Iterable[Alert]) -> list[list[Alert]]:
     incidents: dict[tuple[str, str], list[Alert]] = {}
     for alert in alerts:

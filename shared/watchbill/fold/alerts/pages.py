@@ -52,6 +52,7 @@ def page(
         cause=facts.ending.cause if facts.ending else None,
         exit_code=facts.ending.exit_code if facts.ending else None,
         summary=facts.ending.summary[:SUMMARY_CHARACTERS] if facts.ending else "",
+        output=facts.ending.output if facts.ending else "",
     )
 
 

@@ -218,6 +218,7 @@ class RoleChange:
         lapsed_at: datetime | None = None,
         own: bool = False,
         stopped: bool = False,
+        output: str = "",
         **facts: Any,
     ) -> Ending | None:
         """Remove a tenure, or keep it as Ended if it lapsed. If it had a seat, say how it ended.
@@ -251,7 +252,7 @@ class RoleChange:
         self._free_mail(at, ending)
         seen_alive = tenure.refreshed_at if promised else at
         if cause in FAILURES:
-            self.count_failure(ending)
+            self.count_failure(ending := replace(ending, output=output))
         elif self.role.failures and steady_at(self.role, tenure) <= seen_alive:
             self.update(failures=None)
         return ending
@@ -277,6 +278,15 @@ class RoleChange:
 
     def count_failure(self, ending: Ending) -> None:
         self.update(failures=one_more(self.role.failures, ending))
+
+    def count_late_failure(self, ending: Ending) -> None:
+        """Work has failed after its lease ran out. If that lapse was counted, this says why."""
+        failures = self.role.failures
+        if failures and ending.token and failures.last.token == ending.token:
+            last = replace(ending, since=failures.last.since, until=failures.last.until)
+            self.update(failures=replace(failures, last=last))
+        else:
+            self.count_failure(ending)
 
     def forgive_failures(self, by: datetime) -> None:
         if self.role.failures and self.role.failing and (at := recovers_at(self.role)) <= by:
@@ -336,7 +346,11 @@ class RoleChange:
             )
         if ending:
             event = replace(
-                event, cause=ending.cause, exit_code=ending.exit_code, proven=ending.proven
+                event,
+                cause=ending.cause,
+                exit_code=ending.exit_code,
+                proven=ending.proven,
+                output=ending.output,
             )
         self.events.append(event)
         contested = self.status is Status.CONTESTED

@@ -11,6 +11,7 @@ from watchbill.fold.outages import KnownOutages
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.role import Role, Status
+from watchbill.fold.roles.run_counts import RunCounts
 from watchbill.fold.roles.timeline import follows, spans_backwards
 
 # What time in each status adds to coverage, which is the mean of these over the window. Time in
@@ -51,6 +52,14 @@ class Coverage(msgspec.Struct, frozen=True, kw_only=True):
     # They stand last, so that the earlier columns of the CSV keep their places.
     incidents: int | None = None
     pages: int | None = None
+    # The rest are for a role with a schedule. Each time of it had a run that began within the SLA,
+    # or one that began later, or none. A run that failed is also one of the first two.
+    runs_on_time: int | None = None
+    runs_late: int | None = None
+    runs_failed: int | None = None
+    runs_missed: int | None = None
+    mean_run_seconds: float | None = None
+    longest_run_seconds: float | None = None
 
 
 def needed_events(newest_first: Iterable[Event], since: datetime) -> Iterator[Event]:
@@ -78,6 +87,7 @@ def coverage(
     """`newest_first` is what `needed_events` picks. It is read once, and none of it is kept."""
     change = RoleChange(role, now, outages)
     recoveries, holders = _Recoveries(since), _Holders(since)
+    runs = RunCounts(change.role, since, change.now)
     counts: Counter[EventKind] = Counter()
 
     def tallied(event: Event) -> Event:
@@ -85,6 +95,7 @@ def coverage(
         counts[event.kind] += event.at >= since and not went_nowhere
         recoveries.add(event)
         holders.add(event)
+        runs.add(event)
         return event
 
     for event in reversed(change.events):
@@ -126,6 +137,7 @@ def coverage(
         incidents=counts[EventKind.RECOVERED]
         + sum(not each.subject for each in change.role.incidents),
         pages=counts[EventKind.PAGED],
+        **runs.fields(),
     )
 
 

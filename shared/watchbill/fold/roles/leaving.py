@@ -31,6 +31,7 @@ class Report(msgspec.Struct, frozen=True):
     claim_id: str | None = None
     failure: Cause | None = None
     exit_code: int | None = None
+    output: str = ""
 
 
 def release(
@@ -39,6 +40,7 @@ def release(
     session: str = "",
     token: int | None = None,
     failed: bool = False,
+    output: str = "",
 ) -> Lease | None:
     """Returns the lease that ended, or None if the caller had only a place in the queue."""
     if token is None and queue.withdraw(change, agent, session):
@@ -53,7 +55,8 @@ def release(
         lease = _any_lease(change.role, agent)
         if isinstance(lease, Fresh) and session in lease.displaced:
             raise refusals.displaced(change, lease)
-    ending = _give_up(change, lease, Cause.FAILED if failed else Cause.RELEASED, session, token)
+    cause = Cause.FAILED if failed else Cause.RELEASED
+    ending = _give_up(change, lease, cause, session, token, output=output)
     if failed and isinstance(lease, Ended) and lease.token and not lease.supervised:
         # Work that outlasted its lease and then failed has failed all the same.
         ending = Ending(
@@ -62,8 +65,9 @@ def release(
             until=change.now,
             cause=Cause.FAILED,
             token=lease.token,
+            output=output,
         )
-        change.count_failure(ending)
+        change.count_late_failure(ending)
     elif not failed and change.role.runs and _is_last_failure(change.role, lease):
         # The run outlasted its lease, and has ended well after all.
         change.update(failures=None)
@@ -108,6 +112,7 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
             report.session,
             stopped=True,
             exit_code=exit_code,
+            output=report.output,
         )
         if current and not cause:
             change.update(failures=None)
@@ -217,11 +222,13 @@ def _confirm(change: RoleChange, known: Ending, report: Report, *, own: bool) ->
     ending = replace(known, exit_code=report.exit_code)
     if own and ending.cause not in FAILURES and report.token == ending.token:
         if report.failure:
-            change.count_failure(ending := replace(ending, cause=report.failure, to=None))
+            change.count_failure(
+                ending := replace(ending, cause=report.failure, to=None, output=report.output)
+            )
         else:
             change.update(failures=None)
     if change.role.last_holder == known:
-        change.update(last_holder=ending)
+        change.update(last_holder=replace(ending, output=""))
     change.record(EventKind.STOPPED, ending=ending, detail=f"the work of {ending.agent}")
 
 
