@@ -46,6 +46,7 @@ def test_a_webhook_is_signed_and_keeps_its_id(receiver):
             "cause": "exited",
             "exit_code": 7,
             "summary": "rotating keys",
+            "output": None,
             "detail": "its SLA is 1h",
             "runbook": "https://wiki.example/run?a=1&b=2",
             "step": 1,
