@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from itertools import chain
 
 from msgspec.structs import replace
@@ -9,14 +10,15 @@ from msgspec.structs import replace
 from watchbill.fold.errors import Unreadable
 from watchbill.fold.inbox import addressed_role, role_address
 from watchbill.fold.roles import mail
-from watchbill.fold.roles.mailbox import Oldest, SetAside
+from watchbill.fold.roles.mailbox import Begun, Oldest, SetAside
+from watchbill.fold.roles.tenure import Holding
 from watchbill.repository import layout
 from watchbill.repository.bodies import StoredMessage
 from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition
 from watchbill.repository.records import encode, if_readable, version_of
 from watchbill.repository.roles import OpenRole, open_role
-from watchbill.store.protocol import PAGE_ITEMS, Delete, Item, Key, Put, Write
+from watchbill.store.protocol import PAGE_ITEMS, Conflict, Delete, Item, Key, Put, Write
 
 # Each may be 256 KB, and one commit has a limit.
 MOVED_AT_ONCE = 4
@@ -63,7 +65,7 @@ def checked(ctx: Context, opened: OpenRole) -> Iterator[Item]:
     A restore, or an import of a folder from which files were removed, can leave such a name.
     """
     box = opened.change.role.mailbox
-    expected = {each.name for each in box.begun} | ({box.oldest.name} if box.oldest else set())
+    expected = {each.name for each in (*box.begun, box.first_unbegun) if each}
     for item in chain(queued(ctx, opened), [None]):
         for name in [each for each in expected if item is None or each <= name_of(item)]:
             expected.remove(name)
@@ -83,6 +85,13 @@ def counts(item: Item) -> bool:
     return message is None or message.counted
 
 
+def take(
+    ctx: Context, opened: OpenRole, lease: Holding, item: Item, request_id: str | None
+) -> Begun:
+    name, sent_at = name_of(item), _sent_at(opened, item)
+    return mail.take(opened.change, lease, name, sent_at, _counted(ctx, opened, name), request_id)
+
+
 def remove(
     ctx: Context, opened: OpenRole | None, item: Item, *, for_good: bool = True
 ) -> list[Write]:
@@ -93,7 +102,7 @@ def remove(
     change, name, counted = opened.change, name_of(item), counts(item)
     if layout.row_of(item.key.partition) is Partition.SET_ASIDE:
         mail.count_aside(change, -counted, change.now)
-    elif counted or change.role.mailbox.entry(name) or _is_oldest(opened, name):
+    elif counted or change.role.mailbox.entry(name) or _is_first(opened, name):
         mail.depart(change, name, counted, _counted(ctx, opened, name))
     if for_good and change.role.checkpoint:
         role = change.role
@@ -117,6 +126,14 @@ def move_aside(ctx: Context, opened: OpenRole) -> None:
         opened.writes.append(Put(key_in(Partition.SET_ASIDE, opened, entry.name), body, None))
 
 
+def require_unmoved(ctx: Context, opened: OpenRole) -> None:
+    """A message that moves between two reads seems to be in neither place, or in both."""
+    role = opened.change.role
+    key = layout.role_key(role.team, role.name)
+    if version_of(ctx.store.get(key)) != version_of(opened.item):
+        raise Conflict(key)
+
+
 def forget(ctx: Context, opened: OpenRole, name: str) -> None:
     mail.depart(opened.change, name, False, _counted(ctx, opened, name))
 
@@ -129,14 +146,20 @@ def recount(ctx: Context, opened: OpenRole) -> None:
     change.changed = changed or change.role != before
 
 
-def _is_oldest(opened: OpenRole, name: str) -> bool:
-    oldest = opened.change.role.mailbox.oldest
-    return oldest is not None and oldest.name == name
+def _is_first(opened: OpenRole, name: str) -> bool:
+    first = opened.change.role.mailbox.first_unbegun
+    return first is not None and first.name == name
+
+
+def _sent_at(opened: OpenRole, item: Item) -> datetime | None:
+    """None unless the message counts."""
+    if message := if_readable(item, StoredMessage):
+        return message.at if message.counted else None
+    return opened.change.now
 
 
 def _counted(ctx: Context, opened: OpenRole, after: str | None = None) -> Iterator[Oldest]:
     leaving = {write.key for write in opened.writes if isinstance(write, Delete)}
     for item in queued(ctx, opened, after):
-        message = if_readable(item, StoredMessage)
-        if item.key not in leaving and (message is None or message.counted):
-            yield Oldest(name=name_of(item), at=message.at if message else opened.change.now)
+        if item.key not in leaving and (at := _sent_at(opened, item)):
+            yield Oldest(name=name_of(item), at=at)

@@ -80,7 +80,7 @@ def _take_next(ctx: Context, opened: OpenRole, lease: Holding, request: TakeRequ
     for item in role_queue.checked(ctx, opened):
         name = name_of(item)
         if item.key not in leaving and mail.may_take(change, name):
-            entry = mail.take(change, lease, name, role_queue.counts(item), request.request_id)
+            entry = role_queue.take(ctx, opened, lease, item, request.request_id)
             if (cause := shown(ctx, item).unreadable) is None:
                 return item
             mail.reject(change, entry, cause)
@@ -113,6 +113,9 @@ def _done_before(ctx: Context, opened: OpenRole, lease: Holding, request: DoneRe
     """Saying it again is no error, and sends no second reply."""
     archived = load(ctx.store, key_in(Partition.ARCHIVE, opened, request.name), Message)
     if archived is None:
+        if ctx.store.get(key_in(Partition.SET_ASIDE, opened, request.name)):
+            raise LeaseLost(f"{request.name} has been set aside; take the next")
+        role_queue.require_unmoved(ctx, opened)
         raise _missing(request.role, request.name)
     if archived.handled is None or archived.handled.token != lease.token:
         raise LeaseLost(f"{request.name} has been archived by someone else; take the next")
@@ -152,13 +155,16 @@ def retry(ctx: Context, request: RetryRequest) -> QueuedReply:
             ctx.store.get(key_in(Partition.SET_ASIDE, opened, request.name)),
             ctx.store.get(home),
         )
+        if bool(item) == bool(waiting):
+            role_queue.require_unmoved(ctx, opened)
         if item and waiting:
             raise AlreadyExists(f"another message named {request.name} waits; archive one of them")
         if item:
-            message = replace(decode(item, StoredMessage), handled=None)
+            aside = decode(item, StoredMessage)
+            message = replace(aside, handled=None)
             # It arrives before it leaves, so that its incident does not seem to end in between.
-            if message.counted:
-                mail.arrive(change, message)
+            attempts = aside.handled.attempts if aside.handled else 0
+            mail.arrive_begun(change, message, attempts, change.now)
             opened.writes += role_queue.remove(ctx, opened, item, for_good=False)
             opened.writes.append(Put(home, encode(message), ABSENT))
         elif waiting:

@@ -152,7 +152,7 @@ class Importer:
             team=unused.team,
             name=unused.name,
             defined=exported_config,
-            mailbox=unused.mailbox if unused.mailbox.oldest else role.mailbox,
+            mailbox=unused.mailbox if unused.mailbox.first_counted else role.mailbox,
             last_token=max(role.last_token, unused.last_token),
             tenures=tuple(dict.fromkeys((*role.tenures, *unused.stopping))),
         )

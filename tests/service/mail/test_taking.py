@@ -4,7 +4,7 @@ import pytest
 
 from watchbill.fold import limits
 from watchbill.fold.roles import mail
-from watchbill.operations.catalog import DONE, TAKE, WAIT
+from watchbill.operations.catalog import DONE, RETRY, TAKE, WAIT
 from watchbill.repository.layout import Partition, message_key
 from watchbill.store.protocol import Put
 
@@ -123,7 +123,8 @@ def test_work_that_may_still_be_running_keeps_its_message(desk, stop):
         desk.world.ok("roles evict acme desk --agent ann --force")
     else:
         desk.world.wait("61s")
-    assert desk.take("bob")["attempt"] == 2
+    again = desk.take("bob")
+    assert (again["attempt"], again["last_failure"]) == (2, "the tenure of ann: evicted")
 
 
 def test_a_role_that_turns_exclusive_frees_what_its_old_tokens_had(desk):
@@ -159,8 +160,36 @@ def test_failures_back_off_and_end_aside_while_the_rest_go_on(desk):
 
     desk.send("newest")
     desk.world.ok("inbox retry acme @desk")
-    assert desk.take("ann")["body"] == "poison"
+    again = desk.take("ann")
+    assert (again["body"], again["attempt"]) == ("poison", 4)
     assert desk.status["mail"]["set_aside"] == 0
+
+
+def test_a_message_that_was_set_aside_is_no_longer_its_takers_to_finish(desk):
+    desk.define("--max-attempts 1")
+    name = desk.send("poison")
+    desk.claim("ann")
+    desk.fail("ann")
+    assert desk.run("done", "ann", name).code == 4
+
+
+def test_a_retry_finds_a_message_that_is_set_aside_between_its_reads(desk, monkeypatch):
+    desk.define("--max-attempts 1")
+    name = desk.send("poison")
+    desk.claim("ann")
+    desk.take("ann")
+    store, get = desk.world.store, desk.world.store.get
+
+    def fail_after_the_first_read(key):
+        item = get(key)
+        if key == message_key(Partition.SET_ASIDE, "acme", "@desk", name):
+            monkeypatch.setattr(store, "get", get)
+            assert desk.run("return", "ann", f"{name} --failed").json["state"] == "set_aside"
+        return item
+
+    monkeypatch.setattr(store, "get", fail_after_the_first_read)
+    assert desk.world.call(RETRY, role="desk", name=name).state == "waiting"
+    assert desk.take("ann")["attempt"] == 2
 
 
 def test_returning_without_a_failure_never_sets_aside(desk):

@@ -154,3 +154,29 @@ def test_a_role_on_demand_still_pages_for_what_it_set_aside(desk):
     desk.world.ok("roles release acme desk --agent ann")
     assert desk.status["status"] == "DORMANT"
     assert desk.sweep() == ["unserved"]
+
+
+@pytest.mark.parametrize("evicted", [False, True])
+def test_a_message_that_a_dead_hold_leaves_set_aside_needs_no_holder(desk, evicted):
+    desk.define("--min-holders 0 --max-attempts 1 --sla 5m")
+    desk.send("poison")
+    desk.take("ann", f"--token {desk.supervise('ann')}")
+    if evicted:
+        desk.world.ok("roles evict acme desk --agent ann")
+    desk.world.wait("1h")
+    assert (desk.status["status"], desk.status["mail"]["oldest_at"]) == ("DORMANT", None)
+    assert desk.sweep() == ["unserved"]
+
+    desk.send("job")
+    desk.world.wait("5m")
+    assert (desk.status["status"], desk.status["overdue"]) == ("VACANT", False)
+
+
+def test_late_mail_pages_while_the_role_is_only_offered(desk):
+    desk.define("--respond-within 5m")
+    desk.claim("ann")
+    desk.send("job")
+    desk.world.ok("roles handoff acme desk --agent ann --to bob")
+    assert desk.sweep() == []
+    desk.world.wait("16m")
+    assert desk.sweep() == ["unserved"]

@@ -229,6 +229,10 @@ class Vacant(Condition):
         """A longer SLA or a park stops a vacancy's pages, but only a holder ends it."""
         return not role.exists or bool(role.granted) or needed_from(role) == NEVER
 
+    def could_end_at(self, role: Role) -> datetime:
+        """The end of stopping work may set aside the mail for which the role is needed."""
+        return min((each.until for each in role.stopping if role.mailbox.taken), default=NEVER)
+
     def facts(self, role: Role) -> Facts:
         last, sla = role.last_holder, spell_duration(role.sla_seconds)
         return Facts(f"its SLA is {sla}", (last.agent,) if last else (), last, needed_from(role))
@@ -428,14 +432,14 @@ class Unserved(Condition):
     def condition_since(self, role: Role, now: datetime) -> datetime | None:
         late = self._mail_due(role)
         # A holder that comes and goes without doing the mail must not hide it.
-        held = role.holders or (role.last_holder and role.last_holder.until > late)
+        held = role.granted or (role.last_holder and role.last_holder.until > late)
         times = (late if held else NEVER, self._stuck_due(role))
         return role.mailbox.set_aside_since or (due if now > (due := min(times)) else None)
 
     def could_begin_at(self, role: Role, now: datetime) -> datetime:
         if since := self.condition_since(role, now):
             return since
-        times = [self._mail_due(role), self._stuck_due(role)] if role.holders else []
+        times = [self._mail_due(role), self._stuck_due(role)] if role.granted else []
         # The end of a tenure may set a message aside, or leave only holders that are stuck.
         last_try = role.config.max_attempts - 1
         if any(entry.failures >= last_try for entry, _ in role.mailbox.taken):
@@ -459,8 +463,8 @@ class Unserved(Condition):
         if self._stuck_due(role) < NEVER:
             said = {f"{a.state}{f' ({a.reason})' * bool(a.reason)}" for a in _activities(role)}
             causes.append(f"every holder is {' or '.join(sorted(said)[:CONTENDERS_SHOWN])}")
-        if box.oldest and (undone := box.open - box.set_aside + box.moved_aside):
-            causes.append(f"{undone} message(s) are not done, the oldest of {stamp(box.oldest.at)}")
+        if oldest := box.oldest_at:
+            causes.append(f"{box.undone} message(s) are not done, the oldest of {stamp(oldest)}")
         agents = tuple(each.agent for each in role.holders[:AGENTS_NAMED])
         return Facts("; ".join(causes), agents)
 
@@ -472,7 +476,7 @@ class Unserved(Condition):
         return NEVER if within == "never" else after_active(role, since, within)
 
     def _mail_due(self, role: Role) -> datetime:
-        return self._due(role, role.mailbox.oldest.at) if role.mailbox.oldest else NEVER
+        return self._due(role, oldest) if (oldest := role.mailbox.oldest_at) else NEVER
 
     def _stuck_due(self, role: Role) -> datetime:
         stuck = _stuck_since(role)

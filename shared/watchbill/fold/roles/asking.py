@@ -22,7 +22,6 @@ from watchbill.fold.names import identity, plain_name, same
 from watchbill.fold.roles import mail
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import EventKind
-from watchbill.fold.roles.mailbox import Begun, Free
 from watchbill.fold.roles.question import (
     EXCERPT_CHARACTERS,
     Asking,
@@ -153,13 +152,11 @@ def answer(
         counted=True,
     )
     change.messages.append(message)
-    mail.arrive(change, message)
     still_there = any(each.token == question.token for each in change.role.holders)
     if still_there and question.awaited_until and now <= question.awaited_until:
-        reserved = Begun(
-            name=name, state=Free(not_before=now + RESERVED_FOR), counted=True, attempts=0
-        )
-        change.update(mailbox=change.role.mailbox.with_entry(reserved))
+        mail.arrive_begun(change, message, 0, now + RESERVED_FOR)
+    else:
+        mail.arrive(change, message)
     return closed
 
 

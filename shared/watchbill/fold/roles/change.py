@@ -33,8 +33,8 @@ from watchbill.fold.roles.tenure import (
     Tenure,
     Waiting,
 )
-from watchbill.fold.roles.wanted import changes, wanted
-from watchbill.fold.times import after, epoch_ms, stamp
+from watchbill.fold.roles.wanted import changes, needed_from, wanted
+from watchbill.fold.times import NEVER, after, epoch_ms, stamp
 
 FUTURE_WRITE = timedelta(minutes=5)
 STALE_LEASES_KEPT = 8
@@ -201,7 +201,10 @@ class RoleChange:
     def renew(self, tenure: Phase) -> Phase:
         """Store a tenure that goes on in its phase, with new times or terms."""
         self._put(tenure)
-        self._free_mail(self.now)
+        if isinstance(tenure, Stopping):
+            self._free_mail_of_stopped(tenure)
+        else:
+            self._free_mail(self.now)
         return tenure
 
     def _put(self, tenure: Tenure) -> None:
@@ -229,7 +232,7 @@ class RoleChange:
         before, after = self._around(tenure)
         self._become(replace(self.role, tenures=before + after))
         if isinstance(tenure, Stopping):
-            self._free_mail(min(tenure.until, self.now), tenure.ending)
+            self._free_mail_of_stopped(tenure)
         if not isinstance(tenure, Fresh):
             return None
         if lapsed_at:
@@ -264,6 +267,14 @@ class RoleChange:
             stopping = (each.ending.token for each in role.stopping if each.awaited)
             working = {*(each.token for each in role.holders), *stopping}
             self.update(mailbox=role.mailbox.kept_by(working, ending, at, role.config.max_attempts))
+
+    def _free_mail_of_stopped(self, work: Stopping) -> None:
+        """This may set aside the last message of a role on demand, and no other event says so."""
+        waited, at = self.role.mailbox.oldest_at, min(work.until, self.now)
+        self._free_mail(at, work.ending)
+        if waited and self.status is Status.VACANT and needed_from(self.role) == NEVER:
+            at = max(at, self.events[-1].at) if self.events else at
+            self.record(EventKind.MAIL, detail="no mail waits", at=at)
 
     def _around(self, tenure: Tenure) -> tuple[tuple[Tenure, ...], tuple[Tenure, ...]]:
         """The role's other tenures: those that stand before this one, and those after it."""

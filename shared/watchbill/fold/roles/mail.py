@@ -65,29 +65,44 @@ def name_next(change: RoleChange, sender: str, topic: str) -> str:
 
 def arrive(change: RoleChange, message: Message) -> None:
     """A counted message has been put in the role's inbox."""
-    box, oldest = change.role.mailbox, change.role.mailbox.oldest
-    first = Oldest(name=message.name, at=message.at)
-    if oldest:
-        first = Oldest(name=min(oldest.name, first.name), at=min(oldest.at, first.at))
-    _set(change, replace(box, open=box.open + 1, oldest=first))
+    box, first = change.role.mailbox, Oldest(name=message.name, at=message.at)
+    if known := box.first_unbegun:
+        first = Oldest(name=min(known.name, first.name), at=min(known.at, first.at))
+    _set(change, replace(box, unbegun=box.unbegun + 1, first_unbegun=first))
+
+
+def arrive_begun(change: RoleChange, message: Message, attempts: int, not_before: datetime) -> None:
+    """As `arrive`, for a message that has had attempts already, or must not be taken yet."""
+    box = change.role.mailbox
+    if len(box.begun) < MESSAGES_BEGUN:
+        free, sent_at = Free(not_before=not_before), message.at if message.counted else None
+        entry = Begun(name=message.name, state=free, sent_at=sent_at, attempts=attempts)
+        _set(change, box.with_entry(entry))
+    elif message.counted:
+        arrive(change, message)
 
 
 def arrive_by_import(change: RoleChange, message: Message) -> None:
     """An exported role has counted its own mail already, from its oldest message on."""
-    oldest = change.role.mailbox.oldest
-    if oldest is None or message.name < oldest.name:
+    first = change.role.mailbox.first_counted
+    if first is None or message.name < first:
         arrive(change, message)
 
 
 def depart(change: RoleChange, name: str, counted: bool, later: Iterator[Oldest]) -> None:
     """A message has left the inbox. `later` reads the counted ones after it, so it is lazy."""
-    box = change.role.mailbox.without(name)
-    if box.oldest and box.oldest.name == name:
-        oldest = next(later, None)
-        box = replace(box, open=max(box.open - 1, 1) if oldest else 0, oldest=oldest)
-    elif counted and box.oldest:
-        box = replace(box, open=max(box.open - 1, 1))
-    _set(change, box)
+    box = change.role.mailbox
+    _set(change, box.without(name) if box.entry(name) else _one_less(box, name, counted, later))
+
+
+def _one_less(box: Mailbox, name: str, counted: bool, later: Iterator[Oldest]) -> Mailbox:
+    """The message is no longer among those that have no entry."""
+    first = box.first_unbegun
+    if first and first.name == name:
+        first = next((each for each in later if not box.entry(each.name)), None)
+    elif not counted:
+        return box
+    return replace(box, unbegun=max(box.unbegun - 1, 1) if first else 0, first_unbegun=first)
 
 
 def count_aside(change: RoleChange, more: int, at: datetime) -> None:
@@ -100,11 +115,18 @@ def count_aside(change: RoleChange, more: int, at: datetime) -> None:
 
 def recount(change: RoleChange, counted: Sequence[Oldest], aside: int) -> None:
     """Count the mail afresh, for a record that may have missed some."""
-    box, oldest = change.role.mailbox, counted[0] if counted else None
-    since = (box.aside_since or change.now) if aside else None
-    _set(
-        change, replace(box, open=len(counted), oldest=oldest, moved_aside=aside, aside_since=since)
+    box, stored = change.role.mailbox, {each.name for each in counted}
+    begun = {each.name: each for each in box.begun if each.name in stored or not each.counted}
+    unbegun = [each for each in counted if each.name not in begun]
+    box = replace(
+        box,
+        begun=tuple(begun.values()),
+        unbegun=len(unbegun),
+        first_unbegun=unbegun[0] if unbegun else None,
+        moved_aside=aside,
+        aside_since=(box.aside_since or change.now) if aside else None,
     )
+    _set(change, box)
 
 
 def taken_already(role: Role, lease: Holding, request_id: str | None, one: bool) -> Begun | None:
@@ -129,14 +151,22 @@ def is_past_all_free(change: RoleChange, name: str) -> bool:
 
 
 def take(
-    change: RoleChange, lease: Holding, name: str, counted: bool, request_id: str | None = None
+    change: RoleChange,
+    lease: Holding,
+    name: str,
+    sent_at: datetime | None,
+    later: Iterator[Oldest],
+    request_id: str | None = None,
 ) -> Begun:
+    """`sent_at` is None unless the message counts. `later` is as for `depart`."""
+    box = change.role.mailbox
     state = Taken(agent=lease.agent, token=lease.token, since=change.now, request_id=request_id)
-    if entry := change.role.mailbox.entry(name):
+    if entry := box.entry(name):
         entry = replace(entry, state=state, attempts=entry.attempts + 1)
     else:
-        entry = Begun(name=name, state=state, counted=counted)
-    _set(change, change.role.mailbox.with_entry(entry))
+        entry = Begun(name=name, state=state, sent_at=sent_at)
+        box = _one_less(box, name, entry.counted, later)
+    _set(change, box.with_entry(entry))
     return entry
 
 
@@ -195,7 +225,6 @@ def give_back(change: RoleChange, lease: Holding, name: str, failure: str | None
 def move_aside(change: RoleChange, entry: Begun, state: SetAside) -> Handled:
     """The caller stores the result, and then has the message depart."""
     count_aside(change, entry.counted, state.at)
-    _set(change, change.role.mailbox.without(entry.name))
     detail = f"{entry.name}, after {entry.failures} failed attempt(s): {entry.last_failure}"
     change.record(EventKind.SET_ASIDE, detail=detail)
     return Handled(at=state.at, attempts=entry.attempts, failure=entry.last_failure)
@@ -238,4 +267,4 @@ def _set(change: RoleChange, mailbox: Mailbox) -> None:
     if status_at(change.role, change.now) is change.status:
         change.follow_incidents(change.now)
     else:
-        change.record(EventKind.MAIL, detail="mail waits" if mailbox.oldest else "no mail waits")
+        change.record(EventKind.MAIL, detail="mail waits" if mailbox.oldest_at else "no mail waits")

@@ -41,10 +41,15 @@ class SetAside(Record, frozen=True, kw_only=True, tag="set_aside"):
 class Begun(Record, frozen=True, kw_only=True):
     name: str
     state: Taken | Free | SetAside
-    counted: bool = False
+    # Only a counted message has this.
+    sent_at: datetime | None = None
     attempts: int = 1
     failures: int = 0
     last_failure: str | None = None
+
+    @property
+    def counted(self) -> bool:
+        return self.sent_at is not None
 
     def failed(self, why: str, at: datetime, limit: int, retry_at: datetime) -> "Begun":
         failures = self.failures + 1
@@ -61,9 +66,9 @@ class Oldest(Record, frozen=True, kw_only=True):
 
 
 class Mailbox(Record, frozen=True, kw_only=True):
-    # How many counted messages are in the inbox, taken or not, and the first of them.
-    open: int = 0
-    oldest: Oldest | None = None
+    # How many counted messages in the inbox have no entry, and the first of them.
+    unbegun: int = 0
+    first_unbegun: Oldest | None = None
     begun: tuple[Begun, ...] = ()
     # How many counted messages have been moved aside, and since when there has been one.
     moved_aside: int = 0
@@ -90,8 +95,22 @@ class Mailbox(Record, frozen=True, kw_only=True):
     @property
     def waiting(self) -> int:
         """The counted messages that nobody has taken, and that are not set aside."""
-        others = sum(each.counted and not isinstance(each.state, Free) for each in self.begun)
-        return max(self.open - others, 0)
+        return self.unbegun + sum(e.counted and isinstance(e.state, Free) for e in self.begun)
+
+    @property
+    def undone(self) -> int:
+        return self.waiting + sum(each.counted for each, _ in self.taken)
+
+    @property
+    def oldest_at(self) -> datetime | None:
+        """When the oldest counted message was sent that is neither done nor set aside."""
+        times = [e.sent_at for e in self.begun if e.sent_at and not isinstance(e.state, SetAside)]
+        return min([*times, self.first_unbegun.at] if self.first_unbegun else times, default=None)
+
+    @property
+    def first_counted(self) -> str | None:
+        names = [each.name for each in self.begun if each.counted]
+        return min([*names, self.first_unbegun.name] if self.first_unbegun else names, default=None)
 
     @property
     def set_aside(self) -> int:

@@ -328,7 +328,6 @@ def _describe_mail(box: Mailbox) -> MailStatus:
         TakenStatus(name=entry.name, agent=state.agent, since=state.since, attempt=entry.attempts)
         for entry, state in box.taken
     )
-    oldest_at = box.oldest.at if box.oldest else None
     return MailStatus(
-        waiting=box.waiting, taken=taken, set_aside=box.set_aside, oldest_at=oldest_at
+        waiting=box.waiting, taken=taken, set_aside=box.set_aside, oldest_at=box.oldest_at
     )

@@ -74,8 +74,8 @@ def needed_from(role: Role) -> datetime:
     if role.config.min_holders:
         # A role with a schedule needs runs, and no holder between them.
         return NEVER if role.runs else role.unattended_since
-    oldest = role.mailbox.oldest
-    return max(oldest.at, role.unattended_since) if oldest else NEVER
+    oldest = role.mailbox.oldest_at
+    return max(oldest, role.unattended_since) if oldest else NEVER
 
 
 def active_hours(role: Role) -> Hours | None:
