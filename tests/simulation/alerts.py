@@ -63,7 +63,7 @@ class Alerts:
 
     def times(self, name, role):
         """When an alert may fall due, if the role's leases stay as they are."""
-        times = [role.overdue_at] if role.registered else []
+        times = [role.overdue_at] if role.registered and not role.idle else []
         times += [role.contested_since + CONTEST] if role.contested_since else []
         times += [role.understaffed_at] if role.short_since else []
         return times + list(self.pagers[name].times(role))

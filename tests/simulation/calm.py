@@ -47,6 +47,8 @@ def heal(run):
     pagers = referee.alerts.pagers
     missed = [name for name in heard if not any(e.quiet for e in pagers[name].by_id.values())]
     require(swept["undelivered"] >= len(missed), Promise.DELIVERED, DEAD_SINK, "is not reported")
+    if run.theme == "mail":
+        referee.queues.check_stored()
     _check_inboxes(run)
     _check_presence(run)
 
@@ -94,7 +96,10 @@ def _check_inboxes(run):
     messages = [
         message
         for member in MEMBERS
-        for message in run.observe(Request("inbox", {"member": member}))["rows"]
+        for archived in {False, "@" in member}
+        for message in run.observe(Request("inbox", {"member": member, "archived": archived}))[
+            "rows"
+        ]
         if message["to"] == member
     ]
     run.referee.alerts.check_notices(messages)

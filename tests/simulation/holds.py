@@ -25,8 +25,15 @@ class Work:
     stopped: bool = False
     # It gave the role up by itself, or an operator said not to wait for it.
     excused: bool = False
-    # If false, it runs on past its deadline.
-    at_stake: bool = True
+    # If false, it runs on past its deadline unless it has a message.
+    seat_at_stake: bool = True
+    # The message that it is working on, and which attempt that is.
+    letter: str | None = None
+    attempt: int = 0
+
+    @property
+    def at_stake(self):
+        return self.seat_at_stake or bool(self.letter)
 
 
 class Workplace:
@@ -91,7 +98,7 @@ class Workplace:
         if work.at_stake and self.run.now >= (work.deadline or deadline):
             return False
         work.token, work.deadline = answer["token"], deadline
-        work.at_stake = answer["seat_at_stake"]
+        work.seat_at_stake = answer["seat_at_stake"]
         work.protected_until = deadline + min(self.run.skews)
         for token in self.grants[name]:
             self._check(name, work, token)
@@ -107,6 +114,8 @@ class Workplace:
 
 class Hold:
     """One `hold`, from its claim to its last call."""
+
+    rounds = 0
 
     def __init__(self, run, session, failure_chance):
         self.run, self.rng, self.failure_chance = run, run.rng, failure_chance
@@ -157,6 +166,12 @@ class Hold:
                 run.insist(work.session, self._leaving())
             elif self._claim(self._request("claim", token=work.token, **resumes)) is False:
                 return
+            if not all(self._round() for _ in range(self.rounds)):
+                return
+
+    def _round(self):
+        """What the work asks of the service between renewals. Returns whether it goes on."""
+        return True
 
     def _leaving(self):
         """The work may give the role up and run on. So may another who has only its token."""

@@ -6,7 +6,8 @@ there is not also wrong here.
 
 from datetime import datetime, timedelta
 
-from tests.simulation.model_state import EPOCH, FAILURES, Ending, Lease, Place, Role, Stop
+from tests.simulation.model_mail import MAIL_RULES, briefing, mail_view
+from tests.simulation.model_state import EPOCH, FAILURES, Ending, Lease, Place, Refused, Role, Stop
 
 MILLISECOND, HOUR = timedelta(milliseconds=1), timedelta(hours=1)
 OFFER = timedelta(minutes=15)
@@ -17,13 +18,6 @@ BEHIND = {"error": "not_granted", "why": "others_wait"}
 PLACE = timedelta(seconds=14)
 HOLD_TTL = timedelta(seconds=60)
 SPENT = {"error": "lease_lost", "why": "claim_spent"}
-
-
-class Refused(Exception):
-    """The request changes nothing."""
-
-    def __init__(self, error, **facts):
-        self.answer = {"error": error, **facts}
 
 
 def step(role, verb, fields, now, clock_ms=None):
@@ -45,6 +39,7 @@ def apply(role, verb, fields, clock_ms=None):
 
 
 def view(role):
+    role = role.mail_freed()
     state, waits, overdue = role.status, role.waits, role.overdue
     return {
         "status": state,
@@ -56,7 +51,7 @@ def view(role):
         "dormant_until": role.parked_until,
         "escalate_to": role.escalate_to,
         "unattended_since": role.unattended_since,
-        "overdue_at": role.overdue_at if role.registered else None,
+        "overdue_at": role.overdue_at if role.registered and not role.idle else None,
         "overdue": overdue,
         "escalation_due": overdue and role.due,
         "taken_up": bool(role.holders),
@@ -73,6 +68,7 @@ def view(role):
             (each.agent, each.fresh, each.token if each.fresh else None, each.summary, each.offered)
             for each in role.leases
         ),
+        **mail_view(role),
     }
 
 
@@ -90,7 +86,8 @@ def claim(role, asked, next_token):
     begins = after is not role and answer.get("outcome") != "refreshed"
     if begins and asked.get("resumes", asked.get("request_id")) in role.spent:
         raise Refused(**SPENT)
-    return after, answer
+    briefed = answer.get("outcome") in ("granted", "taken_over", "adopted")
+    return after, answer | (briefing(after) if briefed else {})
 
 
 def _claim(role, asked, next_token):
@@ -208,6 +205,8 @@ def renew(role, asked, _):
     if not own.open_to(asked["session"]) or (own.offered and role.waits_for(own.agent)):
         raise Refused("lease_lost")
     role, answer = _refresh(role, own, {"session": asked["session"]})
+    if "activity" in asked:
+        role = role._replace(desk=role.desk.told(own.token, asked["activity"], role.now))
     return role, {"token": own.token, "expires_at": answer["expires_at"]}
 
 
@@ -245,7 +244,7 @@ def finish(role, asked, _):
         cause, code = (failure, asked.get("exit_code")) if current else (None, None)
         role = _given_up(role, own, asked, cause or "released", stopped=True, exit_code=code)
         role = role.cleared() if current and not failure else role
-    return role, answer | {"status": role.status}
+    return role, answer | {"status": role.mail_freed().status}
 
 
 def handoff(role, asked, next_token):
@@ -274,8 +273,9 @@ def status(role, asked, _):
 def define(role, asked, next_token):
     turns_exclusive = not role.exclusive and asked.get("policy") == "exclusive"
     keys = ("policy", "maintainer", "alert_after_failures", "escalate_to", "active_hours")
-    keys += ("max_holders", "min_holders")
-    spans = {key: SPANS[asked[key]] for key in ("escalate_after", "repeat_after") if key in asked}
+    keys += ("max_holders", "min_holders", "max_attempts")
+    spans = ("escalate_after", "repeat_after", "respond_within")
+    spans = {key: SPANS[asked[key]] for key in spans if key in asked}
     role = role._replace(
         team_parked_until=role.team_parked_until if role.registered else asked.get("team_park"),
         **spans,
@@ -283,7 +283,7 @@ def define(role, asked, next_token):
         registered=True,
         sla=timedelta(hours=asked["sla_hours"]) if "sla_hours" in asked else role.sla,
         unattended_since=role.unattended_since if role.registered else role.now,
-        **{key: asked[key] or getattr(Role(), key) for key in keys if key in asked},
+        **{k: getattr(Role(), k) if asked[k] == "" else asked[k] for k in keys if k in asked},
     )
     if role.seats and max(role.min_holders, role.max_holders or 1) > role.seats:
         raise Refused("bad_input")
@@ -336,7 +336,8 @@ def delete(role, asked, _):
     for lease in role.holders:
         role = role.removed(lease, "deleted", "evicted")
     kept = {name: getattr(role, name) for name in ("now", "last_token", "marked", "stops", "spent")}
-    return Role(deleted=True, outages=role.outages, **kept), {"deleted": True}
+    desk = role.desk.outliving_its_role()
+    return Role(deleted=True, outages=role.outages, desk=desk, **kept), {"deleted": True}
 
 
 RULES = {
@@ -344,7 +345,8 @@ RULES = {
     **{rule.__name__: rule for rule in (define, park, evict, delete)},
     "unpark": park,
     **dict.fromkeys(("teams/park", "teams/unpark"), follow_team),
-    **dict.fromkeys(("sweep", "alerts/ack", "link", "inbox/send"), status),
+    **dict.fromkeys(("sweep", "alerts/ack", "link"), status),
+    **MAIL_RULES,
 }
 
 

@@ -11,7 +11,7 @@ from tests.simulation.model_hours import next_turn
 from tests.simulation.promises import Promise, require
 
 FALLBACK = "human"
-KINDS = ("vacant", "understaffed", "failing", "contested")
+KINDS = ("vacant", "understaffed", "failing", "contested", "unserved")
 CONTEST = RELAPSE = timedelta(minutes=15)
 SETTLING = timedelta(hours=1)
 ACK = timedelta(hours=4)
@@ -25,6 +25,8 @@ def troubled(role, kind):
         return role.failing
     if kind == "understaffed":
         return role.understaffed
+    if kind == "unserved":
+        return role.unserved
     return role.registered and not role.fresh and role.now > role.overdue_at
 
 
@@ -40,7 +42,23 @@ def mended(before, role, kind):
         return not role.failing or role.runs != before.runs
     if kind == "understaffed":
         return not role.short_since or role.short_since != before.short_since
-    return not role.exists or bool(role.holders)
+    if kind == "unserved":
+        return not (role.mail_neglected or role.ill_served)
+    return not role.exists or bool(role.holders) or role.idle
+
+
+def may_have_paused(before, role, kind, verb):
+    """Whether that trouble may have ended and begun anew, in one request or between two."""
+    if kind == "unserved" and not before.mail_neglected:
+        return {each.token for each in before.acting} != {each.token for each in role.acting}
+    return verb in ("define", "finish") and kind != "vacant"
+
+
+def returned(role, kind):
+    """As `troubled`, even if a vacancy covers it."""
+    if kind == "unserved":
+        return role.ill_served
+    return role.short_too_long if kind == "understaffed" else troubled(role, kind)
 
 
 def first_told(role, name):
@@ -105,11 +123,9 @@ class Pager:
             over = mended(before, role, each.kind)
             if over:
                 each.ended_by, each.was_mended = each.ended_by or role.now, True
-            # One such request may end trouble and begin it anew.
-            if over or (verb in ("define", "finish") and each.kind != "vacant"):
+            if over or may_have_paused(before, role, each.kind, verb):
                 each.open, each.may_have_mended = False, True
-            back = role.short_too_long if each.kind == "understaffed" else troubled(role, each.kind)
-            if each.flapping and not each.open and back:
+            if each.flapping and not each.open and returned(role, each.kind):
                 each.open = role.now < each.open_at + SETTLING
                 if each.ended_by:
                     each.ended_by, each.returned_by = None, role.now
@@ -140,8 +156,7 @@ class Pager:
             if (troubled(before, kind) or (kind in self.incidents and self.incidents[kind].open))
             and not mended(before, role, kind)
         )
-        may_break = verb in ("define", "finish")
-        lasts = any(kind == "vacant" or not may_break for kind in unbroken)
+        lasts = any(not may_have_paused(before, role, kind, verb) for kind in unbroken)
         if not lasts or (verb == "define" and "vacant" not in self.incidents):
             self.may_have_been_well = True
 

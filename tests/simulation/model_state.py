@@ -3,12 +3,21 @@
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
+from tests.simulation.model_desk import Desk
 from tests.simulation.model_hours import active, after, next_turn
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 STEADY, WEEK = timedelta(minutes=30), timedelta(days=7)
-ALONE = timedelta(minutes=15)
+ALONE = LEAST_TO_RESPOND = timedelta(minutes=15)
 FAILURES = ("failed", "exited", "raised", "stalled", "vanished")
+
+
+class Refused(Exception):
+    """The request changes nothing."""
+
+    def __init__(self, error, **facts):
+        self.answer = {"error": error, **facts}
 
 
 class Lease(NamedTuple):
@@ -114,6 +123,10 @@ class Role(NamedTuple):
     # When the run of failures began, and whether the last of them was a hold that vanished.
     failing_from: datetime | None = None
     last_vanished: bool = False
+    desk: Desk = Desk()
+    max_attempts: int = 5
+    # None stands for never, and "sla" for the default.
+    respond_within: timedelta | str | None = "sla"
 
     @property
     def fresh(self):
@@ -122,6 +135,10 @@ class Role(NamedTuple):
     @property
     def holders(self):
         return [lease for lease in self.leases if lease.fresh and lease.token]
+
+    @property
+    def acting(self):
+        return [lease for lease in self.holders if not lease.offered]
 
     @property
     def exclusive(self):
@@ -152,14 +169,63 @@ class Role(NamedTuple):
         return parked or not active(self.active_hours, now)
 
     @property
+    def needed_from(self):
+        """A role on demand needs nobody until it has mail."""
+        if self.min_holders:
+            return self.unattended_since
+        return self.desk.oldest_at and max(self.desk.oldest_at, self.unattended_since)
+
+    @property
+    def idle(self):
+        return not (self.min_holders or self.desk.oldest_at)
+
+    @property
     def overdue_at(self):
-        return after(self.active_hours, self.unattended_since, self.sla)
+        return NEVER if self.idle else after(self.active_hours, self.needed_from, self.sla)
+
+    @property
+    def mail_due_at(self):
+        return self.response_due(self.desk.oldest_at)
+
+    @property
+    def stuck_due_at(self):
+        return self.response_due(self.desk.stuck_since(lease.token for lease in self.acting))
+
+    def response_due(self, since):
+        within = self.respond_within
+        if not (since and within and self.registered):
+            return NEVER
+        within = max(self.sla, LEAST_TO_RESPOND) if within == "sla" else within
+        return after(self.active_hours, since, within)
+
+    @property
+    def has_aside(self):
+        return bool(self.registered and self.respond_within and self.desk.work("aside"))
+
+    @property
+    def mail_neglected(self):
+        """Time alone does not end this."""
+        return self.has_aside or self.now > self.mail_due_at
+
+    @property
+    def ill_served(self):
+        """Whether quiet or not. Late mail counts once the role has been held while it was late."""
+        if not (self.desk.letters or self.desk.activities):
+            return False
+        due = self.mail_due_at
+        late = self.now > due and bool(self.holders or (self.last and self.last.at > due))
+        return late or self.has_aside or self.now > self.stuck_due_at
+
+    @property
+    def unserved(self):
+        """An overdue vacancy has an alert of its own."""
+        return self.ill_served and bool(self.fresh or self.now <= self.overdue_at)
 
     @property
     def status(self):
         if fresh := self.fresh:
             return "CONTESTED" if self.exclusive and len(fresh) > 1 else "HELD"
-        return "DORMANT" if self.parked else "VACANT"
+        return "DORMANT" if self.parked or self.idle else "VACANT"
 
     @property
     def overdue(self):
@@ -189,6 +255,8 @@ class Role(NamedTuple):
         found = [*map(self.end_of, self.fresh), *sorted(stop.until for stop in self.stops)]
         found += [place.until for place in self.line[:1]]
         found += [lease.since + self.steady for lease in self.holders if self.failures]
+        found += [each.not_before for each in self.desk.letters if each.not_before][-2:]
+        found += [each for each in (self.mail_due_at, self.stuck_due_at) if each < NEVER]
         found += [next_turn(self.active_hours, self.now)] if self.active_hours else []
         return found + [each for each in (self.parked_until, self.team_parked_until) if each]
 
@@ -235,7 +303,14 @@ class Role(NamedTuple):
             role = role._replace(line=tuple(place for place in role.line if place.until >= now))
         if role.stops:
             role = role._replace(stops=frozenset(s for s in role.stops if s.until >= now))
+        role = role.mail_freed() if over or self.stops else role
         return role.contest_noted() if over else role
+
+    def mail_freed(self):
+        holding = [lease.token for lease in self.holders]
+        stopping = [stop.ending.token for stop in self.waits]
+        desk = self.desk.left_to(holding, stopping, self.max_attempts)
+        return self if desk is self.desk else self._replace(desk=desk)
 
     def recovered(self, by):
         if not self.failing:
@@ -282,13 +357,14 @@ class Role(NamedTuple):
 
     def removed(self, lease, cause, reason, **how):
         role = self.without(lease.agent)._replace(reason=reason if lease.fresh else self.reason)
-        return role.ended(lease, cause, self.now, **how)
+        return role.ended(lease, cause, self.now, **how).mail_freed()
 
     def ended(self, lease, cause, at, own=False, stopped=False, **facts):
         if not lease.valid:
             return self
         role = self._replace(
-            last=Ending(lease.agent, lease.token, cause, at, began=lease.since, **facts)
+            last=Ending(lease.agent, lease.token, cause, at, began=lease.since, **facts),
+            desk=self.desk.tenure_ended(lease.token, cause),
         )
         if lease.promised and lease.promised > at and not stopped:
             stop = Stop(role.last, lease.session, lease.promised, role.exclusive, own)
@@ -340,7 +416,7 @@ class Role(NamedTuple):
 
     def tidied(self):
         """With what follows from a request that changed its leases."""
-        role = self.contest_noted().shortage_noted(self.now)
+        role = self.contest_noted().shortage_noted(self.now).mail_freed()
         if self.holders or not self.fresh:
             return role
         ends_by = min(self.now + ALONE, max(self.now, self.unattended_since + self.sla))

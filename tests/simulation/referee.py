@@ -15,13 +15,15 @@ from tests.simulation.callers import ROLES
 from tests.simulation.model_hours import BERLIN
 from tests.simulation.model_state import ALONE, Role
 from tests.simulation.promises import Promise, require
+from tests.simulation.queues import Queues, blame
 from tests.simulation.requests import TEAM, UNKNOWN, Request, about, differences
 from tests.simulation.schedule import check_schedule
 from watchbill.repository.layout import Partition, parts, role_key, team_park_key
-from watchbill.store.protocol import Reschedule
+from watchbill.store.protocol import Put, Reschedule
 
 # The requests that are not harmless twice.
 ONCE_ONLY = ("release", "finish", "handoff", "define", "evict", "delete", "park", "unpark")
+ONCE_ONLY += ("inbox/send", "inbox/done", "inbox/return", "inbox/archive", "checkpoint/save")
 ACKS = ("alerts/ack", "link")
 TEAM_PARK, ROLE_KEYS = team_park_key(TEAM), {role_key(TEAM, name) for name in ROLES}
 
@@ -55,6 +57,7 @@ class Referee:
         self.presence, self.team_park = {}, None
         # By the label in a message's text: its addressee, and how many copies it must have.
         self.mail = {}
+        self.queues = Queues(run, self.states)
 
     def role(self, name):
         return self.states[name][-1]
@@ -85,12 +88,11 @@ class Referee:
             if write.key == TEAM_PARK:
                 until = request.fields.get("until")
                 self.team_park = until and datetime.fromisoformat(until)
-        if Partition.ROLE not in shelves:
-            return
-        mail = [msgpack.decode(write.body) for write in shelves[Partition.INBOX]]
+        mail = [msgpack.decode(e.body) for e in shelves[Partition.INBOX] if isinstance(e, Put)]
         for write in shelves[Partition.ROLE]:
             name, record = write.key.sort, msgpack.decode(write.body)
-            self._take_effect(attempt, name, record["written_at"], team_park)
+            chosen = self.queues.chosen(attempt, name, record, mail) | {"team_park": team_park}
+            self._take_effect(attempt, name, record["written_at"], chosen)
             role = self.role(name)
             for marker in shelves[Partition.MARKER]:
                 self.alerts.marked(name, parts(marker.key)[1], role)
@@ -105,6 +107,7 @@ class Referee:
                 seconds, linked = map(request.fields.get, ("for_seconds", "incident"))
                 self.alerts.pagers[name].acknowledged(role, kinds, seconds, linked)
             self._check_write(request, write.key, mail)
+        self.queues.noticed(each for each in mail if not each.get("counted"))
 
     def merged(self, attempt):
         said = attempt.request.fields
@@ -150,6 +153,7 @@ class Referee:
                 known[token] = agent
         if request:
             self.run.workplace.took_effect(name, request, status, now)
+            self.queues.check_workers(name, status, now)
         if status["fresh_until"] and not valid:
             require(status["fresh_until"] <= now + ALONE, Promise.CONTENDER, name, status)
         if request and "wait_seconds" in request.fields:
@@ -165,7 +169,9 @@ class Referee:
             more = len(line["service"]) - len(line["model"])
             broken = Promise.DEAD_WAITER if more > 0 else Promise.NO_STARVING
             require(False, broken if more else Promise.IN_ORDER, name, "has the queue", line)
-        require(not wrong, Promise.RULES, name, "reads wrongly:", wrong)
+        if wrong:
+            promise = blame(wrong, self.role(name), request) or Promise.RULES
+            require(False, promise, name, "reads wrongly:", wrong)
 
     def _check_write(self, request, key, mail):
         before, role = self.states[key.sort][-2:]
@@ -177,9 +183,9 @@ class Referee:
         coming = [edge for edge in role.edges if edge >= role.now]
         check_schedule(self.run.store.get(key), self.run.rng.choice(coming or [role.now]))
 
-    def _take_effect(self, attempt, name, now, team_park):
+    def _take_effect(self, attempt, name, now, chosen):
         request, before = attempt.request, self.role(name)
-        fields = request.fields | {"team_park": team_park}
+        fields = request.fields | chosen
         settled = before.at(now)
         after, answer = model.apply(settled, request.rule, fields)
         times = [max(reading, before.now) for reading in attempt.readings]
@@ -194,6 +200,7 @@ class Referee:
         require(not undefined, Promise.MUTEX, request)
         jumped = answer == model.BEHIND
         require(not jumped, Promise.IN_ORDER, request, "went before", before.line)
+        self.queues.took_effect(request, before, settled, after, answer)
         self.states[name].append(after)
         attempt.effects[name].append(answer)
         pager = self.alerts.pagers[name]
@@ -224,7 +231,7 @@ class Referee:
             self.seen["late claim refused"] += 1
             return
         unstored, wrong = False, [differences(each, answer) for each in attempt.effects[name]]
-        readings = sorted(set(attempt.readings))
+        readings = sorted(set(attempt.readings)) or [self.run.now]
         for state in self._states_during(attempt, name):
             for now in readings:
                 settled = state.at(now)
@@ -237,7 +244,9 @@ class Referee:
                     return
                 unstored = unstored or not wrong[-1]
         require(not unstored, Promise.NOTHING_LOST, request, "was answered and not stored")
-        require(False, Promise.RULES, request, "answered wrongly:", min(wrong, key=len, default=""))
+        nearest = min(wrong, key=len, default={})
+        promise = blame(nearest, self.role(name), request) or Promise.RULES
+        require(False, promise, request, "answered wrongly:", nearest)
 
     def _states_during(self, attempt, name):
         return self.states[name][attempt.began[name] - 1 :]
@@ -270,7 +279,7 @@ class Referee:
             before.policy != after.policy and after.status == "CONTESTED"
         )
         seen["out of hours"] += not model_hours.active(after.active_hours, after.now)
-        if after.active_hours and not after.holders:
+        if after.active_hours and not (after.holders or after.idle):
             ends = (each.astimezone(BERLIN) for each in (after.unattended_since, after.overdue_at))
             seen["SLA across a change of the clocks"] += len({at.utcoffset() for at in ends}) > 1
         seen["clock behind the last write"] += after.now == before.now

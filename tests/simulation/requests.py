@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from typing import NamedTuple
+from unittest.mock import ANY
 
 import msgspec
 
@@ -12,6 +13,8 @@ from watchbill.service.alerts.incidents import ack_by_link
 
 TEAM = "acme"
 TEAM_VERBS = ("teams/park", "teams/unpark")
+# A claim that was granted says so, even if it then could not read the checkpoint.
+NO_BRIEFING = "no briefing"
 UNKNOWN = {"error": "unreachable"}
 
 
@@ -24,6 +27,8 @@ class Request(NamedTuple):
 
     @property
     def roles(self):
+        if self.verb == "inbox/archive" or self.fields.get("topic") == "job":
+            return [(self.fields.get("member") or self.fields["to"]).removeprefix("@")]
         return self.fields.get("roles") or [self.fields[k] for k in ("role",) if k in self.fields]
 
     @property
@@ -77,8 +82,29 @@ def ask(backend, request):
             "stopping": sorted((each["agent"], each["cause"]) for each in stopping),
             "stopping_until": max((each["until"] for each in stopping), default=None),
             "last_ending": last and (last["agent"], last.get("cause"), last.get("exit_code")),
+            **_mail(answer),
         }
+    elif request.verb in ("claim", "inbox/take"):
+        saved, unread = answer["checkpoint"], NO_BRIEFING in str(answer.get("warnings"))
+        answer["checkpoint"] = ANY if unread else saved and saved["text"]
+    elif request.verb == "inbox/done":
+        answer["replied"] = bool(answer["reply"])
     return answer
+
+
+def _mail(status):
+    mail, saved = status["mail"], status["checkpoint"]
+    said = ((each["agent"], each["activity"]) for each in status["leases"] if each["activity"])
+    return {
+        "mail_taken": sorted((each["name"], each["agent"]) for each in mail["taken"]),
+        "mail_attempts": sorted((each["name"], each["attempt"]) for each in mail["taken"]),
+        "mail_aside": mail["set_aside"],
+        "mail_waiting": mail["waiting"],
+        "mail_oldest_at": mail["oldest_at"],
+        "last_checkpoint": saved and (saved["number"], saved["agent"]),
+        "activities": sorted((agent, each["state"], each["since"]) for agent, each in said),
+        "unserved": any(each["kind"] == "unserved" for each in status["troubles"]),
+    }
 
 
 def _follow_link(service, token):

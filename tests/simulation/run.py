@@ -28,6 +28,7 @@ from tests.simulation.wire import (
     Wire,
     skews,
 )
+from tests.simulation.workers import MailAgent, MailOperator, Worker
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.errors import Unreachable
 from watchbill.fold.outages import Outage
@@ -43,7 +44,7 @@ STORMS = 4
 STORM_STEPS = 800
 SINKS = (*WORKING_SINKS, DEAD_SINK)
 # Each seed leans towards one kind of trouble, since an even mix seldom gets deep into any.
-THEMES = ("mixed", "alerts", "pools")
+THEMES = ("mixed", "alerts", "pools", "mail")
 # The last of every so many seeds begins from a store of 0.1.0's.
 UPGRADE_EVERY = 5
 # Past every number that 0.1.0's simulation gave an id or a request.
@@ -57,8 +58,9 @@ TICKS = [number * TICK for number in range(200)]
 class Run:
     def __init__(self, seed):
         self.seed, self.rng = seed, random.Random(seed)
-        self.now, self.skews = STARTS[seed % 2], [timedelta()]
-        self.theme = THEMES[seed % len(THEMES)]
+        # Each theme meets each start.
+        lap, theme = divmod(seed, len(THEMES))
+        self.now, self.skews, self.theme = STARTS[lap % 2], [timedelta()], THEMES[theme]
         self.upgrades = seed % UPGRADE_EVERY == UPGRADE_EVERY - 1
         self.chances = {}
         self.trace = []
@@ -69,12 +71,20 @@ class Run:
         self.referee = Referee(self, Alerts(self.seen))
         self._ids, self._attempts, self._holds = count(1), count(1), count(1)
         self._storming = False
+        # By role, the names of the work that was sent to it.
+        self.names = {role: [] for role in ROLES}
+        self._hold, new_agent, new_operator = Hold, Agent, Operator
+        if self.theme == "mail":
+            self._hold = Worker
+            new_agent, new_operator = (
+                partial(e, names=self.names) for e in (MailAgent, MailOperator)
+            )
         self.agents = [
-            Agent(agent, each, self.rng, each == "3", theme=self.theme)
+            new_agent(agent, each, self.rng, each == "3", theme=self.theme)
             for agent in AGENTS
             for each in "123"
         ]
-        self._operators = [Operator(f"op{each}", self.rng, theme=self.theme) for each in "12"]
+        self._operators = [new_operator(f"op{each}", self.rng, theme=self.theme) for each in "12"]
 
     def play(self, storms=STORMS):
         """Raises `Broken` at the first broken promise."""
@@ -90,9 +100,9 @@ class Run:
             for _ in range(storms):
                 self._storm()
                 calm.heal(self)
-            if storms and self.seed % 4 == 1:
+            if storms and self.seed % 7 in (1, 4):
                 crash_loop.play(self)
-            if storms and self.seed % 4 == 3:
+            if storms and self.seed % 7 in (3, 6):
                 succession.drill(Run(self.seed), self.seen)
             if storms:
                 restores.drill(Run(self.seed), self.seen)
@@ -175,6 +185,7 @@ class Run:
         for caller in (*self.agents, *self._operators):
             caller.numbers = count(FIRST_AFTER_UPGRADE)
         upgrade.inherit(self)
+        self.referee.queues.inherit()
 
     def _add_sinks(self):
         for name in SINKS:
@@ -197,12 +208,14 @@ class Run:
         leaps, ticks = rng.choice((0.003, 0.01, 0.03)), rng.choice((0.05, 0.9))
         if self.theme == "alerts":
             leaps, ticks = 0.03, 0.05
+        elif self.theme == "mail":
+            leaps = rng.choice((0.001, 0.003, 0.02))
         indexing = rng.choice((0.02, 0.5))
         self.note(None, "STORM", self.chances, "skews", [s.total_seconds() for s in self.skews])
         self.chances = {fault: chance for fault, chance in self.chances.items() if chance}
         self._storming = True
-        crowds = {"alerts": (0, 0, 1, 2), "pools": (1, 4, 8)}.get(self.theme, (0, 1, 2, 4, 8))
-        agents = rng.sample(self.agents, rng.choice(crowds))
+        crowds = {"alerts": (0, 0, 1, 2), "pools": (1, 4, 8), "mail": (1, 2, 4, 6)}
+        agents = rng.sample(self.agents, rng.choice(crowds.get(self.theme, (0, 1, 2, 4, 8))))
         # Operators who never rest would not let a chain climb.
         busy = (0, 0, 1) if self.theme == "alerts" else (0, 1, 2, 2)
         operators = rng.choice(busy) if self.scheduler.steps or self.upgrades else 2
@@ -266,7 +279,7 @@ class Run:
 
     def _keep_holding(self, failure_chance):
         while self._storming:
-            Hold(self, f"hold{next(self._holds)}", failure_chance).play()
+            self._hold(self, f"hold{next(self._holds)}", failure_chance).play()
             self.scheduler.pause(self.rng.randrange(30))
 
     def _keep_sweeping(self, name, rest):

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from tests.simulation import restores, succession
+from tests.simulation import planted_mail, restores, succession
 from tests.simulation.__main__ import main
 from tests.simulation.promises import Broken, Promise
 from tests.simulation.run import THEMES, UPGRADE_EVERY, Run
@@ -368,7 +368,15 @@ UPGRADE_BUGS = {
     "old due time kept": (reindex, "_place", lambda ctx, item: False, Promise.RECOVERY),
     "old page ignores a park": (outbox, "sendable", old_pages_never_held, Promise.QUIET_PARK),
 }
-BUGS |= UPGRADE_BUGS
+MAIL_BUGS = planted_mail.BUGS | {
+    "no recovery from unserved": (
+        sweep,
+        "queue_alerts",
+        no_recovery_from("unserved"),
+        Promise.LAST_WORD,
+    )
+}
+BUGS |= UPGRADE_BUGS | MAIL_BUGS
 
 # The drill, which goes by no model, must catch these by itself.
 DRILLED = ("no slack for a late ask", "place lasts a minute", "full lease for the dead")
@@ -398,8 +406,8 @@ def upgrade_and_calm(run):
     run.play(storms=0)
 
 
-def first_seed_that_breaks(promise, play=Run.play):
-    first, every = THEMES.index(LIKELIEST.get(promise, "mixed")), len(THEMES)
+def first_seed_that_breaks(promise, play=Run.play, theme=None):
+    first, every = THEMES.index(theme or LIKELIEST.get(promise, "mixed")), len(THEMES)
     if play is upgrade_and_calm:
         first, every = UPGRADE_EVERY - 1, UPGRADE_EVERY
     for seed in range(first, SEEDS * every, every):
@@ -418,7 +426,7 @@ def test_it_is_caught(bug, monkeypatch):
     play = restore if promise is Promise.RESTORE else play
     with monkeypatch.context() as planted:
         planted.setattr(*plant)
-        seed = first_seed_that_breaks(promise, play)
+        seed = first_seed_that_breaks(promise, play, "mail" if bug in MAIL_BUGS else None)
     # The bug is to blame, and not the seed.
     if play is Run.play:
         seen_in(seed)

@@ -7,7 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation import model, model_hours, model_pager, model_state, promises
+from tests.simulation import (
+    model,
+    model_desk,
+    model_hours,
+    model_mail,
+    model_pager,
+    model_state,
+    promises,
+)
 from tests.simulation.seeds import SEEDS, seen_in
 from tests.simulation.wire import FAULTS
 from tests.support.ministack import ROOT
@@ -53,6 +61,15 @@ COMMON = (
     "sent again",
     "token from the counter",
     "write landed late",
+    *(f"inbox/{each}: stored" for each in ("send", "take", "done", "return", "archive")),
+    *(f"{each}: lease_lost" for each in ("inbox/take", "inbox/done", "checkpoint/save")),
+    *(f"{heard} unserved" for heard in HEARD),
+    *(f"unserved: {each}" for each in ("late", "set aside")),
+    "checkpoint/save: stored",
+    "claim given a checkpoint",
+    "message kept while work stops",
+    "message taken again",
+    "worker began a message",
 )
 RARE = (
     *(f"{heard} understaffed" for heard in HEARD),
@@ -94,6 +111,14 @@ RARE = (
     "conflict after landing",
     "operator retried a sink",
     "turned exclusive with several holders",
+    *(f"message freed by {each}" for each in ("time", "finish", "release", "handoff", "claim")),
+    *(f"message set aside by {each}" for each in ("time", "inbox/return")),
+    "message brought back",
+    "message taken with its checkpoint",
+    "backoff passed over",
+    "notice taken",
+    "unserved: stuck",
+    "woken by mail",
     *(f"inherited: {each}" for each in ("live lease", "pending alert", "failed alert")),
 )
 # Few seeds begin from a store of 0.1.0's, and each has three roles.
@@ -119,10 +144,13 @@ def test_a_seed_plays_the_same_in_any_process():
     assert first != trace("2", "1")
 
 
-@pytest.mark.parametrize("part", [model, model_state, model_hours, model_pager, promises])
+MODEL = (model, model_state, model_hours, model_pager, model_desk, model_mail, promises)
+
+
+@pytest.mark.parametrize("part", MODEL)
 def test_the_model_imports_only_the_standard_library(part):
     nodes = list(ast.walk(ast.parse(Path(part.__file__).read_text())))
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     modules += [each.name for node in nodes if isinstance(node, ast.Import) for each in node.names]
-    own = {model_state.__name__, model_hours.__name__, promises.__name__}
+    own = {each.__name__ for each in MODEL}
     assert set(modules) - own <= sys.stdlib_module_names
