@@ -409,12 +409,13 @@ def _granted(role, lease, asked, outcome):
         lease = lease._replace(promised=max(end, lease.promised or end))
     role = role.out_of_line(role.place(lease.agent, lease.session))
     role = role.holding(lease)._replace(unattended_since=role.now).recovered(role.now)
+    at_stake = (*role.line, *(each for each in role.desk.letters if each.state == "taken"))
     return role, {
         "outcome": outcome,
         "token": lease.token,
         "status": role.status,
         "expires_at": end,
-        "seat_at_stake": bool(role.seats) or lease.agent in [each.agent for each in role.line],
+        "seat_at_stake": bool(role.seats) or lease.agent in [each.agent for each in at_stake],
     }
 
 
