@@ -29,6 +29,8 @@ def test_every_operation_has_a_typed_method_that_takes_all_its_fields(operation)
     parameters = {each.removesuffix("_") for each in signature.parameters}
     if "timeout" in parameters:
         parameters.add("wait")
+    if "wait" in parameters:
+        parameters.add("awaited")
     assert {field.removesuffix("_seconds") for field in fields} <= parameters
 
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from watchbill import Client, LeaseLost, NotFound, NotGranted
+from watchbill import Client, Forbidden, LeaseLost, NoAnswer, NotFound, NotGranted
 from watchbill.fold.tasks import Task
 
 DOCUMENT = "---\ntype: Role\ncheckpoint_ref: runbook#3\n---\nShip it.\n"
@@ -24,7 +24,7 @@ def tour(backend):
     """Returns the paths of the operations that it called."""
     noting = Noting(backend)
     ada, bo = (Client(agent=agent, backend=noting) for agent in ("ada", "Bo+1@host"))
-    for part in (_leases, _messages, _files, _upkeep, _tidying):
+    for part in (_leases, _messages, _questions, _files, _upkeep, _tidying):
         part(ada, bo)
     return noting.operations
 
@@ -74,6 +74,20 @@ def _messages(ada, bo):
 
     assert ada.tasks_sync("acme", [Task(name="ship.md", status="active", owner="ada")]).added == 1
     assert {each.agent: each.open for each in ada.agents("acme")}["ada"] == {"active": 1}
+
+
+def _questions(ada, bo):
+    ada.claim("acme", ROLE)
+    with pytest.raises(NoAnswer):
+        ada.ask("acme", ROLE, "Ship it?", options=["yes", "no"], wait=0.01)
+    [asked] = bo.questions("acme")
+    with pytest.raises(Forbidden):
+        ada.answer("acme", ROLE, "yes")
+    assert ada.questions_withdraw("acme", ROLE).state == "withdrawn"
+    with pytest.raises(NoAnswer, match="withdrawn"):
+        ada.questions_collect("acme", ROLE, asked.id)
+    ada.release("acme", ROLE)
+    ada.sweep("acme")
 
 
 def _files(ada, bo):

@@ -1,5 +1,6 @@
 """Asking a person: the pages, the answer, and what the asker must not be able to do."""
 
+import asyncio
 import json
 from urllib.parse import urlencode
 
@@ -9,11 +10,11 @@ from msgspec.structs import replace
 from tests.service.mail.desk import Desk
 from tests.support.http import Door
 from tests.support.world import World
-from watchbill import Client, LeaseLost, NoAnswer
+from watchbill import AsyncClient, Client, LeaseLost, NoAnswer
 from watchbill.fold.access import Scope
 from watchbill.fold.alerts.links import link_token
 from watchbill.fold.alerts.sinks import Sink, SinkKind
-from watchbill.operations.catalog import ASK, BY_PATH
+from watchbill.operations.catalog import ANSWER, ASK, BY_PATH
 from watchbill.repository.roles import open_role
 from watchbill.service.keys import create_key, rotate_key
 from watchbill.sinks.content import facts, plain_text
@@ -233,6 +234,25 @@ def test_an_asker_whose_tenure_is_over_leaves_the_answer_to_a_successor(office):
     with pytest.raises(LeaseLost):
         client.questions_wait("acme", "desk", question)
     assert office.take("ann")["answers"] == question
+
+
+def test_an_async_client_is_woken_by_the_answer(office):
+    async def ask():
+        client = AsyncClient(backend=office.world.service.waiting(), agent="bo")
+        await client.claim("acme", "desk")
+        asking = asyncio.create_task(client.ask("acme", "desk", "Go?", wait=15))
+        while not office.pages:
+            await asyncio.sleep(0.01)
+        office.world.call(ANSWER, role="desk", agent="maya", text="Not today")
+        return await asking
+
+    assert asyncio.run(ask()).answer == "Not today"
+    assert office.listed() == []
+
+
+def test_a_key_for_one_role_pages_at_once_too(office):
+    office.ask_with(office.key(Scope.AGENT, role_patterns=["desk"])[1])
+    assert len(office.pages) == 1
 
 
 def test_no_key_of_the_askers_can_answer(office):

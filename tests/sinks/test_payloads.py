@@ -48,6 +48,7 @@ def test_a_webhook_is_signed_and_keeps_its_id(receiver):
             "summary": "rotating keys",
             "output": None,
             "detail": "its SLA is 1h",
+            "question": None,
             "runbook": "https://wiki.example/run?a=1&b=2",
             "step": 1,
             "flapping": False,

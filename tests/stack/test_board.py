@@ -52,6 +52,28 @@ def test_a_delivered_link_acknowledges_and_the_board_parks(stack, stack_webhook)
     assert link.partition("token=")[2] not in stack.logs()
 
 
+def test_a_question_pages_with_no_sweep_and_its_link_answers(stack, stack_webhook):
+    stack.scheduled_sweep()
+    agent = stack.caller_env(stack.key("acme")) | {"WATCHBILL_AGENT": "ann"}
+    stack.watchbill("roles", "claim", "acme", "dba", env=agent, check=True)
+    asked = stack.watchbill("ask", "acme", "dba", "Which table?", "--wait", "1s", env=agent)
+    assert (asked.returncode, asked.stdout) == (4, "")
+    [request] = stack_webhook.requests
+
+    with (
+        chromium(stack.proxy_env["HTTPS_PROXY"]) as browser,
+        browser.new_context(ignore_https_errors=True, java_script_enabled=False) as context,
+    ):
+        page = context.new_page()
+        page.goto(link_in(request))
+        page.get_by_label("Your answer").fill("orders_old,\nand only that")
+        page.get_by_role("button").click()
+        expect(page.get_by_role("heading", name="Answered")).to_be_visible(timeout=30_000)
+    question = request.json["data"]["question"]["id"]
+    waited = stack.watchbill("questions", "wait", "acme", "dba", question, env=agent, check=True)
+    assert waited.stdout == "orders_old,\nand only that\n"
+
+
 def test_other_sweepers_learn_the_links_address_from_the_schedule(stack, stack_webhook):
     stack.scheduled_sweep()
     through_url = stack.caller_env(stack.key("acme"))

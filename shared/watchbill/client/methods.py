@@ -200,17 +200,20 @@ class Methods(BaseClient):
         team: str,
         role: str | None = None,
         *,
-        until: Literal["held", "vacant", "lost", "mail"],
+        until: Literal["held", "vacant", "lost", "mail", "reply", "answer"],
         token: int | None = None,
         member: str | None = None,
+        name: str | None = None,
+        question: str | None = None,
         timeout: Duration | None = None,
     ) -> Steps[WaitReply]:
         """Wait until a role is held or vacant, `token` is lost, or `member` has mail.
 
+        `reply` waits for the message `name` to be done, and `answer` for `question` to be closed.
         After `timeout`, the reply's `met` is false. It takes no place in the role's queue.
         """
         fields = {"role": role, "until": until, "token": token, "member": member}
-        return _until_met(timeout, team=team, **fields)
+        return _until_met(timeout, team=team, name=name, question=question, **fields)
 
     def _lease(self, team: str, role: str, token: int | None) -> dict[str, object]:
         who = {"agent": self.agent, "session": self.sessions.given}
@@ -406,6 +409,13 @@ class Methods(BaseClient):
         waits = math.inf if timeout is None else seconds("timeout", timeout)
         return self._collect(team, role, question, waits, token)
 
+    @method
+    def questions_collect(
+        self, team: str, role: str, question: str, *, token: int | None = None
+    ) -> Steps[QuestionStatus]:
+        """As `questions_wait`, but it does not wait."""
+        return self._collect(team, role, question, 0, token)
+
     def _collect(
         self, team: str, role: str, question: str, waits: float, token: int | None
     ) -> Steps[QuestionStatus]:
@@ -413,8 +423,11 @@ class Methods(BaseClient):
         # It is signed now, so that a later tenure of this client does not pass for this one.
         collect = self.sessions.signed(collect)
         # A caller that does not hold the role hears so now, and not when the wait is over.
-        with suppress(NoAnswer):
+        try:
             return (yield from self._send(catalog.COLLECT, collect))
+        except NoAnswer:
+            if not waits:
+                raise
         closing = request_for(catalog.WAIT, team=team, role=role, until="answer", question=question)
         yield from until_met(closing, waits)
         return (yield from self._send(catalog.COLLECT, collect))

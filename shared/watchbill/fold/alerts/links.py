@@ -17,7 +17,7 @@ _LONGEST_TOKEN = 1_000
 _SIGNATURE_BYTES = 16
 
 
-class Link(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
+class Link(msgspec.Struct, frozen=True, array_like=True):
     team: str
     role: str
     # Who the alert was for.
@@ -35,7 +35,8 @@ def link_token(role: Role, incident: Incident, told: tuple[str, ...]) -> str | N
         link = Link(role.team, role.name, to, _signature(question, to), question.id)
     else:
         return None
-    return base64.urlsafe_b64encode(msgspec.msgpack.encode(link)).decode().rstrip("=")
+    fields = [each for each in msgspec.structs.astuple(link) if each]
+    return base64.urlsafe_b64encode(msgspec.msgpack.encode(fields)).decode().rstrip("=")
 
 
 def read_token(token: str) -> Link:
