@@ -164,7 +164,8 @@ def record(store, folder, scratch):
     key = live(world, scratch)
     answers = {question: world.run(f"{question} --json").json for question in QUESTIONS}
     if isinstance(store, SqliteStore):
-        world.ok(["export", "acme", folder.with_name("export")])
+        for team in ("acme", "jobs"):
+            world.ok(["export", team, folder.with_name("export")])
     facts = {"now": world.now.isoformat(), "key": key, "answers": answers}
     (folder / "facts.json").write_text(json.dumps(facts, ensure_ascii=False, indent=1) + "\n")
 

@@ -30,6 +30,8 @@ NOT_EXPORTED = (
     "roles list acme",
     "roles list away",
     "roles status acme crew",
+    # An imported question is paged again, since its link is not exported.
+    "roles status jobs worker",
 )
 
 
@@ -83,15 +85,20 @@ def test_a_holder_has_its_roles_mail_before_and_after_the_team_is_indexed(world,
         world.run("escalate")
 
 
+def all_delivered(value):
+    """Outboxes are not exported."""
+    return value | {"undelivered": []} if "undelivered" in value and "paged" in value else value
+
+
 def test_an_export_imports_whole(released, sqlite_store, tmp_path):
-    facts = json.loads((released / "sqlite/facts.json").read_text())
+    facts = json.loads((released / "sqlite/facts.json").read_text(), object_hook=all_delivered)
     world = World(sqlite_store, tmp_path, datetime.fromisoformat(facts["now"]))
     world.ok(["import", released / "export"])
     for question, recorded in facts["answers"].items():
         found = world.run(f"{question} --json").json
         if question == "roles history acme pager":
             assert found.pop()["detail"] == "restored with a new token"
-        if question not in NOT_EXPORTED and " jobs " not in question:
+        if question not in NOT_EXPORTED:
             assert narrowed(found, recorded) == recorded, question
 
 

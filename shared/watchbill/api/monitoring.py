@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
@@ -29,12 +30,37 @@ def _count(rows: tuple[object, ...] | None) -> int | None:
     return None if rows is None else len(rows)
 
 
+def _age(role: RoleStatus, at: datetime | None) -> float | None:
+    return (role.at - at).total_seconds() if at else None
+
+
 ROLE_GAUGES: dict[str, tuple[str, Callable[[RoleStatus], float | None]]] = {
     "holders": ("Agents that hold the role", lambda role: len(role.holding)),
     "waiting": ("Agents in the role's queue", lambda role: _count(role.waiting)),
     "incidents": ("The role's open incidents", lambda role: _count(role.incidents)),
     "questions": ("Questions that wait for a person", lambda role: _count(role.questions)),
     "overdue": ("1 if the role has been vacant for longer than its SLA", lambda role: role.overdue),
+    "mail_waiting": (
+        "Messages that nobody has taken",
+        lambda r: r.mail.waiting if r.mail else None,
+    ),
+    "mail_taken": ("Messages that a holder has", lambda r: len(r.mail.taken) if r.mail else None),
+    "mail_set_aside": (
+        "Messages that failed too often",
+        lambda r: r.mail.set_aside if r.mail else None,
+    ),
+    "mail_oldest_seconds": (
+        "The age of the oldest message that is not done",
+        lambda r: _age(r, r.mail.oldest_at) or 0 if r.mail else None,
+    ),
+    "checkpoint_age_seconds": (
+        "The age of the latest checkpoint",
+        lambda r: _age(r, r.checkpoint.at) if r.checkpoint else None,
+    ),
+    "holders_stuck": (
+        "Holders that are blocked or limited",
+        lambda r: sum(bool(each.activity and each.activity.is_stuck) for each in r.holding),
+    ),
 }
 
 

@@ -79,14 +79,15 @@ def _report(as_json: bool, reply: TeamParkReply) -> None:
 def prune(team: str, older_than: float, dry_run: bool, as_json: bool) -> None:
     """Remove a team's old records.
 
-    These are history, markers (the notes of the days on which a role was overdue), archived mail
-    and agents that have gone silent. Exits 3 if a record is unreadable.
+    These are history, markers (the notes of the days on which a role was overdue), archived mail,
+    checkpoints but the latest, and agents that have gone silent. Exits 3 if a record is unreadable.
     """
     reply = CommandClient().prune(team, older_than, dry_run=dry_run)
     if reply.unreadable:
         warn([f"{reply.unreadable} record(s) cannot be read; `watchbill export` names them"])
+    saved = f"{reply.checkpoints} checkpoint(s), " if reply.checkpoints else ""
     counts = (
-        f"{reply.events} event(s), {reply.markers} marker(s), {reply.messages} archived "
+        f"{reply.events} event(s), {reply.markers} marker(s), {saved}{reply.messages} archived "
         f"message(s) and {reply.agents} agent(s)"
     )
     done = "would remove" if dry_run else "removed"

@@ -48,8 +48,9 @@ class Message(Record, frozen=True, kw_only=True):
     topic: str
     at: datetime
     body: str
-    # Set on the notice of an alert, which is open work while its incident lasts.
+    # The role that it is about, or that replied.
     role: str | None = None
+    # Set on the notice of an alert, which is open work while its incident lasts.
     incident: str | None = None
     # The name of the message that this one answers.
     reply_to: str | None = None

@@ -11,7 +11,7 @@ import msgspec
 
 from watchbill.fold.inbox import Message
 from watchbill.fold.names import identity
-from watchbill.fold.presence import AgentPresence, Liveness
+from watchbill.fold.presence import Activity, AgentPresence, Liveness
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.tasks import OPEN, PROPOSED, Task
 
@@ -24,6 +24,7 @@ class AgentWorkload(msgspec.Struct, frozen=True, kw_only=True):
     last_seen: datetime | None
     roles: tuple[str, ...]
     open: dict[str, int]
+    activity: Activity | None = None
     warnings: tuple[str, ...] = ()
 
 
@@ -71,6 +72,7 @@ def workloads(
             last_seen=presence.last_seen if presence else None,
             roles=tuple(held.get(key, ())),
             open={status: counts[status] for status in OPEN if counts[status]} if counts else {},
+            activity=presence.activity if presence else None,
             warnings=presence.warnings if presence else (),
         )
 

@@ -58,6 +58,7 @@ class PruneReply(Reply, frozen=True, kw_only=True):
     dry_run: bool
     events: int = 0
     markers: int = 0
+    checkpoints: int = 0
     messages: int = 0
     agents: int = 0
     # These records cannot be read, so their age is unknown and they stay.

@@ -10,6 +10,7 @@ from watchbill.fold.inbox import Message
 from watchbill.fold.presence import Presence
 from watchbill.fold.record import Record
 from watchbill.fold.roles.events import Events, Revision
+from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import UnreadFile
 from watchbill.fold.tasks import Task
 from watchbill.operations.base import Reply, Request
@@ -37,22 +38,26 @@ class RoleImport(Record, frozen=True, kw_only=True):
     marker: Marker | None = None
     unread_file: UnreadFile | None = msgspec.field(default=None, name="doubt")
     saved: ExportedRole | None = None
+    # What its document's `checkpoint_ref` leads to.
+    checkpoint: Checkpoint | None = None
 
     @property
     def times(self) -> set[datetime]:
         """The times that an import compares with what is stored, to tell which is newer."""
         revision = [self.saved.revision.at] if self.saved and self.saved.revision else []
-        return {*revision, *(lease.refreshed_at for lease in self.leases)}
+        saved_at = [self.checkpoint.at] if self.checkpoint else []
+        return {*revision, *saved_at, *(lease.refreshed_at for lease in self.leases)}
 
 
 class RolePast(Record, frozen=True, kw_only=True):
-    """An earlier revision of an exported role, or some of its history."""
+    """An earlier revision of an exported role, some of its history, or a checkpoint."""
 
     role: str
     # When the exported role was last written, which tells one export of it from another.
     as_of: datetime | None = None
     revision: Revision | None = None
     events: Events | None = None
+    checkpoint: Checkpoint | None = None
 
 
 class TransferRecord(Record, frozen=True, kw_only=True):
@@ -64,6 +69,7 @@ class TransferRecord(Record, frozen=True, kw_only=True):
     past: RolePast | None = None
     marker: Marker | None = None
     presence: Presence | None = None
+    # One that says how it was `handled` is set aside.
     inbox: Message | None = None
     archive: Message | None = None
     task: Task | None = None

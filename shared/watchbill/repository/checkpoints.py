@@ -1,6 +1,6 @@
 """A role's checkpoints in the store. Its record says which is the latest."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 from watchbill.fold.errors import Unreadable
@@ -20,19 +20,21 @@ from watchbill.repository.records import encode, load, scan
 from watchbill.store.protocol import Conflict, Delete, Item, Put, Write
 
 
-def put_checkpoints(role: Role, saved: Iterable[Checkpoint]) -> list[Write]:
-    writes: list[Write] = []
-    for each in saved:
-        if each.automatic:
-            key = automatic_checkpoint_key(role.team, role.name)
-        elif each.message:
-            key = message_checkpoint_key(role.team, role.name, each.message)
-        else:
-            key = checkpoint_key(role.team, role.name, each.number)
-            if (dropped := each.number - CHECKPOINTS_KEPT) > 0:
-                writes.append(Delete(checkpoint_key(role.team, role.name, dropped), None))
-        writes.append(Put(key, encode(each), None))
-    return writes
+def put_checkpoint(team: str, role: str, saved: Checkpoint) -> Put:
+    if saved.automatic:
+        return Put(automatic_checkpoint_key(team, role), encode(saved), None)
+    if saved.message:
+        return Put(message_checkpoint_key(team, role, saved.message), encode(saved), None)
+    return Put(checkpoint_key(team, role, saved.number), encode(saved), None)
+
+
+def put_checkpoints(role: Role, saved: Sequence[Checkpoint]) -> list[Write]:
+    """Store new ones, and drop the one that they push out of those that are kept."""
+    dropped = {each.number - CHECKPOINTS_KEPT for each in saved if each.number > CHECKPOINTS_KEPT}
+    return [
+        *(put_checkpoint(role.team, role.name, each) for each in saved),
+        *(Delete(checkpoint_key(role.team, role.name, number), None) for number in dropped),
+    ]
 
 
 def load_checkpoint(ctx: Context, role: Role, number: int) -> Checkpoint | None:

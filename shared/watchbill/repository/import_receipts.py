@@ -17,11 +17,12 @@ from watchbill.store.protocol import Item, Key, Put, Write
 class ImportReceipt(Record, frozen=True, kw_only=True):
     """Stored for each record that an import has seen, so that no later import brings it back.
 
-    A restored role's receipt has the last event and revision numbers that its export may fill in.
+    A restored role's receipt has the last numbers of the records that its export may fill in.
     """
 
     events: int = 0
     revision: int = 0
+    checkpoint: int = 0
 
 
 def import_receipt_key(team: str, *what: object) -> Key:

@@ -55,14 +55,14 @@ class Partition(StrEnum):
     HOLDING = "holding", Owner.HOLDER, Use.INTERNAL
     DOCUMENT = "doc", Owner.ROLE, Use.DETAIL
     HISTORY = "history", Owner.ROLE, Use.CONTENT, "service.pruning:history"
-    CHECKPOINT = "checkpoint", Owner.ROLE, Use.INTERNAL
+    CHECKPOINT = "checkpoint", Owner.ROLE, Use.DETAIL, "service.pruning:checkpoints"
     MARKER = "marker", Owner.ROLE, Use.DETAIL, "service.pruning:markers"
     PRESENCE = "presence", Owner.TEAM, Use.CONTENT, "service.pruning:agents"
     # A message moves from the inbox to the archive, and names its text. So in the order of these
     # four rows, pruning meets every message before it decides which texts are unused.
     INBOX = "inbox", Owner.MAILBOX, Use.CONTENT, "service.pruning:inbox"
     # A role's dead letters, which have failed too often.
-    SET_ASIDE = "aside", Owner.MAILBOX, Use.INTERNAL
+    SET_ASIDE = "aside", Owner.MAILBOX, Use.CONTENT, "service.pruning:set_aside"
     ARCHIVE = "archive", Owner.MAILBOX, Use.CONTENT, "service.pruning:archive"
     # The long texts that copies of a message share.
     BODY = "body", Owner.TEAM, Use.INTERNAL, "service.pruning:bodies"

@@ -88,8 +88,10 @@ def _subject(item: Item) -> str | None:
     message = if_readable(item, Message) if row and row.owner is Owner.MAILBOX else None
     if message is None:
         return None
+    if message.role:
+        return message.role
     # An agent that escalates by hand writes a vacancy's notice itself.
     if message.topic.startswith("role-" if message.sender == SENDER else VACANCY_TOPIC):
-        return message.role or message.topic.split("-", 2)[-1]
+        return message.topic.split("-", 2)[-1]
     role = message.topic.removeprefix("handoff-")
     return role if message.body.startswith(f"{message.sender} {HANDED_YOU} {role} ") else None

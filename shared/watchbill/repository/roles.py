@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.alerts.next_check import next_check
-from watchbill.fold.errors import NewerFormat, NotFound, Unreadable
+from watchbill.fold.errors import NewerFormat, NotFound, PastLimit, Unreadable
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import Event, EventKind, Events, Revision
@@ -41,6 +41,9 @@ from watchbill.repository.records import (
 )
 from watchbill.store.protocol import FORMAT, PAGE_ITEMS, Due, Item, Put, Write
 
+# Each list in a role has a limit, but all of them full would not fit in DynamoDB's 400 KB. A record
+# of this size takes no new entry, which leaves room for those that it has to grow and to end.
+ROLE_BYTES = 330 * 1024
 SMALL_TEAM_ROLES = 32
 NEIGHBOURS = 2
 
@@ -92,7 +95,10 @@ class OpenRole(msgspec.Struct):
         role = change.finished()
         key = layout.role_key(role.team, role.name)
         written = epoch_ms(role.written_at)
-        writes: list[Write] = [Put(key, encode(role), version_of(self.item), due, None, written)]
+        body = encode(role)
+        if len(body) > ROLE_BYTES and stored and _entries(role) > _entries(stored):
+            raise PastLimit(f"the record of role {role.name} is full; split the role")
+        writes: list[Write] = [Put(key, body, version_of(self.item), due, None, written)]
         writes += event_writes(role.team, role.name, change.events, role)
         if change.messages:
             writes += self.mail()
@@ -167,6 +173,10 @@ def change_role(
         return result
 
     return retrying(ctx, attempt)
+
+
+def _entries(role: Role) -> int:
+    return len(role.fresh_leases) + len(role.waiting) + len(role.mailbox.begun)
 
 
 def event_writes(

@@ -175,7 +175,7 @@ def reconcile_roles(
         if key in saved:
             change = restored(saved[key], taken_at, live, ctx.clock())
             recall_incidents(change, saved[key], live, ctx.fallback)
-            if until and change.role.config.seats:
+            if until and change.role.is_contended:
                 usual = after(change.now, _longest_lease(copy, change.role))
                 wait_for_unknown_work(change, max(until, usual))
             first = not (item or has_records(ctx, change.role.team, [Partition.ROLE]))

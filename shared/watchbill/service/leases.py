@@ -121,6 +121,10 @@ def _briefed(ctx: Context, change: RoleChange, reply: ClaimReply) -> ClaimReply:
     """Add what a successor needs."""
     role = change.role
     duties, checkpoint_ref = duties_of(ctx, role)
+    try:
+        saved = load_checkpoint(ctx, role, role.checkpoint.number) if role.checkpoint else None
+    except Unreadable as error:
+        saved, reply = None, with_notes(reply, Remark.UNREADABLE(cause=error))
     return replace(
         with_notes(reply, None if role.defined else near_matches(ctx, role, quick=True)),
         duties=duties,
@@ -128,7 +132,7 @@ def _briefed(ctx: Context, change: RoleChange, reply: ClaimReply) -> ClaimReply:
         previous_holder=role.last_holder.agent if role.last_holder else None,
         previous_summary=role.last_holder.summary if role.last_holder else None,
         messages=latest_messages(ctx, change, reply.agent),
-        checkpoint=load_checkpoint(ctx, role, role.checkpoint.number) if role.checkpoint else None,
+        checkpoint=saved,
     )
 
 

@@ -133,6 +133,7 @@ def _reply(ctx: Context, opened: OpenRole, to: Message, agent: str, body: str) -
         topic=to.topic,
         at=now,
         body=body,
+        role=opened.change.role.name,
         reply_to=to.name,
     )
 

@@ -1,10 +1,11 @@
 """`prune`: removing a team's old records. `fold.retention` says which are old."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 
 from watchbill import lazy
@@ -12,6 +13,7 @@ from watchbill.fold import retention
 from watchbill.fold.errors import NotFound, Unreadable
 from watchbill.fold.presence import Presence
 from watchbill.fold.roles.events import Event, EventKind, Events, Revision
+from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import Role
 from watchbill.fold.times import EPOCH, epoch_ms, stamp
 from watchbill.operations.tidying import PruneReply, PruneRequest
@@ -149,10 +151,28 @@ def markers(job: Pruning) -> None:
     job.remove("markers", old)
 
 
-def inbox(job: Pruning) -> None:
-    _renew_bodies(
-        job, [each for _, each in job.readable(job.walk.page(Partition.INBOX), StoredMessage)]
-    )
+def checkpoints(job: Pruning) -> None:
+    """A role's latest stays however old it is, and so does one that goes with a message."""
+    latest = cache(partial(_latest_checkpoint, job))
+    found = job.readable(job.walk.page(Partition.CHECKPOINT), Checkpoint)
+    old = [(item, each) for item, each in found if each.at < job.before and not each.message]
+    job.remove("checkpoints", [i for i, each in old if each.number < latest(parts(i.key)[0])])
+
+
+def _latest_checkpoint(job: Pruning, name: str) -> float:
+    item = job.ctx.store.get(layout.role_key(job.team, name))
+    if item and (role := unless_damaged(item, Role)):
+        return role.checkpoint.number if role.checkpoint else math.inf
+    return 0
+
+
+def inbox(job: Pruning, partition: Partition = Partition.INBOX) -> None:
+    _renew_bodies(job, [each for _, each in job.readable(job.walk.page(partition), StoredMessage)])
+
+
+def set_aside(job: Pruning) -> None:
+    """It is work that nobody has done, so it stays."""
+    inbox(job, Partition.SET_ASIDE)
 
 
 def archive(job: Pruning) -> None:

@@ -14,6 +14,7 @@ from watchbill.fold.errors import NotFound, Unreachable
 from watchbill.fold.names import same
 from watchbill.fold.roles import lifecycle
 from watchbill.fold.roles.change import FUTURE_WRITE
+from watchbill.fold.roles.mailbox import NO_MAIL
 from watchbill.fold.roles.role import Role
 from watchbill.fold.times import epoch_ms
 from watchbill.operations.catalog import TEAM_DELETE
@@ -142,7 +143,8 @@ class _Deletion:
             self.roles_left.append(role.name)
         elif role.stopping or role.last_token >= epoch_ms(now - FUTURE_WRITE):
             # A `hold` may still be at work, or a slow clock could give out the last token again.
-            blank = replace(opened.change.finished(), events=0, revision=0, marker=None)
+            left = opened.change.finished()
+            blank = replace(left, events=0, revision=0, marker=None, mailbox=NO_MAIL)
             self.ctx.store.commit([Put(item.key, encode(blank), version_of(item))])
         else:
             self.ctx.store.commit([Delete(item.key, version_of(item))])

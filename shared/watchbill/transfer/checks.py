@@ -14,6 +14,7 @@ from watchbill.fold.names import agent_name, identity, plain_name, role_name, sa
 from watchbill.fold.presence import Presence
 from watchbill.fold.record import Record, require_in_range
 from watchbill.fold.roles.asking import checked_options, checked_text
+from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.schedule import read_cron
 from watchbill.fold.tasks import checked_task
@@ -34,6 +35,7 @@ def checked_lease(lease: FlatLease) -> FlatLease:
 
 def checked_presence(presence: Presence) -> Presence:
     bounded("summary", presence.summary, limits.BEAT_SUMMARY_BYTES)
+    bounded("reason", presence.activity.reason if presence.activity else "", limits.REASON_BYTES)
     if len(presence.workstreams) > limits.WORKSTREAMS:
         raise PastLimit(f"workstreams are past the limit of {limits.WORKSTREAMS}; list fewer")
     for workstream in presence.workstreams:
@@ -71,7 +73,17 @@ def checked_record(record: TransferRecord) -> TransferRecord:
     )
 
 
+def _checked_checkpoint(saved: Checkpoint) -> Checkpoint:
+    bounded("the checkpoint", saved.text, DOCUMENT_BYTES)
+    message = saved.message and file_name("the checkpoint's message", saved.message)
+    return replace(saved, agent=agent_name("agent", saved.agent), message=message)
+
+
 def _checked_past(past: RolePast) -> RolePast:
+    if past.checkpoint and not (past.revision or past.events):
+        return replace(
+            past, role=role_name("role", past.role), checkpoint=_checked_checkpoint(past.checkpoint)
+        )
     numbers = [event.number for event in past.events.events] if past.events else []
     if (past.revision is None) == (not numbers) or numbers != sorted(set(numbers)):
         raise BadInput("it is neither a revision nor a run of events; export the team again")
@@ -107,6 +119,7 @@ def _checked_role(incoming: RoleImport) -> RoleImport:
         incoming,
         role=role_name("role", incoming.role),
         leases=tuple(map(checked_lease, incoming.leases)),
+        checkpoint=_checked_checkpoint(incoming.checkpoint) if incoming.checkpoint else None,
     )
 
 

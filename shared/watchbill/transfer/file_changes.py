@@ -26,6 +26,7 @@ from watchbill.operations.files import (
 )
 from watchbill.repository import layout, role_queue
 from watchbill.repository.audit import audit_role
+from watchbill.repository.checkpoints import delete_checkpoints, stored_checkpoints
 from watchbill.repository.context import Context
 from watchbill.repository.import_receipts import bar_message
 from watchbill.repository.layout import Partition
@@ -36,7 +37,7 @@ from watchbill.repository.roles import OpenRole, Repair, change_role
 from watchbill.service.inbox import commit_message
 from watchbill.service.roles import put_document
 from watchbill.service.tasks import task_change
-from watchbill.store.protocol import ABSENT, Delete, Put, Write
+from watchbill.store.protocol import ABSENT, Delete, Item, Put, Write
 from watchbill.transfer import file_formats
 from watchbill.transfer.checks import checked_presence
 from watchbill.transfer.file_views import (
@@ -156,11 +157,16 @@ def remove(ctx: Context, request: RemoveRequest) -> FileChange:
     if place.kind in of_a_role:
 
         def decide(opened: OpenRole) -> FileChange:
+            if place.kind is Kind.ROLE:
+                saved[:] = stored_checkpoints(ctx, request.team, place.owner)
             if not of_a_role[place.kind](ctx, opened, place):
                 raise missing(request)
             return reply
 
-        return change_role(ctx, request.team, place.owner, decide, once)
+        saved = list[Item]()
+        changed = change_role(ctx, request.team, place.owner, decide, once)
+        delete_checkpoints(ctx, saved)
+        return changed
 
     def attempt() -> FileChange:
         key = key_of(ctx, request.team, place)

@@ -3,13 +3,17 @@
 import re
 from datetime import UTC, date, datetime
 
+import msgspec
+
 from watchbill.documents.fields import PRODUCER, Fields, render
 from watchbill.documents.markdown import as_text
 from watchbill.documents.paths import agent_files
 from watchbill.fold.alerts.markers import Marker
 from watchbill.fold.errors import BadInput
-from watchbill.fold.inbox import Message
-from watchbill.fold.presence import Engagement, Mode, Presence
+from watchbill.fold.inbox import Handled, Message
+from watchbill.fold.presence import Activity, Engagement, Mode, Presence
+from watchbill.fold.record import Record, Shape
+from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.tenure import Lease
 from watchbill.fold.times import EPOCH, NEVER, parse_time
@@ -62,6 +66,7 @@ def write_presence(presence: Presence) -> str:
             "workstreams": presence.workstreams,
             "summary": presence.summary,
             "timestamp": presence.last_seen,
+            "activity": _as_json(presence.activity),
             "engagement": (
                 {"mode": engagement.mode.value, "until": engagement.until} if engagement else None
             ),
@@ -79,6 +84,7 @@ def read_presence(text: str, source: str, now: datetime | None = None) -> Presen
     if isinstance(workstreams, dict) or any(isinstance(each, list | dict) for each in workstreams):
         raise fields.fault("workstreams", "workstreams is not a list of names; write it as [a, b]")
     return Presence(
+        activity=_from_json(fields, "activity", Activity),
         agent=fields.required("agent"),
         last_seen=now or fields.required_time(),
         workstreams=tuple(each for each in workstreams if isinstance(each, str)),
@@ -157,6 +163,7 @@ def write_message(message: Message) -> str:
             "incident": message.incident,
             "reply_to": message.reply_to,
             "counted": "yes" if message.counted else None,
+            "handled": _as_json(message.handled),
         },
         message.at,
         message.body,
@@ -182,7 +189,37 @@ def read_message(text: str, source: str, member: str, name: str, at: datetime) -
         incident=fields.text("incident"),
         reply_to=fields.text("reply_to"),
         counted=fields.text("counted") == "yes",
+        handled=_from_json(fields, "handled", Handled),
     )
+
+
+def _as_json(record: Record | None) -> str | None:
+    return msgspec.json.encode(record).decode() if record else None
+
+
+def _from_json(fields: Fields, key: str, shape: type[Shape]) -> Shape | None:
+    """A record that an export wrote on one line. In another tool's file the key means nothing."""
+    try:
+        text = fields.text(key) if fields.ours else None
+        return msgspec.json.decode(text, type=shape) if text else None
+    except msgspec.DecodeError as error:
+        raise fields.fault(key, f"{key} is damaged ({error}); remove the line") from None
+
+
+class _Continuity(msgspec.Struct):
+    agent: str
+    created_at: str
+
+
+def read_continuity(text: str) -> Checkpoint:
+    """coord-engine's snapshot of an agent's progress. All of its text becomes the checkpoint."""
+    text = text.removeprefix("\ufeff")
+    try:
+        snapshot = msgspec.json.decode(text, type=_Continuity)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise BadInput(f"is not a continuity snapshot ({error}); mend or remove it") from None
+    at = parse_time("created_at", snapshot.created_at)
+    return Checkpoint(number=0, agent=snapshot.agent, at=at, text=text)
 
 
 def named_message(member: str, name: str, body: str, at: datetime) -> Message:

@@ -13,6 +13,7 @@ from watchbill.fold.names import identity
 from watchbill.fold.record import Record
 from watchbill.fold.roles import asking
 from watchbill.fold.roles.events import Events, Revision
+from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import Role
 from watchbill.operations.base import Page, TeamPageRequest
 from watchbill.operations.flat_role import FlatRole
@@ -41,6 +42,8 @@ _STORED_AS: dict[Partition, type[Record]] = {
     Partition.ROLE: Role,
     Partition.DOCUMENT: Revision,
     Partition.HISTORY: Events,
+    Partition.CHECKPOINT: Checkpoint,
+    Partition.SET_ASIDE: Message,
 }
 # Every other record is exported as it is, in the field that is named after its partition.
 _STORED_AS |= {
@@ -105,6 +108,10 @@ def _exported(
             return TransferRecord(past=RolePast(role=parts(item.key)[0], revision=revision))
         case Events() as events:
             return TransferRecord(past=RolePast(role=parts(item.key)[0], events=events))
+        case Checkpoint() as saved:
+            return TransferRecord(past=RolePast(role=parts(item.key)[0], checkpoint=saved))
+        case Message() if partition is Partition.SET_ASIDE:
+            return TransferRecord(inbox=message_of(ctx, item, texts))
         case other:
             other = message_of(ctx, item, texts) if isinstance(other, Message) else other
             return replace(TransferRecord(), **{partition.value: other})
@@ -119,6 +126,10 @@ def _record_name(partition: Partition, key: Key) -> str:
             return past_name(owner, last_event=int(name))
         case Partition.MARKER:
             return record_name(Kind.MARKER, owner, f"{name}.md")
+        case Partition.CHECKPOINT:
+            return "/".join((partition, *parts(key)))
+        case Partition.SET_ASIDE:
+            return record_name(Kind.INBOX, owner, name)
         case Partition.TASK:
             return record_name(Kind.TASK, name=key.sort)
         case _:

@@ -11,7 +11,7 @@ from watchbill.documents.role_document import outdated_keys, read_config
 from watchbill.fold.alerts import markers
 from watchbill.fold.alerts.markers import Marker
 from watchbill.fold.errors import BadInput, Unreadable
-from watchbill.fold.inbox import Message, archived_name, unverified
+from watchbill.fold.inbox import Message, addressed_role, archived_name, unverified
 from watchbill.fold.limits import DOCUMENT_BYTES, bounded
 from watchbill.fold.names import identity
 from watchbill.fold.presence import Presence
@@ -33,6 +33,7 @@ from watchbill.operations.transfer import (
 from watchbill.repository import layout
 from watchbill.repository.audit import audit_role
 from watchbill.repository.bodies import share_body
+from watchbill.repository.checkpoints import put_checkpoint, put_checkpoints
 from watchbill.repository.context import Context
 from watchbill.repository.history import newest_first
 from watchbill.repository.import_receipts import (
@@ -104,6 +105,9 @@ class Importer:
             )
             if role.defined is None:
                 opened.writes += self._team_park(opened.change, restored=False)
+        if found := incoming.checkpoint:
+            saved = mail.import_checkpoint(opened.change, found, found.at in future)
+            opened.writes += put_checkpoints(opened.change.role, saved)
         if merged.defined and config and incoming.document is not None:
             opened.add_revision(incoming.document)
             merged.warnings += config.warnings
@@ -180,7 +184,11 @@ class Importer:
             )
             key = layout.incident_key(self.team, role.name)
             opened.writes.append(Put(key, encode(stand_in), None))
-        receipt = ImportReceipt(events=role.events, revision=role.revision)
+        receipt = ImportReceipt(
+            events=role.events,
+            revision=role.revision,
+            checkpoint=role.checkpoint.number if role.checkpoint else 0,
+        )
         key = self._receipt_key(Partition.ROLE, identity(role.name), role.written_at)
         opened.writes.append(Put(key, encode(receipt), None))
         return merged
@@ -216,7 +224,12 @@ class Importer:
             store, self._receipt_key(Partition.ROLE, identity(past.role), past.as_of), ImportReceipt
         )
         writes: Sequence[Write]
-        if past.revision:
+        if saved := past.checkpoint:
+            writes = [put_checkpoint(self.team, past.role, saved)]
+            # One that is stored here is the same, or else has been saved here since.
+            same = store.get(writes[0].key) is not None
+            has_place = receipt and saved.number <= receipt.checkpoint
+        elif past.revision:
             writes = [self._revision(past.role, past.revision)]
             same = load(store, writes[0].key, Revision) == past.revision
             has_place = receipt and past.revision.number <= receipt.revision
@@ -272,8 +285,13 @@ class Importer:
     def _message(self, partition: Partition, message: Message) -> Imported:
         now = self.ctx.clock()
         key = layout.message_key(partition, self.team, message.member, message.name)
-        incoming = unverified(message) if self.ctx.key else message
-        if stored := load_message(self.ctx, key):
+        keys, incoming = [key], unverified(message) if self.ctx.key else message
+        if partition is Partition.INBOX and addressed_role(message.member):
+            keys.append(
+                layout.message_key(Partition.SET_ASIDE, self.team, message.member, message.name)
+            )
+            key = keys[bool(message.handled)]
+        if stored := next(filter(None, (load_message(self.ctx, each) for each in keys)), None):
             return _UNCHANGED if stored.body in (message.body, incoming.body) else _KEPT
         if self.ctx.store.get(removal_receipt_key(self.team, message)):
             return _KEPT

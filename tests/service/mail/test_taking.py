@@ -309,3 +309,15 @@ def test_an_import_counts_the_mail_that_it_brings(desk, tmp_path):
     assert desk.status["mail"]["waiting"] == 1
     assert desk.do("ann") == "third"
     assert desk.status["mail"]["oldest_at"] is None
+
+
+def test_a_full_record_takes_nothing_new_but_lets_work_end(desk, monkeypatch):
+    desk.send("first", "second")
+    desk.claim("ann")
+    name = desk.take("ann")["name"]
+    monkeypatch.setattr("watchbill.repository.roles.ROLE_BYTES", 100)
+    assert desk.run("take", "ann").json["code"] == "past_limit"
+    assert desk.world.run("roles claim acme desk --agent bob").code == 2
+    desk.claim("ann")
+    assert desk.run("done", "ann", name).code == 0
+    desk.world.ok("roles release acme desk --agent ann")

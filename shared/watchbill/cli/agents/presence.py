@@ -121,4 +121,7 @@ def agents(team: str, at: str | None, watch: bool, as_json: bool) -> None:
 
 def _cells(row: AgentWorkload) -> tuple[str, ...]:
     work = ", ".join(f"{count} {status}" for status, count in row.open.items())
-    return row.agent, row.liveness, ", ".join(row.roles), work, row.summary
+    summary = row.summary
+    if doing := row.activity:
+        summary = f"[{': '.join(filter(None, (doing.state, doing.reason)))}] {summary}".strip()
+    return row.agent, row.liveness, ", ".join(row.roles), work, summary

@@ -215,8 +215,8 @@ def still_working(last: Events, now: datetime) -> tuple[Stopping, ...]:
 
 
 def wait_for_unknown_work(change: RoleChange, until: datetime | None) -> None:
-    """After a restore, any seat may be in use by work of which the store knows nothing."""
-    if until and until > change.now and change.role.config.seats:
+    """After a restore, work of which the store knows nothing may have any seat or message."""
+    if until and until > change.now and change.role.is_contended:
         ending = Ending(agent=UNKNOWN_HOLDER, until=change.now, cause=Cause.RESTORED)
         change.renew(Stopping(ending=ending, session="", until=until, exclusive=True))
 

@@ -85,7 +85,10 @@ def arrive_begun(change: RoleChange, message: Message, attempts: int, not_before
 def arrive_by_import(change: RoleChange, message: Message) -> None:
     """An exported role has counted its own mail already, from its oldest message on."""
     first = change.role.mailbox.first_counted
-    if first is None or message.name < first:
+    if message.handled:
+        if not change.role.mailbox.moved_aside:
+            count_aside(change, 1, min(message.handled.at, change.now))
+    elif first is None or message.name < first:
         arrive(change, message)
 
 
@@ -248,10 +251,7 @@ def report(change: RoleChange, lease: Holding, state: ActivityState, reason: str
 
 def save_checkpoint(change: RoleChange, lease: Holding, text: str) -> list[Checkpoint]:
     """The role's next checkpoint, and a copy for each message that the holder has."""
-    last = change.role.checkpoint
-    number = last.number + 1 if last else 1
-    saved = Checkpoint(number=number, agent=lease.agent, at=change.now, text=text)
-    change.update(checkpoint=recast(saved, LastCheckpoint))
+    saved = _next_checkpoint(change, lease.agent, change.now, text)
     taken = change.role.mailbox.taken_by(lease.token)[-CHECKPOINTED_MESSAGES:]
     return [saved, *(replace(saved, message=each.name) for each in taken)]
 
@@ -260,6 +260,21 @@ def automatic_checkpoint(change: RoleChange, lease: Holding, text: str) -> Check
     """It has a slot of its own, so that it displaces nothing that was saved on purpose."""
     number = change.role.checkpoint.number if change.role.checkpoint else 0
     return Checkpoint(number=number, agent=lease.agent, at=change.now, text=text, automatic=True)
+
+
+def import_checkpoint(change: RoleChange, found: Checkpoint, ahead: bool) -> list[Checkpoint]:
+    """Take it if it is the latest. One that was dated `ahead` of now never counts as later."""
+    role, last = change.role, change.role.checkpoint
+    if not role.exists or (last and (ahead or found.at <= last.at)):
+        return []
+    return [_next_checkpoint(change, found.agent, min(found.at, change.now), found.text)]
+
+
+def _next_checkpoint(change: RoleChange, agent: str, at: datetime, text: str) -> Checkpoint:
+    last = change.role.checkpoint
+    saved = Checkpoint(number=last.number + 1 if last else 1, agent=agent, at=at, text=text)
+    change.update(checkpoint=recast(saved, LastCheckpoint))
+    return saved
 
 
 def _set(change: RoleChange, mailbox: Mailbox) -> None:

@@ -30,6 +30,9 @@ DETAIL = "restored from a backup"
 def restored(saved: Role, taken_at: datetime, current: Role | None, now: datetime) -> RoleChange:
     """`current` is the role in the store that is being replaced, if it can be read there."""
     then = RoleChange(set_back(saved, taken_at), taken_at)
+    # What was taken then may have been finished since, and the restore is no fault of a message's.
+    if then.role.mailbox.taken:
+        then.update(mailbox=then.role.mailbox.kept_by((), None, taken_at, 0))
     if current is None:
         return _with_seats_emptied(then, now)
     live = RoleChange(set_back(current, now), now).role
@@ -48,6 +51,8 @@ def restored(saved: Role, taken_at: datetime, current: Role | None, now: datetim
     for lease in sorted(arriving.values(), key=lambda each: isinstance(each, Contending)):
         kind = EventKind.CLAIMED if isinstance(lease, Granted) else EventKind.CONTESTED
         change.record(kind, change.renew(lease), detail=DETAIL)
+    for entry, _ in live.mailbox.taken:
+        change.update(mailbox=change.role.mailbox.with_entry(entry))
     if fits and live.exists:
         change.update(unattended_since=max(change.role.unattended_since, live.unattended_since))
     if live.runs and live.schedule == saved.schedule:
@@ -59,8 +64,8 @@ def restored(saved: Role, taken_at: datetime, current: Role | None, now: datetim
 
 
 def _with_seats_emptied(then: RoleChange, now: datetime) -> RoleChange:
-    """Nothing says who has the seats today, so nobody keeps one."""
-    if then.role.config.seats:
+    """Nothing says who has the seats and the mail today, so nobody keeps any."""
+    if then.role.is_contended:
         stopping = [*then.role.stopping, *_cut_off(then.role, now)]
         for lease in then.role.fresh_leases:
             put_out(then, lease, Cause.EVICTED, DETAIL)

@@ -154,6 +154,11 @@ class Role(RoleFacts, frozen=True, kw_only=True):
         return self.granted or self.fresh_leases
 
     @property
+    def is_contended(self) -> bool:
+        """Whether two pieces of work could clash in it, over a seat or over a message."""
+        return bool(self.config.seats or self.mailbox.last_sent or self.mailbox.begun)
+
+    @property
     def failing(self) -> bool:
         if self.defined is None or self.failures is None or self.failures.outlasted:
             return False

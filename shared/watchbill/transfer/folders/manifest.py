@@ -9,11 +9,12 @@ import msgspec
 from watchbill.documents.disk import is_file, read_text, shown
 from watchbill.fold.errors import BadInput
 from watchbill.fold.roles.events import Events, Revision
+from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.operations.transfer import ExportedRole
 from watchbill.store.protocol import FORMAT
 
 MANIFEST = "watchbill.json"
-# In a role's folder: its state on the first line, then its revisions and history.
+# In a role's folder: its state on the first line, then its revisions, history and checkpoints.
 RECORD = "record.jsonl"
 # The suffix of the original, kept beside a document that was rewritten as strict YAML.
 AS_WRITTEN = ".as-written"
@@ -77,6 +78,7 @@ class RecordLine(msgspec.Struct, kw_only=True, omit_defaults=True):
     exported: ExportedRole | None = msgspec.field(default=None, name="saved")
     revision: Revision | None = None
     events: Events | None = None
+    checkpoint: Checkpoint | None = None
 
 
 def read_manifest(folder: Path) -> Manifest | None:

@@ -1,5 +1,6 @@
 """A team's folder, as coord-engine or an export wrote it, read into records."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ import msgspec
 from watchbill.documents.disk import is_file, is_folder, read_text, shown, some, walk
 from watchbill.documents.faults import FileFault
 from watchbill.documents.fields import FILE_BYTES
+from watchbill.documents.frontmatter import read_duties
 from watchbill.documents.paths import RESERVED, Kind, Place, file_at
 from watchbill.documents.role_document import is_other_document, read_config
 from watchbill.documents.subfolders import FOLDERS, is_typed_as
@@ -20,6 +22,7 @@ from watchbill.fold.alerts.markers import Marker
 from watchbill.fold.errors import BadInput
 from watchbill.fold.limits import REQUEST_BYTES
 from watchbill.fold.names import identity, role_name, team_name
+from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import UnreadFile
 from watchbill.fold.times import EPOCH
 from watchbill.operations.flat_role import FlatLease
@@ -35,6 +38,8 @@ from watchbill.transfer.folders.manifest import (
 )
 from watchbill.transfer.folders.replacing import hash_of
 from watchbill.transfer.merging import LEASES_PER_IMPORT, document_format
+
+_CONTINUITY = re.compile(r"(?:\.?/)?team/[^/]+/(member/.+/continuity/.+\.json)")
 
 
 class File(NamedTuple):
@@ -92,6 +97,7 @@ class TeamFolder:
         # Files under `roles/` that are no record, by the role that they seem to belong to.
         self._ignored: dict[str, list[str]] = {}
         self._as_written: dict[str, str] = {}
+        self._continuity: set[str] = set()
         self._exported = manifest.files if manifest else {}
         for path, problem in walk(folder):
             true_path = manifest.true_path(path) if manifest else path
@@ -156,6 +162,8 @@ class TeamFolder:
 
     def _ignore(self, path: str, top: str, below: list[str], *, is_revision: bool) -> None:
         self.not_ours += path != MANIFEST and path.rpartition("/")[2] not in RESERVED
+        if "continuity" in below:
+            self._continuity.add(path)
         for kind, name in FOLDERS.items():
             if top == name and not is_revision and is_typed_as(kind, self.folder / path):
                 self.warnings.append(
@@ -185,6 +193,7 @@ class TeamFolder:
         marker = self._newest_marker(files, now)
         if not (document or leases or marker or files.unread_file or files.exported):
             return
+        checkpoint = self._checkpoint(document) if document and not files.exported else None
         if files.exported and files.exported.revision and files.exported.revision.text == document:
             document = None
         path = self._shown(files.document.path if files.document else f"roles/{files.name}/")
@@ -196,6 +205,7 @@ class TeamFolder:
                 marker=marker,
                 unread_file=files.unread_file,
                 saved=files.exported,
+                checkpoint=checkpoint,
             )
             yield TransferRecord(path=path, role=part)
 
@@ -209,6 +219,23 @@ class TeamFolder:
                     return None
                 read_config(text, self._shown(file.path), document_format(files.exported))
                 return text
+        return None
+
+    def _checkpoint(self, document: str) -> Checkpoint | None:
+        """The continuity file that `checkpoint_ref` names. Any other reference is left alone."""
+        named = _CONTINUITY.fullmatch(read_duties(document)[1] or "")
+        if named is None:
+            return None
+        path = named[1]
+        # Only a file that the walk listed is read, so a reference cannot lead out of the folder.
+        if path not in self._continuity:
+            self.warnings.append(
+                f"{self._shown(path)}: a checkpoint_ref names it, but it is missing"
+            )
+            return None
+        self.not_ours -= 1
+        with self._reporting(path):
+            return file_formats.read_continuity(read_text(self.folder / path, self._shown(path)))
         return None
 
     def _leases(self, files: _RoleFiles) -> list[FlatLease]:
@@ -254,9 +281,13 @@ class TeamFolder:
         if files.exported and files.record:
             path, as_of = self._shown(files.record), files.exported.role.written_at
             for line in self._record(files):
-                if line.revision or line.events:
+                if line.exported is None and line != RecordLine():
                     past = RolePast(
-                        role=files.name, as_of=as_of, revision=line.revision, events=line.events
+                        role=files.name,
+                        as_of=as_of,
+                        revision=line.revision,
+                        events=line.events,
+                        checkpoint=line.checkpoint,
                     )
                     yield TransferRecord(path=path, past=past)
 

@@ -177,7 +177,11 @@ class _Writer:
         # The revision in force is on the record's first line.
         if past.revision and past.revision.number > role.revision - bool(role.defined):
             return
-        self._record(role.name, RecordLine(revision=past.revision, events=past.events))
+        saved = past.checkpoint
+        if saved and saved.number > (role.checkpoint.number if role.checkpoint else 0):
+            return
+        line = RecordLine(revision=past.revision, events=past.events, checkpoint=saved)
+        self._record(role.name, line)
         self.milestones += [(role.name, event) for event in events if event.kind in _MILESTONES]
 
     def _record(self, role: str, line: RecordLine) -> None:
