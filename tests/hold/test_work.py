@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.hold.holding import COMMAND, FAMILY, FAMILY_SIZE, STUBBORN, WORKER, holds
+from tests.hold.holding import COMMAND, FAMILY, FAMILY_SIZE, STUBBORN, WORKER, children, holds
 from tests.support.serving import eventually
 from watchbill.fold.limits import DOCUMENT_BYTES
 from watchbill.hold.work import CUT_SHORT
@@ -134,6 +134,28 @@ def test_eviction_stops_the_worker_and_all_of_its_command(work, operator):
     operator.evict(*ROLE, "ada")
     assert worker.wait() == 4 and not worker.survivors
     assert "lost deployer (evicted)" in worker.read("err")
+
+
+def test_the_command_dies_even_if_the_watchdog_is_killed_with_the_worker(work, operator):
+    send(operator, "one")
+    worker = work(f"{WORKER} & {WORKER}").running(2)
+    [watchdog] = filter(children, children(worker.process.pid))
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in (watchdog, worker.process.pid):
+            os.kill(pid, number)
+    eventually(lambda: not worker.survivors)
+
+
+def test_a_script_needs_no_first_line_and_may_ask_a_person(work, operator, tmp_path):
+    script = tmp_path / "job"
+    script.write_text(f"{COMMAND} ask acme deployer 'Ship?' --option yes --option no --wait\n")
+    script.chmod(0o755)
+    [name] = send(operator, "one")
+    worker = work([str(script)], DRY)
+    eventually(lambda: operator.questions(*ROLE))
+    operator.answer(*ROLE, "yes")
+    assert worker.wait() == 0 and not waiting(operator)
+    assert {each: body.strip() for each, body in replies(operator).items()} == {name: "yes"}
 
 
 def test_a_standby_finishes_a_killed_agents_message_from_its_checkpoint(work, operator):

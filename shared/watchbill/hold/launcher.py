@@ -1,34 +1,41 @@
-"""The process that becomes the command. It is forked ahead of the grant, to save time then."""
+"""How the watchdog starts the command: once for `hold`, and again and again for `work`."""
 
 import errno
 import json
 import os
+import shutil
 import signal
+import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from watchbill.hold.process_tree import die_with_parent
 
 CANNOT_RUN = 126
 STDIN, STDOUT = "stdin", "stdout"
+# Python ignores these, and a command expects them as they usually are.
+_RESET = (signal.SIGPIPE, signal.SIGXFSZ)
+# This shell kills its process group when its input ends. The outer one exits, to make it an orphan.
+_GUARD = "trap '' HUP INT QUIT TERM USR1 USR2; exec 3<&0; { read -r _ <&3; kill -9 0; } &"
+Started = TypeVar("Started")
 
 
 class Launcher:
-    """Signals that reach it before `launch` stay pending, and then act as on the command."""
+    """The process that becomes the command. It is forked ahead of the grant, to save time then.
 
-    def __init__(self, command: list[str], folder: Path | None = None) -> None:
-        """With a `folder`, the command's stdin and stdout are the files of those names in it."""
+    Signals that reach it before `launch` stay pending, and then act as on the command.
+    """
+
+    def __init__(self, command: list[str]) -> None:
         gate, self._opener = os.pipe()
-        # Running the command closes this pipe, so only a failure to run it is ever written there.
-        self._failures, failure = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
             os.close(self._opener)
-            _become(command, gate, failure, folder)
+            _become(command, gate)
         os.close(gate)
-        os.close(failure)
 
     def launch(self, variables: bytes) -> None:
         """`variables` is a JSON object on one line."""
@@ -38,13 +45,52 @@ class Launcher:
             while unsent:
                 unsent = unsent[os.write(self._opener, unsent) :]
 
-    def could_not_start(self) -> bool:
-        """Ask once the process has ended."""
-        return bool(os.read(self._failures, 1))
 
-    def close(self) -> None:
-        os.close(self._opener)
-        os.close(self._failures)
+class Spawner:
+    """Starts the command many times, which a fork of Python is too slow for.
+
+    Its stdin and stdout are the files of those names in `folder`. Each run joins one process
+    group, which is killed if this process dies. Make it before this process adopts orphans.
+    """
+
+    def __init__(self, command: list[str], folder: Path) -> None:
+        self.pid = 0
+        self._command, self._environment = command, dict(os.environ)
+        self._streams = [
+            (os.POSIX_SPAWN_OPEN, 0, folder / STDIN, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_OPEN, 1, folder / STDOUT, os.O_WRONLY, 0),
+        ]
+        nowhere = subprocess.DEVNULL
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD],
+            stdin=subprocess.PIPE,
+            stdout=nowhere,
+            stderr=nowhere,
+            process_group=0,
+        )
+        self._guard.wait()
+
+    def launch(self, variables: bytes) -> None:
+        """Raises `OSError`, after saying why, if the command cannot be started."""
+        merged = self._environment | json.loads(variables)
+        environment = {name: value for name, value in merged.items() if value is not None}
+
+        def spawn(program: str, command: list[str]) -> int:
+            return os.posix_spawnp(
+                program,
+                command,
+                environment,
+                file_actions=self._streams,
+                setpgroup=self._guard.pid,
+                setsigmask=(),
+                setsigdef=_RESET,
+            )
+
+        try:
+            self.pid = _execute(self._command[0], self._command, spawn)
+        except OSError as error:
+            _say_why(self._command[0], error)
+            raise
 
 
 def warm_up() -> None:
@@ -53,13 +99,16 @@ def warm_up() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, ())
 
 
-def _execute(program: str, command: list[str]) -> None:
+def _execute(
+    program: str, command: list[str], start: Callable[[str, list[str]], Started]
+) -> Started:
     """A script with no #! line is run by `sh`, as it is by a shell, `env` and `flock`."""
     try:
-        os.execvp(program, command)
+        return start(program, command)
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
+        program = shutil.which(program) or program
         with Path(program).open("rb") as file:
             first_line = file.readline(256)
         if b"\0" in first_line:
@@ -68,19 +117,26 @@ def _execute(program: str, command: list[str]) -> None:
             raise OSError(
                 error.errno, "its #! line must start at its first byte and name a program"
             ) from None
-        os.execv("/bin/sh", ["sh", "--", program, *command[1:]])
+        return start("/bin/sh", ["sh", "--", program, *command[1:]])
 
 
-def _become(command: list[str], gate: int, failure: int, folder: Path | None) -> NoReturn:
+def _say_why(name: str, error: OSError) -> None:
+    # `hold` has found the file, so what is missing is usually the program that it names.
+    missing = isinstance(error, FileNotFoundError)
+    hint = "; check its #! line, which must not end in CRLF" if missing else ""
+    print(f"cannot run {name!r}: {error.strerror}{hint}", file=sys.stderr, flush=True)
+
+
+def _become(command: list[str], gate: int) -> NoReturn:
     try:
         die_with_parent()
         # Undo what Python did to these signals when it started.
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        for number in _RESET:
             signal.signal(number, signal.SIG_DFL)
         if signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
         # In a process this fresh from a fork, searching the path takes milliseconds.
-        paths = (f"{each or '.'}/{command[0]}" for each in os.get_exec_path())
+        paths = (f"{folder or '.'}/{command[0]}" for folder in os.get_exec_path())
         found = next((each for each in paths if os.access(each, os.X_OK)), None)
         warm_up()
         line = b""
@@ -93,23 +149,14 @@ def _become(command: list[str], gate: int, failure: int, folder: Path | None) ->
                     os.unsetenv(name)
                 else:
                     os.putenv(name, value)
-            if folder:
-                # A command that signals its own process group must not reach the watchdog.
-                os.setpgid(0, 0)
-                os.dup2(os.open(folder / STDIN, os.O_RDONLY), 0)
-                os.dup2(os.open(folder / STDOUT, os.O_WRONLY), 1)
             # The watchdog itself keeps signals blocked, as `hold` started it.
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             # The file may have been moved since it was found.
             if found and "/" not in command[0]:
                 with suppress(FileNotFoundError, PermissionError):
-                    _execute(found, command)
-            _execute(command[0], command)
+                    _execute(found, command, os.execvp)
+            _execute(command[0], command, os.execvp)
     except OSError as error:
-        os.write(failure, b"!")
-        # `hold` has found the file, so what is missing is the program that it names.
-        missing = isinstance(error, FileNotFoundError)
-        hint = "; check its #! line, which must not end in CRLF" if missing else ""
-        print(f"cannot run {command[0]!r}: {error.strerror}{hint}", file=sys.stderr, flush=True)
+        _say_why(command[0], error)
     finally:
         os._exit(CANNOT_RUN)

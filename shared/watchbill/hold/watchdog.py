@@ -23,7 +23,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from watchbill.client.deadlines import PROGRESS_VARIABLE, Progress, now, tick_until
-from watchbill.hold.launcher import Launcher, warm_up
+from watchbill.hold.launcher import Launcher, Spawner, warm_up
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants, reap
 
 # `until STOP_AT GRACE`: when to send the command's tree TERM, and how much later KILL.
@@ -80,17 +80,21 @@ class Watchdog:
         command: list[str],
     ) -> None:
         self._channel, self._progress_seconds = channel, progress_seconds
-        self._folder, self._command = folder, command
+        self._folder = folder
         self._stop_at, self._grace = math.inf, 0.0
         self._unread, self._dismissed = b"", False
-        adopt_orphans()
         self._group = os.getpgrp()
+        self._launcher: Launcher | Spawner
         if folder:
             os.setsid()
-            self._get_ready()
+            self._launcher = Spawner(command, folder)
+            adopt_orphans()
         else:
-            self._get_ready()
+            adopt_orphans()
+            self._launcher = Launcher(command)
             os.setsid()
+        self._forked_at = now()
+        self._get_ready()
         warm_up()
         self._woken, self._wake = socket.socketpair()
         self._wake.setblocking(False)
@@ -100,7 +104,6 @@ class Watchdog:
     def run(self) -> None:
         self._run_once()
         while self._folder and not self._dismissed:
-            self._launcher.close()
             self._get_ready()
             self._run_once()
         if self._folder:
@@ -115,7 +118,6 @@ class Watchdog:
         # The command's variables, once `hold` has ordered its start.
         self._variables: dict[str, str] = {}
         self._variables_json, self._launched = b"", False
-        self._launcher, self._forked_at = Launcher(self._command, self._folder), now()
 
     def _run_once(self) -> None:
         report = self._watch()
@@ -149,11 +151,13 @@ class Watchdog:
             if self._variables and now() >= self._stop_at:
                 return STOPPED
             if (status := reap().get(self._launcher.pid)) is not None:
-                unstarted = self._folder and self._launcher.could_not_start()
-                return UNSTARTED if unstarted else os.waitstatus_to_exitcode(status)
+                return os.waitstatus_to_exitcode(status)
             if self._variables and not self._launched:
                 self._launched = True
-                self._launcher.launch(self._variables_json)
+                try:
+                    self._launcher.launch(self._variables_json)
+                except OSError:
+                    return UNSTARTED
             if self._progress and self._progress.stalled():
                 return STALLED
 
@@ -175,7 +179,7 @@ class Watchdog:
                     self._progress = ProgressFile(
                         Path(self._variables[PROGRESS_VARIABLE]), deadline
                     )
-            elif self._variables:
+            elif self._launched or not self._folder:
                 self._pass_on(verb, *rest.split())
         return bool(received)
 
