@@ -358,8 +358,15 @@ Resources:
       Layers: [!Ref McpSdk]  # SAM adds it to Shared
       FunctionUrlConfig: {AuthType: NONE}
       Timeout: 50  # A tool may wait for 20 s before its last operation begins.
+      Environment:
+        Variables:
+          WATCHBILL_SWEEP_FUNCTION: !Ref Sweep
       Policies:
         - Statement:
+            # A question pages at once, and only the sweep function can page.
+            - Effect: Allow
+              Action: [lambda:InvokeFunction]
+              Resource: !GetAtt Sweep.Arn
             # BEGIN mcp
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:Query]

@@ -19,7 +19,7 @@ from pathlib import Path
 # cannot disagree with the stack's Architecture parameter.
 LAMBDA_PLATFORMS = ("aarch64-manylinux_2_34", "x86_64-manylinux_2_34")
 # botocore describes over 400 services; these are the ones that handlers call.
-AWS_SERVICES = {"dynamodb", "sns", "ssm"}
+AWS_SERVICES = {"dynamodb", "lambda", "sns", "ssm"}
 NOT_ON_LAMBDA = shutil.ignore_patterns("__pycache__", ".*", "cli", "hold")
 
 

@@ -81,6 +81,10 @@ class Scene:
         return self.client.inbox(TEAM, "@gate")[0].name
 
     @property
+    def gates_question(self):
+        return self.client.questions(TEAM, "gate")[-1].id
+
+    @property
     def notes(self):
         path = self.team.folder / "notes.md"
         path.write_text("Half way")
@@ -123,6 +127,10 @@ REPEATED = (
          None, "return role=gate name={0.job}", "at gate"),
     Case(op.TAKE, lambda c, s: c.inbox_take(TEAM, "gate"),
          None, "take role=gate", "at gate again"),
+    Case(op.ASK, lambda c, s: c.ask(TEAM, "gate", "Ship?"),
+         None, "ask role=gate text=Ship? seconds=0", "at gate"),
+    Case(op.WITHDRAW, lambda c, s: c.questions_withdraw(TEAM, "gate", s.gates_question),
+         None, "withdraw role=gate question={0.gates_question}", "at gate"),
     Case(op.DONE, lambda c, s: c.inbox_done(TEAM, "gate", s.job),
          None, "done role=gate name={0.job}", "at gate"),
     Case(op.RELEASE, lambda c, s: c.release(TEAM, "gate"),

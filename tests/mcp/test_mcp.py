@@ -64,7 +64,7 @@ async def test_the_tools_are_few_and_described(model):
         tools = (await ada.client.list_tools()).tools
     names = (
         "claim release handoff beat status wait roster inbox archive send take done return retry "
-        "save_checkpoint checkpoints alerts acknowledge"
+        "save_checkpoint checkpoints ask withdraw alerts acknowledge"
     )
     assert [tool.name for tool in tools] == names.split()
     assert all(len(tool.description) > 40 for tool in tools)
@@ -363,3 +363,27 @@ async def test_under_hold_a_loss_stays_a_loss(ada, line, operator, monkeypatch):
         await inside.ok("release", role="deployer")
         assert "for good" in await inside.error("claim", role="Deployer", takeover=True)
     assert operator.status("acme", "deployer").status == "VACANT"
+
+
+async def test_a_question_is_answered_withdrawn_or_left_to_a_successor(model, operator):
+    async with model() as ada, model("bo") as bo:
+        await ada.ok("claim", role="deployer")
+        ask = {"role": "deployer", "options": ["yes", "no"], "seconds": 0.01}
+        first, second, third = [await ada.ok("ask", **ask, text=f"Ship {n}?") for n in range(3)]
+        assert (first["met"], first["answer"]) == (False, None) and "not a yes" in first["why"]
+        wait = {"until": "answer", "role": "deployer"}
+        waiting = asyncio.create_task(ada.ok("wait", **wait, name=first["id"]))
+        operator.answer("acme", "deployer", "no", question=first["id"])
+        assert (await waiting)["answer"] == "no"
+
+        await ada.ok("withdraw", role="deployer", question=second["id"])
+        assert "not a yes" in await ada.error("wait", **wait, name=second["id"])
+
+        await ada.ok("release", role="deployer")
+        assert "does not hold" in await ada.error("ask", **ask, text="May I?")
+        operator.answer("acme", "deployer", "yes", question=third["id"])
+        await bo.ok("claim", role="deployer")
+        assert (
+            f"answer to question {third['id']}"
+            in (await bo.ok("take", role="deployer"))["whose_words"]
+        )

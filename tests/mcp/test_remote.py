@@ -64,6 +64,13 @@ def model(server, team, admin):
     return connect
 
 
+def on_stack(stack, mode="auto"):
+    proxy = stack.proxy_env
+    trusted = ssl.create_default_context(cafile=proxy["SSL_CERT_FILE"])
+    url, key = stack.outputs["McpEndpoint"], stack.key("acme", "agent")
+    return RemoteModel(url, key, mode, proxy=proxy["HTTPS_PROXY"], verify=trusted)
+
+
 def post(server, key, message=LIST, **headers):
     headers |= {"authorization": f"Bearer {key}"} if key else {}
     return httpx.post(f"{server.url}/mcp", json=message, headers=headers, timeout=60)
@@ -94,19 +101,19 @@ async def test_a_shift_on_serve(model, mode):
 
 @pytest.mark.parametrize("mode", ERAS)
 async def test_a_shift_on_the_stack(stack, mode):
-    url, proxy = stack.outputs["McpEndpoint"], stack.proxy_env
+    url = stack.outputs["McpEndpoint"]
     assert url == stack.http().get("/v1/endpoints").json()["mcp"] + "/mcp"
-    trusted = ssl.create_default_context(cafile=proxy["SSL_CERT_FILE"])
-    ada, bo = (
-        RemoteModel(
-            url, stack.key("acme", "agent"), mode, proxy=proxy["HTTPS_PROXY"], verify=trusted
-        )
-        for _ in range(2)
-    )
-    async with ada, bo:
+    async with on_stack(stack, mode) as ada, on_stack(stack, mode) as bo:
         await shift(ada, bo)
     assert stack.http().post(url, json=LIST).status_code == 401
     assert "the mcp function's URL" in stack.http().post("/mcp", json=LIST).text
+
+
+async def test_a_question_through_the_stack_pages_at_once(stack, stack_webhook):
+    async with on_stack(stack) as ada:
+        held = {"role": "reviewer", "tenure": (await ada.ok("claim", role="reviewer"))["tenure"]}
+        assert not (await ada.ok("ask", **held, text="Merge patch 7?", seconds=0))["met"]
+    assert any(b"Merge patch 7?" in each.body for each in stack_webhook.requests)
 
 
 async def test_conversations_that_share_a_key_never_both_hold_a_role(model, server, team, admin):

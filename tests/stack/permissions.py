@@ -5,6 +5,8 @@
 
 import base64
 import io
+import json
+import logging
 import os
 import re
 import textwrap
@@ -35,6 +37,8 @@ TEMPLATE: Path = ROOT / "template.yaml"
 BLOCK = re.compile(r"^( +)# BEGIN (\w+)\n.*?^ +# END\n", re.MULTILINE | re.DOTALL)
 READS = ("GetItem", "Query")
 INDEX = "the index"
+# One function may invoke another, whose calls are its own.
+SEND, HANDLE = DynamoStore._call, App.handle
 INVOCATION = SimpleNamespace(aws_request_id="tour", get_remaining_time_in_millis=lambda: 60_000)
 
 
@@ -63,25 +67,28 @@ class RecordedStack:
         self._handlers = {function: handler_for(function) for function in Function}
 
     def _invoke(self, function, event):
-        send, handle = DynamoStore._call, App.handle
-
         def recorded(store, operation, **request):
             for action, partition in needs_of(operation, request):
                 self.needs[function][action].add(partition)
                 self._needs_of_path[event.get("rawPath")][action].add(partition)
-            return send(store, operation, **request)
+            return SEND(store, operation, **request)
 
         def handled(app, request, **options):
             if function is Function.MCP:
                 self._tools_paths.add(request.path)
-            return handle(app, request, **options)
+            return HANDLE(app, request, **options)
 
         with (
             patch.object(DynamoStore, "_call", recorded),
             patch.object(App, "handle", handled),
+            patch("watchbill.api.sweep_function.shared_client", lambda _: self),
             redirect_stdout(io.StringIO()),
         ):
             return self._handlers[function](event, INVOCATION)
+
+    def invoke(self, FunctionName, Payload):
+        result = self._invoke(Function(FunctionName), json.loads(Payload))
+        return {"Payload": io.StringIO(json.dumps(result))}
 
     def add_needs_of_tools(self):
         """A tool needs all that its operations do, on any of their paths through the store."""
@@ -117,6 +124,7 @@ def record():
         during.enter_context(patch.object(DynamoStore, "concurrency", 1))
         store, hook = new_table(), during.enter_context(receiving())
         os.environ["WATCHBILL_TABLE"] = store.table
+        os.environ["WATCHBILL_SWEEP_FUNCTION"] = Function.SWEEP
         os.environ["POWERTOOLS_SERVICE_NAME"] = store.table
         assert run_command(f"sinks add hook --kind webhook --url {hook.url}").code == 0
         ctx = Deployment(store.table).service.context
@@ -178,4 +186,6 @@ def template_for(needs):
 
 if __name__ == "__main__":
     isolate()
+    # The MCP SDK would otherwise add a handler that prints every refusal.
+    logging.root.addHandler(logging.NullHandler())
     TEMPLATE.write_text(template_for(record()[0]))

@@ -43,4 +43,5 @@ def test_check_with_a_read_key_finds_an_alert_email_that_gets_nothing(stack):
 def test_only_the_sweep_function_may_read_secrets(stack, function):
     statements = Policy(stack, function).document["Statement"]
     services = {action.partition(":")[0] for each in statements for action in each["Action"]}
-    assert services == ({"dynamodb", "ssm", "sns"} if function is Function.SWEEP else {"dynamodb"})
+    more = {Function.SWEEP: {"ssm", "sns"}, Function.MCP: {"lambda"}}
+    assert services == {"dynamodb", *more.get(function, ())}

@@ -257,7 +257,7 @@ class Tour:
             unused.discard(tool)
             return result["structuredContent"]
 
-        self.call("define", role="tooled", max_attempts=1)
+        self.call("define", role="tooled", max_attempts=1, maintainer="maya")
         held = {"role": "tooled", "tenure": use("claim", role="tooled")["tenure"]}
         name = use("send", to="@tooled", topic="job", body="Do it", seconds=0.001)["name"]
         use("take", **held)
@@ -266,6 +266,11 @@ class Tour:
         use("retry", **held, name=name)
         use("take", **held)
         use("done", **held, name=name, reply="Done")
+        first, second = (use("ask", **held, text=text, seconds=0)["id"] for text in ("Go?", "Now?"))
+        use("withdraw", **held, question=second)
+        answer = {"role": "tooled", "agent": "maya", "text": "yes", "question": first}
+        self.call("answer", **answer, headers={"authorization": f"Bearer {self.other_key}"})
+        use("wait", **held, until="answer", name=first)
         reply = use("wait", until="mail")["messages"][0]["name"]
         use("inbox", name=reply)
         use("archive", name=reply)

@@ -18,6 +18,7 @@ from watchbill.api.exchange import HttpRequest, HttpResponse, forwarded_prefix
 from watchbill.api.mcp_route import MCP_PATH
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.errors import NoMail, NotGranted
+from watchbill.lazy import load
 from watchbill.operations.base import Function
 from watchbill.operations.catalog import BY_PATH, SWEEP
 from watchbill.operations.sweep import SweepReply, SweepRequest
@@ -65,7 +66,11 @@ def handler_for(name: str) -> Callable[[Event, "LambdaContext"], Event]:
 
     def relay(request: HttpRequest) -> HttpResponse:
         """A tool's failure goes out with status 200, so the alarms learn of it from here."""
-        response = every_operation().handle(request)
+        response: HttpResponse
+        if BY_PATH[request.path].function is Function.SWEEP:
+            response = load("api.sweep_function:invoke")(request)
+        else:
+            response = every_operation().handle(request)
         _log(request, response, logger)
         return response
 

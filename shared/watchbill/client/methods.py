@@ -374,16 +374,21 @@ class Methods(BaseClient):
         *,
         options: Sequence[str] = (),
         wait: Duration | bool = False,
+        awaited: Duration = 0,
         token: int | None = None,
     ) -> Steps[QuestionStatus]:
-        """Page the chain of a role that this agent holds. `wait` goes on as `questions_wait`."""
+        """Page the chain of a role that this agent holds. `wait` goes on as `questions_wait`.
+
+        A caller that will call that itself gives how long as `awaited`, to keep the answer from
+        the role's other holders.
+        """
         waits = patience(wait)
         request = request_for(
             catalog.ASK,
             **self._lease(team, role, token),
             text=text,
             options=options,
-            awaited_seconds=min(waits, LONGEST_AWAITED_SECONDS) or None,
+            awaited_seconds=min(waits or patience(awaited), LONGEST_AWAITED_SECONDS) or None,
         )
         asked = yield from self._send(catalog.ASK, self.sessions.signed(request))
         if not waits:

@@ -19,6 +19,7 @@ from watchbill.fold.errors import (
     Forbidden,
     KeyRefused,
     LeaseLost,
+    NoAnswer,
     NotFound,
     NotGranted,
     Unreachable,
@@ -38,6 +39,7 @@ _NEXT_STEPS: dict[type[WatchbillError], str] = {
     Unreachable: "A change may or may not have been stored. Try again shortly; until a call "
     "succeeds, do nothing that depends on holding a role.",
     BadInput: "Nothing was changed. Correct the arguments and call again.",
+    NoAnswer: "That is not a yes, and no answer will come.",
     NotFound: "Check the name with `status`, `inbox` or `alerts`.",
     KeyRefused: "Retrying will not help. Ask the user for a working key.",
     Forbidden: "Retrying will not help. Check the team, or ask the user for a key that allows it.",

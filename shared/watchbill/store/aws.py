@@ -23,8 +23,9 @@ from watchbill.store.backoff import Backoff
 
 CONNECTIONS = 32
 CONNECT_SECONDS, READ_SECONDS = 2, 3
-# SNS cannot tell a repeat from a new message, so a slow answer is worth more of a wait.
-SNS_READ_SECONDS = 5
+# SNS cannot tell a repeat from a new message, so a slow answer is worth more of a wait. A function
+# may itself be waiting for a sink.
+LONGER_READ_SECONDS = {"sns": 5, "lambda": 25}
 CONDITION_FAILED = {"ConditionalCheckFailed", "ConditionalCheckFailedException"}
 _TRANSIENT = {
     "ProvisionedThroughputExceededException",
@@ -47,7 +48,7 @@ _MAKING = threading.RLock()
 def aws_client(service: str, *, region: str | None = None) -> Any:
     config = Config(
         connect_timeout=CONNECT_SECONDS,
-        read_timeout=SNS_READ_SECONDS if service == "sns" else READ_SECONDS,
+        read_timeout=LONGER_READ_SECONDS.get(service, READ_SECONDS),
         retries={"total_max_attempts": 1},
         max_pool_connections=CONNECTIONS,
     )

@@ -171,7 +171,9 @@ def no_answer(question: QuestionStatus) -> NoAnswer:
     why = f"has no answer yet; it stays open, and any answer goes to the mail of {question.role}"
     if question.closed_by:
         why = f"was withdrawn by {question.closed_by}"
-    return NoAnswer(f"question {question.id} {why}", question=question.id)
+    return NoAnswer(
+        f"question {question.id} {why}", question=question.id, withdrawn=bool(question.closed_by)
+    )
 
 
 def for_export(role: Role) -> Role:
