@@ -6,6 +6,7 @@ STACK ?= watchbill
 UV_VERSION := 0.14.0
 TOOL_sam := aws-sam-cli==1.170.0
 TOOL_ministack := ministack==1.5.33 aws-sam-translator==1.115.0
+QUEUE_PEERS := celery[redis]==5.7.0 rq==3.1.0
 TOOL_cfn-lint := cfn-lint==1.64.0
 TOOL_zizmor := zizmor==1.34.0
 TOOL_check-jsonschema := check-jsonschema==0.40.0
@@ -69,7 +70,7 @@ format: dev  ## Format the code, apply ruff's safe fixes, and update functions/*
 	$(BIN)/python -m tests.stack.function_readmes
 	$(BIN)/python -m tests.stack.permissions
 
-bench: browser build $(TOOLS)/ministack $(HOSTS)  ## Run the benchmarks
+bench: browser build $(TOOLS)/ministack .tools/queue-peers $(HOSTS)  ## Run the benchmarks
 	$(BIN)/python -m tests.bench $(ARGS)
 
 soak: dev $(RELEASES)  ## Run the long simulation
@@ -124,6 +125,11 @@ $(RELEASES): $(TOOLS)/watchbill-%: | $(UV)
 	@tar -xf .tools/watchbill-$*.tar -C .tools/watchbill-$* && rm .tools/watchbill-$*.tar
 	@$(MAKE) --no-print-directory -C .tools/watchbill-$* install
 	@ln -sf ../watchbill-$*/.venv/bin/watchbill $@
+
+# The benchmarks' peers run on the same Python as Watchbill.
+.tools/queue-peers: Makefile | dev
+	@$(UV) venv --quiet --allow-existing --python $(BIN)/python $@
+	@$(UV) pip install --quiet --python $@ $(QUEUE_PEERS:%='%') && touch $@
 
 # Each tool has its own environment, since their botocore pins differ. ministack runs the functions
 # on its own interpreter, which must therefore be Lambda's version.

@@ -13,6 +13,7 @@ from tests.support.isolation import isolate
 
 BENCHMARKS = (
     "throughput",
+    "queues",
     "waiting",
     "gap",
     "start",

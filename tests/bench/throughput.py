@@ -1,6 +1,7 @@
 """Lease refreshes through `serve`, beside etcd's transactions through its HTTP gateway."""
 
 import base64
+import csv
 import json
 import os
 import platform
@@ -13,6 +14,7 @@ from contextlib import contextmanager, suppress
 import httpx
 
 from tests.bench.harness import scratch, verdict
+from tests.bench.queues import redis
 from tests.support.ministack import free_port
 from tests.support.serving import eventually, serving
 
@@ -98,3 +100,16 @@ def run():
     ours, etcds = map(statistics.median, zip(*rounds, strict=True))
     measured = f"{ours / etcds:.2f} times etcd ({ours:,.0f} against {etcds:,.0f} a second)"
     verdict("durable refreshes", measured, "at least 2", ours >= 2 * etcds)
+    if shutil.which("redis-benchmark"):
+        print(f"a Redis script that does a bare conditional SET: {redis_sets():,.0f} a second")
+
+
+def redis_sets():
+    script = (
+        "if (redis.call('get', KEYS[1]) or 'a') == 'a' then redis.call('set', KEYS[1], 'a') end"
+    )
+    with scratch() as folder, redis(folder) as port:
+        load = ("-c", str(CONNECTIONS), "-n", "100000", "-r", str(LEASES), "--csv")
+        command = ["redis-benchmark", "-p", port, *load, "eval", script, "1", "role-__rand_int__"]
+        report = subprocess.check_output(command, text=True)
+    return float(list(csv.reader(report.splitlines()))[-1][1])

@@ -10,11 +10,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
+import httpx
 import pytest
 import trustme
 
 from watchbill import BadInput, Client
-from watchbill.client.connections import NoResponseError, Pool, Request, Unpooled
+from watchbill.client.connections import Direct, NoResponseError, Pool, Request
 from watchbill.client.remote import Remote
 from watchbill.fold.errors import TooLarge
 from watchbill.operations.catalog import BEAT
@@ -23,7 +24,7 @@ GET = Request("GET", "/", {})
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 
 
-@pytest.fixture(params=[Pool, Unpooled])
+@pytest.fixture(params=[Pool, Direct])
 def kind(request):
     return request.param
 
@@ -50,8 +51,8 @@ def answering(kind, *connections, tls=None):
             yield client, closed
 
 
-def test_a_pooled_connection_is_used_again_until_the_server_closes_it():
-    with answering(Pool, [OK, OK], [OK]) as (client, closed):
+def test_a_pooled_connection_is_used_again_until_the_server_closes_it(kind):
+    with answering(kind, [OK, OK], [OK]) as (client, closed):
         assert [client.send(GET).content for _ in range(2)] == [b"ok"] * 2
         closed.acquire()
         assert client.send(GET).content == b"ok"
@@ -112,15 +113,17 @@ def test_an_unusable_url_is_refused(url):
 def test_a_proxy_and_an_international_name_are_left_to_httpx(monkeypatch):
     monkeypatch.setenv("no_proxy", "")
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")
-    assert Unpooled.can_reach("https://[::1]:9")
-    assert not Unpooled.can_reach("https://wb.example")
+    assert Direct.can_reach("https://[::1]:9")
+    assert not Direct.can_reach("https://wb.example")
     monkeypatch.setenv("no_proxy", "*")
-    assert Unpooled.can_reach("https://wb.example")
-    assert not Unpooled.can_reach("https://bücher.example")
+    assert Direct.can_reach("https://wb.example")
+    assert not Direct.can_reach("https://bücher.example")
 
 
 def test_threads_get_their_own_replies_and_a_large_body_its_refusal(served, kind):
-    remote = Remote(served.url, served.key(), pooled=kind is Pool)
+    remote = Remote(
+        served.url, served.key(), transport=httpx.HTTPTransport() if kind is Pool else None
+    )
     with Client(backend=remote, agent="ada") as client, ThreadPoolExecutor(8) as pool:
         roles = [f"role-{number}" for number in range(64)]
         assert [each.role for each in pool.map(lambda r: client.claim("acme", r), roles)] == roles

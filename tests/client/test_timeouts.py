@@ -55,7 +55,9 @@ def test_dynamodb_and_ssm(hang, monkeypatch, kind):
     assert hang.tries == 4
 
 
-@pytest.mark.parametrize("kind", [Remote, partial(Remote, pooled=False), AsyncRemote])
+@pytest.mark.parametrize(
+    "kind", [Remote, partial(Remote, transport=httpx.HTTPTransport()), AsyncRemote]
+)
 @pytest.mark.parametrize(("patience", "tries"), [(math.inf, 2), (60, 2), (20, 1)])
 def test_http_unless_the_callers_wait_is_over(world, hang, monkeypatch, kind, patience, tries):
     monkeypatch.setattr(HTTPConnection, "connect", lambda _: hang(TimeoutError()))

@@ -25,7 +25,7 @@ class CommandClient(Client):
     _obstacle: object = None
 
     def __init__(self, agent: str | None = None, backend: Backend | None = None) -> None:
-        self.backend, self._given_agent = backend or settings.backend(pooled=False), agent
+        self.backend, self._given_agent = backend or settings.backend(), agent
         if endpoints := getattr(self.backend, "endpoints", None):
             endpoints.home = settings.home
 

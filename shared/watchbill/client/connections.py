@@ -1,13 +1,17 @@
 """Carrying one HTTP request to a service, and its response back.
 
-httpx does that, with pooled connections. Importing it makes a command take about 70% longer, so
-the command uses `http.client` unless it needs a proxy.
+`http.client` does that where it can, since httpx takes 70 ms to import and twice the time for each
+request. httpx serves proxies and the async client.
 """
 
 import http.client
+import os
+import selectors
 import ssl
+import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
@@ -18,6 +22,8 @@ if TYPE_CHECKING:
     import httpx
 
 CONNECT_SECONDS = 5.0
+# A router may forget an idle connection without closing it. httpx has the same limit.
+IDLE_SECONDS = 5.0
 
 
 class Request(NamedTuple):
@@ -69,12 +75,13 @@ class AsyncPool:
         await self._client.aclose()
 
 
-class Unpooled:
-    """Makes a new connection for each request, with `http.client`."""
+class Direct:
+    """Uses `http.client`, and keeps each connection for a later request."""
 
     def __init__(self, base: str, seconds: float) -> None:
         self._url, self._seconds = urlsplit(base), seconds
         self._tls = authorities() if self._url.scheme == "https" else None
+        self._idle: deque[tuple[http.client.HTTPConnection, float, int]] = deque()
 
     @staticmethod
     def can_reach(base: str) -> bool:
@@ -84,26 +91,49 @@ class Unpooled:
 
     def send(self, request: Request) -> Response:
         method, path, headers, content = request
+        try:
+            with ExitStack() as failing:
+                connection = failing.enter_context(closing(self._reused() or self._connected()))
+                # A server may refuse a large body and close before it is sent. Its reply says why.
+                with suppress(ConnectionError, ssl.SSLEOFError):
+                    connection.request(method, self._url.path + path, content, headers)
+                with connection.getresponse() as got:
+                    response = Response(got.status, got.headers, got.read())
+                if connection.sock:
+                    failing.pop_all()
+                    self._idle.append((connection, time.time(), os.getpid()))
+                return response
+        except (OSError, http.client.HTTPException) as error:
+            raise NoResponseError(error, isinstance(error, TimeoutError)) from None
+
+    def close(self) -> None:
+        while connection := self._reused():
+            connection.close()
+
+    def _reused(self) -> http.client.HTTPConnection | None:
+        with suppress(IndexError):
+            while True:
+                connection, since, pid = self._idle.pop()
+                # An idle connection is readable only if the server has closed it. After a fork,
+                # it is the parent's.
+                with selectors.DefaultSelector() as selector:
+                    selector.register(connection.sock, selectors.EVENT_READ)
+                    usable = pid == os.getpid() and time.time() - since < IDLE_SECONDS
+                    if usable and not selector.select(0):
+                        return connection
+                connection.close()
+        return None
+
+    def _connected(self) -> http.client.HTTPConnection:
         host, seconds = self._url.netloc, min(self._seconds, CONNECT_SECONDS)
         connection = (
             http.client.HTTPSConnection(host, timeout=seconds, context=self._tls)
             if self._tls
             else http.client.HTTPConnection(host, timeout=seconds)
         )
-        try:
-            with closing(connection):
-                connection.connect()
-                connection.sock.settimeout(self._seconds)
-                # A server may refuse a large body and close before it is sent. Its reply says why.
-                with suppress(ConnectionError, ssl.SSLEOFError):
-                    connection.request(method, self._url.path + path, content, headers)
-                with connection.getresponse() as got:
-                    return Response(got.status, got.headers, got.read())
-        except (OSError, http.client.HTTPException) as error:
-            raise NoResponseError(error, isinstance(error, TimeoutError)) from None
-
-    def close(self) -> None:
-        """No connection outlives its request."""
+        connection.connect()
+        connection.sock.settimeout(self._seconds)
+        return connection
 
 
 def _timeout(seconds: float) -> "httpx.Timeout":

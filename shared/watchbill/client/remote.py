@@ -14,7 +14,7 @@ from urllib.parse import parse_qs, quote, urlencode
 
 import msgspec
 
-from watchbill.client.connections import NoResponseError, Pool, Request, Response, Unpooled
+from watchbill.client.connections import Direct, NoResponseError, Pool, Request, Response
 from watchbill.client.endpoints import Endpoints, checked_url
 from watchbill.client.steps import Result, drive
 from watchbill.fold.access import id_of
@@ -165,7 +165,7 @@ class BaseRemote:
 
 
 class Remote(BaseRemote):
-    """Threads may share it. A short-lived program starts sooner with `pooled=False`."""
+    """Threads may share it."""
 
     def __init__(
         self,
@@ -175,10 +175,9 @@ class Remote(BaseRemote):
         retry_seconds: float = RETRY_SECONDS,
         timeout_seconds: float = TIMEOUT_SECONDS,
         transport: "httpx.BaseTransport | None" = None,
-        pooled: bool = True,
     ) -> None:
         super().__init__(url, key, retry_seconds, timeout_seconds)
-        self.transport, self._pooled = transport, pooled
+        self.transport = transport
         # Unusable proxy or certificate settings are refused here, before any call.
         self._connections = {Route(self.url): self._connect(self.url)}
 
@@ -199,10 +198,10 @@ class Remote(BaseRemote):
             self._connections.setdefault(step.route, self._connect(step.route.base))
         return self._connections[step.route].send(step.request)
 
-    def _connect(self, base: str) -> Pool | Unpooled:
-        if self._pooled or self.transport or not Unpooled.can_reach(base):
+    def _connect(self, base: str) -> Pool | Direct:
+        if self.transport or not Direct.can_reach(base):
             return Pool(base, self._timeout_seconds, self.transport)
-        return Unpooled(base, self._timeout_seconds)
+        return Direct(base, self._timeout_seconds)
 
 
 def _is_problem(response: Response) -> bool:

@@ -30,18 +30,18 @@ _VARIABLES = (*(f"WATCHBILL_{name}" for name in _NAMES), "FULCRA_COORD_AGENT", "
 _FOREIGN = ("WATCHBILL_SINK_URL", "WATCHBILL_SINK_SECRET")
 
 
-def backend(*, pooled: bool = True) -> Backend:
+def backend() -> Backend:
     """Half-set variables are refused: a caller on the wrong store would think it held a role."""
     url_and_key = remote_settings()
     if url_and_key:
-        return remote(*url_and_key, pooled=pooled)
+        return remote(*url_and_key)
     return _direct_deployment().service.waiting()
 
 
-def remote(url: str, key: str, *, pooled: bool = True) -> "Remote":
+def remote(url: str, key: str) -> "Remote":
     from watchbill.client.remote import Remote
 
-    return Remote(url, key, pooled=pooled)
+    return Remote(url, key)
 
 
 def remote_settings() -> tuple[str, str] | None:
