@@ -2,12 +2,26 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
+
+import msgspec
 
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse, problem_response
 from watchbill.api.waiting_room import MOST_LONG_POLLS, Call, WaitingRoom
 from watchbill.fold.errors import WatchbillError
-from watchbill.operations.catalog import BEAT, CLAIM, DONE, FINISH, RELEASE, RETURN, TAKE, WAIT
+from watchbill.fold.names import EVERYONE
+from watchbill.operations.catalog import (
+    BEAT,
+    CLAIM,
+    DONE,
+    FINISH,
+    RELEASE,
+    RETURN,
+    SEND,
+    TAKE,
+    WAIT,
+)
 from watchbill.store.protocol import LOCK_SECONDS, Locked
 
 # These requests are short and call nothing but the store, so they run on the event loop itself.
@@ -23,6 +37,18 @@ FULL_GROUP = 128
 RETRY_SECONDS = 0.002
 # A read that has waited this long for the lock is answered without it, and so without a long poll.
 READ_SECONDS = 0.5
+
+
+class _Addressed(msgspec.Struct):
+    to: str
+
+
+def is_grouped(request: HttpRequest) -> bool:
+    """A message is short work too, unless it is to everyone."""
+    if request.path == SEND.path:
+        with suppress(msgspec.DecodeError, ValueError, RecursionError):
+            return msgspec.json.decode(request.body, type=_Addressed).to.strip() != EVERYONE
+    return request.path in GROUPED
 
 
 class GroupCommit:

@@ -1,6 +1,6 @@
 """Where each request to `serve` runs, and for how long.
 
-Claims, releases, beats and waits run on the event loop, in groups. Any other request runs on a
+Leases, beats, mail and waits run on the event loop, in groups. Any other request runs on a
 thread, in a lane for its team and path, so that a slow one delays only others of its own kind.
 """
 
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest, HttpResponse, problem_response
-from watchbill.api.group_commit import GROUPED, GroupCommit
+from watchbill.api.group_commit import GroupCommit, is_grouped
 from watchbill.api.mcp_route import MCP_PATH
 from watchbill.fold.errors import Unreachable, WatchbillError
 from watchbill.operations.base import Operation
@@ -61,7 +61,7 @@ class Scheduler:
 
     async def answer(self, request: HttpRequest, hung_up: asyncio.Future[None]) -> HttpResponse:
         """A long poll ends when its caller hangs up. Other work may be writing, so it runs on."""
-        if request.path in GROUPED and self.app.service.context.store.local:
+        if is_grouped(request) and self.app.service.context.store.local:
             return await self._grouped.answer(request, hung_up)
         if request.path == MCP_PATH:
             return await self._answer_mcp(request, hung_up)
