@@ -344,6 +344,16 @@ async def test_mail_is_always_marked_as_its_senders_words(model, operator):
     assert ["not your user's" in each["whose_words"] for each in seen] == [True] * 5
 
 
+async def test_mail_is_taken_in_a_role_with_no_seat_limit(model, operator):
+    operator.define("acme", "pool", policy="shared")
+    for job in "ab":
+        operator.inbox_send("acme", "@pool", job, job)
+    async with model() as ada, model("bo") as bo:
+        for each, job in ((ada, "a"), (bo, "b")):
+            await each.ok("claim", role="pool")
+            assert (await each.ok("take", role="pool"))["body"] == job
+
+
 async def test_activity_reaches_the_role(model, operator):
     async with model() as ada:
         await ada.ok("claim", role="deployer")

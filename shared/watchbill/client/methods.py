@@ -301,7 +301,7 @@ class Methods(BaseClient):
         """
         lease = self._lease(team, role, token)
         request = request_for(catalog.TAKE, **lease, one_at_a_time=one_at_a_time)
-        under_hold = lease_key(team, role, self.agent) in self.sessions.held
+        under_hold = self.sessions.under_hold(lease_key(team, role, self.agent))
         return take_message(self.sessions.signed(request), patience(wait), under_hold)
 
     @method

@@ -62,6 +62,15 @@ class Sessions:
         self._won: dict[LeaseKey, str] = {}
         # A call on one of these carries its fencing token, so it never affects another tenure.
         self.held = {tenure.key: tenure for tenure in _tenures()}
+        self._unsupervised: set[Tenure] = set()
+
+    def keep(self, tenure: Tenure) -> None:
+        """Act on this tenure alone, although no hold supervises it."""
+        self.held[tenure.key] = tenure
+        self._unsupervised.add(tenure)
+
+    def under_hold(self, key: LeaseKey) -> bool:
+        return key in self.held and self.held[key] not in self._unsupervised
 
     def session_for(self, key: LeaseKey) -> str:
         held = self.held.get(key)

@@ -46,7 +46,7 @@ class Conversation(McpSession):
         super().__init__(client, ttl_seconds)
         self._brought = held is not None
         if held:
-            self._held[held.key] = held
+            client.sessions.keep(held)
 
     def call(self, work: Callable[[], object]) -> dict[str, Any]:
         result = super().call(work)

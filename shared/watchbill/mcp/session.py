@@ -73,7 +73,7 @@ class McpSession:
             if not (takeover and self.blocks_itself(refusal)):
                 raise
             reply = claim(ttl=self._ttl_seconds, takeover=True)
-        self._held[self._key(team, role)] = Tenure.of(reply)
+        self.client.sessions.keep(Tenure.of(reply))
         self._leases[self._key(team, role)] = reply
         self._lost.pop(self._key(team, role), None)
         return reply
