@@ -56,8 +56,8 @@ def token_from_the_clock_alone(change):
     return change.role.last_token
 
 
-def checked_a_second_late(*arguments):
-    at = next_check(*arguments)
+def checked_a_second_late(*arguments, **options):
+    at = next_check(*arguments, **options)
     return at and at + timedelta(seconds=1)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -76,7 +76,7 @@ def message_name(
     middle = label + "_" + re.sub(r"[/\\]", "-", topic)
     time = f"{at:{SECOND_FORMAT}}"
     if (last := NAME_TIME.match(after or "")) and last[1] >= time:
-        earlier = datetime.strptime(last[1], SECOND_FORMAT).replace(tzinfo=UTC)
+        earlier = datetime.fromisoformat(last[1] + "Z")
         at = max(at, earlier + timedelta(microseconds=int(last[2] or 0) + 1))
         time = f"{at:{SECOND_FORMAT}n%f}"
     room = FILE_NAME_BYTES - len(time) - _NAME_TRIMMINGS_BYTES

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from watchbill.fold.alerts.next_check import next_check
 from watchbill.fold.errors import NewerFormat, NotFound, PastLimit, Unreadable
 from watchbill.fold.notes import Note, Remark
-from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.change import Reach, RoleChange
 from watchbill.fold.roles.events import Event, EventKind, Events, Revision
 from watchbill.fold.roles.lifecycle import (
     running_holds,
@@ -83,20 +83,20 @@ class OpenRole(msgspec.Struct):
         change, was = self.change, self.item.due if self.item else None
         # An earlier format's place in the index was worked out by that release's rules.
         current = self.item is not None and self.item.format == FORMAT
-        prolonged = current and change.only_prolonged
-        due = was if was and prolonged and not swept else self._due(was, swept)
+        reach = change.reach if current and not (swept or change.events) else Reach.ANYTHING
+        due = self._due(was, reach if was else Reach.ANYTHING, swept)
         if not (change.changed or self.writes or (swept and due != was)):
             return
-        refreshed = prolonged and not change.events
-        stored = if_readable(self.item, Role) if self.item and not refreshed else None
-        if change.role.config.seats and not (refreshed or (stored and stored.config.seats)):
+        same_tenures = reach is not Reach.ANYTHING
+        stored = if_readable(self.item, Role) if self.item and not same_tenures else None
+        if change.role.config.seats and not (same_tenures or (stored and stored.config.seats)):
             # The role may have had these seats before a restore, in a document that was lost.
             wait_for_unknown_work(change, unknown_work_until(ctx))
         role = change.finished()
         key = layout.role_key(role.team, role.name)
         written = epoch_ms(role.written_at)
         body = encode(role)
-        if len(body) > ROLE_BYTES and stored and _entries(role) > _entries(stored):
+        if len(body) > ROLE_BYTES and _entries(role) > _entries(change.settled):
             raise PastLimit(f"the record of role {role.name} is full; split the role")
         writes: list[Write] = [Put(key, body, version_of(self.item), due, None, written)]
         writes += event_writes(role.team, role.name, change.events, role)
@@ -105,17 +105,20 @@ class OpenRole(msgspec.Struct):
         for each in dict.fromkeys(change.spent_claims):
             writes.append(spend_claim(ctx, role.team, role.name, each))
         writes += self.writes
-        if refreshed:
+        if same_tenures:
             ctx.store.commit(writes)
             return
         if self.first_of_team:
             writes.append(put_index_state(role.team))
         commit_with_holdings(ctx, writes, holdings_of(stored), holdings_of(role), listed=current)
 
-    def _due(self, was: Due | None, swept: bool) -> Due | None:
+    def _due(self, was: Due | None, reach: Reach, swept: bool) -> Due | None:
         """Only a sweep moves a role later in the index, so a refresh leaves the index alone."""
+        if reach is Reach.NOTHING:
+            return was
+        check_at = next_check(self.change, self.not_before, of_mail=reach is Reach.MAIL)
         # A repaired role's open incidents are in their copy, which only a sweep brings back.
-        check_at = self.change.now if self.repaired else next_check(self.change, self.not_before)
+        check_at = self.change.now if self.repaired else check_at
         due = Due(layout.ROLE_QUEUE, epoch_ms(check_at)) if check_at else None
         return min(was, due or was) if was and not swept else due
 

@@ -90,6 +90,9 @@ class Condition:
     def applies_to(self, role: Role) -> bool:
         return role.defined is not None and not role.unread_import
 
+    def depends_on_mail(self, role: Role) -> bool:
+        return False
+
     def condition_since(self, role: Role, now: datetime) -> datetime | None:
         """When the present trouble became worth an alert, or None if it is not."""
         return None
@@ -213,6 +216,9 @@ class Vacant(Condition):
     needs_remark = False
     look = "overdue"
     word = "overdue"
+
+    def depends_on_mail(self, role: Role) -> bool:
+        return role.config.min_holders == 0
 
     def condition_since(self, role: Role, now: datetime) -> datetime | None:
         if role.fresh_leases or now <= (due := overdue_at(role)):
@@ -428,6 +434,9 @@ class Unserved(Condition):
 
     def applies_to(self, role: Role) -> bool:
         return super().applies_to(role) and role.config.respond_within != "never"
+
+    def depends_on_mail(self, role: Role) -> bool:
+        return True
 
     def condition_since(self, role: Role, now: datetime) -> datetime | None:
         late = self._mail_due(role)

@@ -15,16 +15,21 @@ from watchbill.fold.times import NEVER, next_midnight
 HOURS_STORED = timedelta(days=7)
 
 
-def next_check(change: RoleChange, grace_until: datetime | None = None) -> datetime | None:
+def next_check(
+    change: RoleChange, grace_until: datetime | None = None, *, of_mail: bool = False
+) -> datetime | None:
     """No later than the first moment at which `review` could find something, if nobody acts.
 
-    A page or notice that is due already waits for `grace_until`.
+    A page or notice that is due already waits for `grace_until`. With `of_mail`, only the
+    trouble that depends on the role's mail counts.
     """
     role, now = change.role, change.now
     if role.unread_import or role.hand_notices is not None:
         return grace_until or now
     times = [_news_at(role, incident, now) for incident in role.incidents]
     for row in conditions_of(role):
+        if of_mail and not row.depends_on_mail(role):
+            continue
         at = row.could_begin_at(role, now) if row.applies_to(role) else NEVER
         if at >= NEVER or row.is_covered(role, now):
             continue

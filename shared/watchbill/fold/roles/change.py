@@ -1,6 +1,7 @@
 """A role in the middle of a decision: brought up to now, then changed one event at a time."""
 
 from datetime import date, datetime, timedelta
+from enum import Enum, auto
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from msgspec.structs import replace
@@ -43,6 +44,15 @@ _UNHELD = (Status.VACANT, Status.DORMANT)
 _OUSTED = (Cause.EVICTED, Cause.TAKEN_OVER, Cause.DELETED, Cause.REDEFINED)
 
 Phase = TypeVar("Phase", bound=Tenure)
+
+
+class Reach(Enum):
+    """What a change touches, and so which troubles it could have brought nearer."""
+
+    # At most a lease lasts longer, which brings no trouble nearer.
+    NOTHING = auto()
+    MAIL = auto()
+    ANYTHING = auto()
 
 
 class Facts(TypedDict, total=False):
@@ -128,8 +138,7 @@ class RoleChange:
         self.settle(role.written_at)
         # Only a rule's change needs a write. What settling found can be worked out again.
         self.changed = False
-        # The one change is that a lease lasts longer, which brings no trouble nearer.
-        self.only_prolonged = False
+        self.reach = Reach.ANYTHING
         self.settled = self.role
 
     def settle(self, since: datetime) -> None:
@@ -187,7 +196,7 @@ class RoleChange:
         self._become(replace(self.role, **facts))
 
     def _become(self, role: Role) -> None:
-        self.role, self.changed, self.only_prolonged = role, True, False
+        self.role, self.changed, self.reach = role, True, Reach.ANYTHING
 
     def grant(self, terms: Waiting | Lease, phase: type[Phase]) -> Phase:
         """Put a tenure with these terms in that phase, in place of any lease that its agent has.

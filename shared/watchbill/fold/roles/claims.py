@@ -12,7 +12,7 @@ from watchbill.fold.names import HOST_AGENT_PREFIX, identity, same
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.record import OpenEnum, recast
 from watchbill.fold.roles import queue, refusals, runs
-from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.change import Reach, RoleChange
 from watchbill.fold.roles.ending import Cause, Ending, Failures
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.role import Role, named
@@ -239,7 +239,8 @@ def _refresh(change: RoleChange, lease: Granted, asked: Claim) -> Claimed:
     arrived = asked.supervised and asked.session == lease.session and not lease.supervised
     renewed = _attend(change, renewed, arrived, EventKind.ADOPTED if arrived else None)
     no_shorter = renewed.ttl_seconds == lease.ttl_seconds and not renewed.ends_by
-    change.only_prolonged = calm and no_shorter and not change.events
+    if calm and no_shorter and not change.events:
+        change.reach = Reach.NOTHING
     return Claimed(Outcome.REFRESHED, renewed, note)
 
 

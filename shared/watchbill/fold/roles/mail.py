@@ -13,7 +13,7 @@ from watchbill.fold.names import same
 from watchbill.fold.presence import Activity, ActivityState
 from watchbill.fold.record import recast
 from watchbill.fold.roles import claims
-from watchbill.fold.roles.change import RoleChange, status_at
+from watchbill.fold.roles.change import Reach, RoleChange, status_at
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.mailbox import (
     Begun,
@@ -59,7 +59,7 @@ def name_next(change: RoleChange, sender: str, topic: str) -> str:
     """A name that no earlier message to the role has had, and that sorts after them all."""
     box = change.role.mailbox
     name = message_name(change.now, sender, topic, after=box.last_sent)
-    change.update(mailbox=replace(box, last_sent=name))
+    _set(change, replace(box, last_sent=name))
     return name
 
 
@@ -278,8 +278,11 @@ def _next_checkpoint(change: RoleChange, agent: str, at: datetime, text: str) ->
 
 
 def _set(change: RoleChange, mailbox: Mailbox) -> None:
+    only_mail = change.reach is Reach.MAIL or not (change.changed or change.events)
     change.update(mailbox=mailbox)
     if status_at(change.role, change.now) is change.status:
         change.follow_incidents(change.now)
+        if only_mail and not change.role.incidents:
+            change.reach = Reach.MAIL
     else:
         change.record(EventKind.MAIL, detail="mail waits" if mailbox.oldest_at else "no mail waits")
