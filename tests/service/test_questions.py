@@ -236,6 +236,17 @@ def test_an_asker_whose_tenure_is_over_leaves_the_answer_to_a_successor(office):
     assert office.take("ann")["answers"] == question
 
 
+def test_collecting_an_answer_that_was_set_aside_leaves_nothing_to_retry(office):
+    office.define("--max-attempts 1")
+    client = Client(backend=office.world.service.waiting(), agent="bo")
+    client.claim("acme", "desk")
+    question = client.ask("acme", "desk", "Go?").id
+    office.answer("yes")
+    assert office.fail("ann")["state"] == "set_aside"
+    assert client.questions_wait("acme", "desk", question).answer == "yes"
+    assert office.listed() == [] and office.status["mail"]["set_aside"] == 0
+
+
 def test_an_async_client_is_woken_by_the_answer(office):
     async def ask():
         client = AsyncClient(backend=office.world.service.waiting(), agent="bo")

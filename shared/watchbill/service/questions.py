@@ -113,7 +113,9 @@ def collect(ctx: Context, request: CollectRequest) -> QuestionStatus:
         if not (question.closed and (name := question.closed.message)):
             raise asking.no_answer(_shown(opened, question))
         mail.require_not_anothers(change, lease.agent, name)
-        if item := ctx.store.get(role_queue.key_in(Partition.INBOX, opened, name)):
+        places = (Partition.INBOX, Partition.SET_ASIDE)
+        found = (ctx.store.get(role_queue.key_in(each, opened, name)) for each in places)
+        if item := next(filter(None, found), None):
             opened.writes += role_queue.remove(ctx, opened, item)
             opened.writes.append(archive_copy(ctx, change.role.team, decode(item, StoredMessage)))
         return _shown(opened, question)

@@ -3,9 +3,11 @@
 import pytest
 
 from watchbill.fold import limits
+from watchbill.fold.outages import Outage
 from watchbill.fold.roles import mail
 from watchbill.operations.catalog import DONE, RETRY, TAKE, WAIT
 from watchbill.repository.layout import Partition, message_key
+from watchbill.repository.outages import record_outage
 from watchbill.store.protocol import Put
 
 
@@ -96,6 +98,18 @@ def test_however_a_tenure_ends_its_message_is_free_in_its_old_place(desk, ending
     assert desk.run("done", "ann", f"{name} --reply stale").code == 4
     assert desk.run("return", "ann", name).code == 4
     assert desk.listed("zed") == []
+
+
+def test_a_lapse_in_an_outage_is_no_failed_attempt(desk):
+    desk.define("--max-attempts 1")
+    desk.send("job")
+    desk.claim("ann", "--ttl 1m")
+    desk.take("ann")
+    went_down = desk.world.now
+    desk.world.wait("5m")
+    record_outage(desk.world.ctx, Outage(went_down, desk.world.now))
+    desk.claim("bob")
+    assert desk.take("bob")["last_failure"] is None
 
 
 def test_a_new_tenure_of_the_same_agent_does_not_have_the_old_ones_message(desk):

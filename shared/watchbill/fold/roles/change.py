@@ -177,9 +177,11 @@ class RoleChange:
         if isinstance(lease, Holding) and lease.promised_until:
             # The hold is not to blame if a shorter SLA cut its lease.
             cause = Cause.REDEFINED if lease.promised_until > at else Cause.VANISHED
-        if cause is Cause.VANISHED and any(
-            each.explains(lease.refreshed_at, at) for each in self._outages()
-        ):
+        # A plain lapse fails nothing but the messages that it had taken.
+        failed = cause is Cause.VANISHED or (
+            cause is Cause.LAPSED and self.role.mailbox.taken_by(lease.token)
+        )
+        if failed and any(each.explains(lease.refreshed_at, at) for each in self._outages()):
             cause = Cause.OUTAGE
         if cause is Cause.LAPSED and self.role.runs and isinstance(lease, Holding):
             # A run must say that it has ended, or its death would pass for success.
