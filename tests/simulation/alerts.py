@@ -57,7 +57,7 @@ class Alerts:
         # By sink, role and kind of trouble.
         self.last_word = {}
         # The pages that sinks got, whose links a person could open.
-        self.pages = []
+        self.pages, self.question_pages = [], []
         # The roles that their last sweep may have left unfinished.
         self.cut_short = set()
 
@@ -98,18 +98,25 @@ class Alerts:
         )
         self.escalations[name, day] = Escalation(since, first_told(role, name))
 
-    def swept(self, name, role, record, events, mail, holders):
-        """A sweep wrote the role's `record`, with those events and messages."""
+    def owe(self, name, incident, kind, at, told, quiet=0):
+        self.owed[name].append(owed := Owed(incident, kind, at, set(told), quiet))
+        self.stored[owed.key] += 1
+
+    def swept(self, name, role, record, events, mail, holders, asked):
+        """A sweep wrote the role's `record`, with those events and messages.
+
+        `asked` has the ids of its alerts about questions, which `questions.py` checks.
+        """
         pager, wanted = self.pagers[name], []
         stored = {each.get("kind", "vacant"): each for each in record.get("incidents", ())}
+        stored = {kind: each for kind, each in stored.items() if kind in KINDS}
 
         def owe(incident, kind, at, told, inboxes):
             # An acknowledgement may wait behind a page that is held already.
             quiet = 0 if kind == "acknowledged" else incident.quiet
             # 0.1.0 did not record who heard of a contest.
             told = set(told) or first_told(role, name)
-            self.owed[name].append(owed := Owed(incident, kind, at, told, quiet))
-            self.stored[owed.key] += 1
+            self.owe(name, incident, kind, at, told, quiet)
             wanted.extend((kind, member) for member in inboxes)
 
         for kind, incident in pager.incidents.items():
@@ -124,7 +131,7 @@ class Alerts:
             if event["kind"] == "recovered":
                 if (incident := pager.ended(role, kind)).pages:
                     owe(incident, "recovered", None, incident.heard, incident.inboxes)
-            elif event["kind"] == "paged":
+            elif event["kind"] == "paged" and kind != "question":
                 if kind not in pager.incidents:
                     pager.opened(role, kind, stored[kind]["id"], bool(stored[kind].get("flapping")))
                 inboxes = pager.paged(role, kind, set(event["told"]), holders)
@@ -135,7 +142,8 @@ class Alerts:
         others = [each for each in mail if not _is_daily(each)]
         for notice in filter(_is_daily, mail):
             self._noticed(notice)
-        found = sorted((each["topic"].split("-")[1], each["member"]) for each in others)
+        trouble = (each for each in others if not any(each["name"][-9:-3] in id_ for id_ in asked))
+        found = sorted((each["topic"].split("-")[1], each["member"]) for each in trouble)
         require(found == sorted(wanted), Promise.INBOXES, name, "wrote", found, "not", wanted)
         if len(others) > MESSAGES_AT_ONCE:
             self.cut_short.add(name)
@@ -179,7 +187,8 @@ class Alerts:
         if not recovery:
             held_since = incident[incident_of(alert)].held_since
             require(not held_since or held_since > began, Promise.QUIET_PARK, alert)
-            self.pages += [alert] if alert.ack_token else []
+            if alert.ack_token:
+                (self.question_pages if alert.question else self.pages).append(alert)
         subject = _subject(sink, alert)
         last = self.last_word.get(subject)
         if last and late and _order(alert, incident) < _order(last, incident):

@@ -43,9 +43,12 @@ class Caller:
         self.numbers = count(1)
 
     def request(self, now):
+        return self.request_about(self.rng.choice(ROLES), now)
+
+    def request_about(self, role, now):
         verb = self.rng.choices(list(self.mix), list(self.mix.values()))[0]
         label = f"{self.name}.{next(self.numbers)}"
-        fields = self.fields(verb, self.rng.choice(ROLES), label, now)
+        fields = self.fields(verb, role, label, now)
         return Request(verb, fields | {"request_id": label})
 
     def hear(self, request, answer):

@@ -10,6 +10,8 @@ from tests.simulation.promises import Promise, require
 from tests.simulation.requests import Request, differences
 from tests.simulation.wire import DEAD_SINK, WORKING_SINKS
 
+# A sweep leaves a role with many alerts unfinished, and so may the next ones.
+MOST_SWEEPS = 4
 LONGEST_BACKOFF = timedelta(hours=1)
 MEMBERS = (*AGENTS, *ROLES, "lead", "deputy", "boss", FALLBACK, *(f"@{role}" for role in ROLES))
 
@@ -74,12 +76,14 @@ def call(run, request):
 def sweep(run):
     """By the index, as the schedule does."""
     swept = call(run, Request("sweep", {"team": None}))
-    if run.referee.alerts.cut_short:
-        swept = call(run, Request("sweep", {"team": None}))
+    for _ in range(MOST_SWEEPS):
+        if run.referee.alerts.cut_short:
+            swept = call(run, Request("sweep", {"team": None}))
     for name in ROLES:
         role = run.referee.role(name).at(run.now)
         require(not role.due, Promise.ESCALATED, name, "is still due:", role)
         run.referee.alerts.check_nothing_due(name, run.referee.role(name), role)
+        run.referee.questions.check_nothing_due(name, role)
     return swept
 
 
@@ -93,14 +97,13 @@ def _check_history(run, name):
 
 
 def _check_inboxes(run):
+    lists = [{"member": member} for member in MEMBERS]
+    lists += [{"member": f"@{role}", "archived": True} for role in ROLES]
     messages = [
         message
-        for member in MEMBERS
-        for archived in {False, "@" in member}
-        for message in run.observe(Request("inbox", {"member": member, "archived": archived}))[
-            "rows"
-        ]
-        if message["to"] == member
+        for asked in lists
+        for message in run.observe(Request("inbox", asked))["rows"]
+        if message["to"] == asked["member"]
     ]
     run.referee.alerts.check_notices(messages)
     copies = Counter(

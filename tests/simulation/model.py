@@ -7,6 +7,7 @@ there is not also wrong here.
 from datetime import datetime, timedelta
 
 from tests.simulation.model_mail import MAIL_RULES, briefing, mail_view
+from tests.simulation.model_questions import QUESTION_RULES, questions_view
 from tests.simulation.model_state import EPOCH, FAILURES, Ending, Lease, Place, Refused, Role, Stop
 
 MILLISECOND, HOUR = timedelta(milliseconds=1), timedelta(hours=1)
@@ -69,6 +70,7 @@ def view(role):
             for each in role.leases
         ),
         **mail_view(role),
+        **questions_view(role),
     }
 
 
@@ -139,10 +141,11 @@ def _only_lapsed(role, asked):
 
 
 def restored(role, now):
-    """A backup's role in a new home. Any seat may be in use by a hold that began since."""
+    """A backup's role in a new home. Any seat or message may be in use by a later hold."""
     role = role._replace(outages=(*role.outages, (role.now, now)))
-    if not role.seats:
+    if not role.contended:
         return role.at(now)
+    role = role._replace(desk=role.desk.left_to((), (), role.max_attempts))
     for lease in role.fresh:
         role = role.removed(lease, "evicted", "evicted")
     return after_restore(role.at(now), now)
@@ -347,6 +350,7 @@ RULES = {
     **dict.fromkeys(("teams/park", "teams/unpark"), follow_team),
     **dict.fromkeys(("sweep", "alerts/ack", "link"), status),
     **MAIL_RULES,
+    **QUESTION_RULES,
 }
 
 

@@ -1,4 +1,4 @@
-"""The model's picture of a role's work: every message, its checkpoint, and what holders say."""
+"""The model's picture of a role's work: its mail, checkpoint, activities and questions."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -42,6 +42,20 @@ class Letter(NamedTuple):
         return self._replace(state=state, failures=failures, not_before=not_before, **nobody)
 
 
+class Question(NamedTuple):
+    id: str
+    agent: str
+    text: str
+    options: tuple
+    token: int | None = None
+    awaited_until: datetime | None = None
+    closed_by: str | None = None
+    closed_at: datetime | None = None
+    # None if it was withdrawn. `letter` names the answer in the role's mail.
+    answer: str | None = None
+    letter: str | None = None
+
+
 class Desk(NamedTuple):
     # By name. Those that are done or archived are kept apart, since most rules pass them over.
     letters: tuple = ()
@@ -51,6 +65,12 @@ class Desk(NamedTuple):
     checkpoint: tuple | None = None
     # Of holders: the token, what it said and since when.
     activities: frozenset = frozenset()
+    # In the order of their last change.
+    questions: tuple = ()
+
+    @property
+    def open_questions(self):
+        return [each for each in self.questions if not each.closed_by]
 
     def letter(self, name):
         return next((each for each in (*self.letters, *self.closed) if each.name == name), None)
@@ -107,4 +127,4 @@ class Desk(NamedTuple):
     def outliving_its_role(self):
         saved = (each for each in self.letters if each.checkpoint)
         desk = self.putting(*(each._replace(checkpoint_doubtful=True) for each in saved))
-        return desk._replace(checkpoint=None)
+        return desk._replace(checkpoint=None, questions=())

@@ -39,7 +39,7 @@ def send(role, asked, _):
 
 def take(role, asked, _):
     """`unseen` names the notices that came while the request was on its way."""
-    lease, desk = _holder(role, asked), role.desk
+    lease, desk = holder(role, asked), role.desk
     for own in desk.taken_by(lease.token):
         if asked.get("one_at_a_time") or own.request_id == asked["request_id"]:
             return role, _given(own)
@@ -60,7 +60,7 @@ def take(role, asked, _):
 
 
 def done(role, asked, _):
-    lease, letter = _holder(role, asked), role.desk.letter(asked["name"])
+    lease, letter = holder(role, asked), role.desk.letter(asked["name"])
     if letter is None:
         raise Refused("not_found")
     if letter.state != "done" or letter.token != lease.token:
@@ -73,7 +73,7 @@ def done(role, asked, _):
 
 
 def give_back(role, asked, _):
-    letter, failed = _own(role, _holder(role, asked), asked["name"]), asked.get("failed", False)
+    letter, failed = _own(role, holder(role, asked), asked["name"]), asked.get("failed", False)
     backoff = min(timedelta(seconds=4 ** min(letter.failures, 10)), LONGEST_BACKOFF)
     letter = letter.let_go(failed, role.max_attempts, role.now + backoff if failed else None)
     state = "set_aside" if letter.state == "aside" else "retrying" if failed else "waiting"
@@ -96,7 +96,7 @@ def archive(role, asked, _):
 
 
 def save(role, asked, _):
-    lease, desk, text = _holder(role, asked), role.desk, asked["text"]
+    lease, desk, text = holder(role, asked), role.desk, asked["text"]
     number = desk.checkpoint[0] + 1 if desk.checkpoint else 1
     own = desk.taken_by(lease.token)[-CHECKPOINTED:]
     desk = desk.putting(*(e._replace(checkpoint=text, checkpoint_doubtful=False) for e in own))
@@ -124,7 +124,7 @@ def _given(letter):
     return {"name": letter.name, "body": letter.body, "attempt": letter.attempts, **known}
 
 
-def _holder(role, asked):
+def holder(role, asked):
     """An id proves nothing, since a successor may have the same one."""
     for lease in role.acting:
         proof = (

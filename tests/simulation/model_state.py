@@ -149,6 +149,11 @@ class Role(NamedTuple):
         return 1 if self.exclusive else self.max_holders
 
     @property
+    def contended(self):
+        """Two pieces of work could clash, over a seat or over a message."""
+        return bool(self.seats or self.desk.letters or self.desk.closed)
+
+    @property
     def understaffed_at(self):
         return self.short_since and after(self.active_hours, self.short_since, self.sla)
 
@@ -330,7 +335,8 @@ class Role(NamedTuple):
         cause = "lapsed"
         if lease.promised:
             cause = "redefined" if lease.promised > at else "vanished"
-        if cause == "vanished" and self.cut_off(lease, at):
+        blamed = cause == "vanished" or (cause == "lapsed" and self.desk.taken_by(lease.token))
+        if blamed and self.cut_off(lease, at):
             cause = "outage"
         over = lease._replace(fresh=False, vanished_at=at if cause == "vanished" else None)
         leases = tuple(over if each is lease else each for each in self.leases)

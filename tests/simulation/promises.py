@@ -48,6 +48,10 @@ class Promise(StrEnum):
     MAIL_COUNTS = "what a role says of its mail is what is stored"
     UNSERVED = "a role is called unserved exactly while it is"
     ON_DEMAND = "a role on demand needs a holder only from its oldest waiting message on"
+    ASKED = "a question is paged at once, and called off when it is closed"
+    FIRST_ANSWER = "the first answer stands"
+    ANSWER_KEPT = "an answer is in the role's mail"
+    NOT_THE_ASKER = "an asker can neither answer its question nor be paged about it"
     RESTS = "a role does not stay due when a sweep can do nothing"
     UPGRADE = "the leases, incidents and waiting alerts that 0.1.0 stored carry on"
 

@@ -11,7 +11,14 @@ from tests.simulation.requests import TEAM, Request
 from watchbill.repository.layout import Partition, under
 from watchbill.repository.records import scan
 
-BY_HOLDERS = ("inbox/take", "inbox/done", "inbox/return", "checkpoint/save")
+BY_HOLDERS = (
+    "inbox/take",
+    "inbox/done",
+    "inbox/return",
+    "checkpoint/save",
+    "ask",
+    "questions/collect",
+)
 # The promise that a wrong field breaks. The first that is wrong tends to explain the others.
 FIELDS = {
     "mail_aside": Promise.ATTEMPTS,
@@ -22,6 +29,7 @@ FIELDS = {
     **dict.fromkeys(("last_checkpoint", "checkpoint", "number"), Promise.CHECKPOINT),
     "replied": Promise.DONE_ONCE,
     "activities": Promise.UNSERVED,
+    **dict.fromkeys(("answers", "answer", "closed_by"), Promise.FIRST_ANSWER),
 }
 
 

@@ -15,6 +15,7 @@ from tests.simulation.callers import ROLES
 from tests.simulation.model_hours import BERLIN
 from tests.simulation.model_state import ALONE, Role
 from tests.simulation.promises import Promise, require
+from tests.simulation.questions import Questions
 from tests.simulation.queues import Queues, blame
 from tests.simulation.requests import TEAM, UNKNOWN, Request, about, differences
 from tests.simulation.schedule import check_schedule
@@ -24,6 +25,7 @@ from watchbill.store.protocol import Put, Reschedule
 # The requests that are not harmless twice.
 ONCE_ONLY = ("release", "finish", "handoff", "define", "evict", "delete", "park", "unpark")
 ONCE_ONLY += ("inbox/send", "inbox/done", "inbox/return", "inbox/archive", "checkpoint/save")
+ONCE_ONLY += ("ask", "answer", "questions/withdraw")
 ACKS = ("alerts/ack", "link")
 TEAM_PARK, ROLE_KEYS = team_park_key(TEAM), {role_key(TEAM, name) for name in ROLES}
 
@@ -57,7 +59,7 @@ class Referee:
         self.presence, self.team_park = {}, None
         # By the label in a message's text: its addressee, and how many copies it must have.
         self.mail = {}
-        self.queues = Queues(run, self.states)
+        self.queues, self.questions = Queues(run, self.states), Questions(alerts)
 
     def role(self, name):
         return self.states[name][-1]
@@ -89,10 +91,14 @@ class Referee:
                 until = request.fields.get("until")
                 self.team_park = until and datetime.fromisoformat(until)
         mail = [msgpack.decode(e.body) for e in shelves[Partition.INBOX] if isinstance(e, Put)]
+        if request.verb == "ask" and Partition.RECEIPT not in shelves:
+            # Once its question is stored, it sweeps that role.
+            request = Request("sweep", {})
         for write in shelves[Partition.ROLE]:
             name, record = write.key.sort, msgpack.decode(write.body)
             chosen = self.queues.chosen(attempt, name, record, mail) | {"team_park": team_park}
-            self._take_effect(attempt, name, record["written_at"], chosen)
+            chosen |= self.questions.chosen(request, record, mail)
+            self._take_effect(attempt, request, name, record["written_at"], chosen)
             role = self.role(name)
             for marker in shelves[Partition.MARKER]:
                 self.alerts.marked(name, parts(marker.key)[1], role)
@@ -101,7 +107,11 @@ class Referee:
             # Delivery notes a page that it gave up on, and does not judge the role.
             noted = any(each["kind"] == "undelivered" for each in _events(shelves))
             if request.verb == "sweep" and not noted:
-                self.alerts.swept(name, role, record, _events(shelves), mail, _holders(roles_read))
+                asked = self.questions.swept(name, role, shelves[Partition.OUTBOX])
+                events, holders = _events(shelves), _holders(roles_read)
+                self.alerts.swept(name, role, record, events, mail, holders, asked)
+                if name not in self.alerts.cut_short:
+                    self.questions.check_nothing_due(name, role)
             elif request.verb in ACKS:
                 kinds = {each["about"] for each in _events(shelves) if each["about"]}
                 seconds, linked = map(request.fields.get, ("for_seconds", "incident"))
@@ -183,8 +193,8 @@ class Referee:
         coming = [edge for edge in role.edges if edge >= role.now]
         check_schedule(self.run.store.get(key), self.run.rng.choice(coming or [role.now]))
 
-    def _take_effect(self, attempt, name, now, chosen):
-        request, before = attempt.request, self.role(name)
+    def _take_effect(self, attempt, request, name, now, chosen):
+        before = self.role(name)
         fields = request.fields | chosen
         settled = before.at(now)
         after, answer = model.apply(settled, request.rule, fields)
@@ -201,6 +211,7 @@ class Referee:
         jumped = answer == model.BEHIND
         require(not jumped, Promise.IN_ORDER, request, "went before", before.line)
         self.queues.took_effect(request, before, settled, after, answer)
+        self.questions.took_effect(request, after, answer)
         self.states[name].append(after)
         attempt.effects[name].append(answer)
         pager = self.alerts.pagers[name]
@@ -221,7 +232,9 @@ class Referee:
             self.seen["retry answered from its receipt"] += not attempt.effects[name]
             return
         if made and (made <= attempt.began[name] or attempt.effects[name]):
-            require(False, Promise.ONCE, request, differences(first_answer, answer))
+            wrong = differences(first_answer, answer)
+            promise = attempt.effects[name] and blame(wrong, self.role(name), request)
+            require(False, promise or Promise.ONCE, request, wrong)
         if any(not differences(effect, answer) for effect in attempt.effects[name]):
             return
         if not differences(model.SPENT, answer):

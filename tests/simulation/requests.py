@@ -6,10 +6,12 @@ from unittest.mock import ANY
 
 import msgspec
 
+from watchbill.fold.alerts.links import read_token
 from watchbill.fold.errors import Unreachable, WatchbillError
 from watchbill.operations.base import all_rows
 from watchbill.operations.catalog import BY_PATH
 from watchbill.service.alerts.incidents import ack_by_link
+from watchbill.service.questions import answer_by_link
 
 TEAM = "acme"
 TEAM_VERBS = ("teams/park", "teams/unpark")
@@ -47,8 +49,8 @@ class LeaseSeen(NamedTuple):
 
 def ask(backend, request):
     """The reply's fields, all the rows of a list, or the code of the refusal."""
-    if request.verb == "link":
-        return _follow_link(backend, request.fields["token"])
+    if request.verb in ("link", "answer by link"):
+        return _follow_link(backend.context, request)
     operation = BY_PATH[f"/v1/{request.verb}"]
     fields = {"team": TEAM} | request.fields
     fields.pop("waited", None)
@@ -104,12 +106,17 @@ def _mail(status):
         "last_checkpoint": saved and (saved["number"], saved["agent"]),
         "activities": sorted((agent, each["state"], each["since"]) for agent, each in said),
         "unserved": any(each["kind"] == "unserved" for each in status["troubles"]),
+        "open_questions": sorted((each["id"], each["agent"]) for each in status["questions"]),
+        "answers": [(e["id"], e["closed_by"], e["answer"]) for e in status["closed_questions"]],
     }
 
 
-def _follow_link(service, token):
+def _follow_link(context, request):
+    token, name, text = map(request.fields.get, ("token", "agent", "text"))
     try:
-        return _plain(ack_by_link(service.context, token))
+        if request.verb == "link":
+            return _plain(ack_by_link(context, token))
+        return _plain(answer_by_link(context, read_token(token), name, text))
     except WatchbillError as error:
         return UNKNOWN if isinstance(error, Unreachable) else {"error": error.code}
 

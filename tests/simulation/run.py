@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from itertools import count
 
-from tests.simulation import calm, crash_loop, restores, succession, upgrade
+from tests.simulation import calm, crash_loop, restores, shift, succession, upgrade
 from tests.simulation.alerts import Alerts
 from tests.simulation.callers import AGENTS, ROLES, Agent, Operator
 from tests.simulation.holds import Hold, Workplace
@@ -28,7 +28,7 @@ from tests.simulation.wire import (
     Wire,
     skews,
 )
-from tests.simulation.workers import MailAgent, MailOperator, Worker
+from tests.simulation.workers import Heard, MailAgent, MailOperator, Worker
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.errors import Unreachable
 from watchbill.fold.outages import Outage
@@ -71,20 +71,19 @@ class Run:
         self.referee = Referee(self, Alerts(self.seen))
         self._ids, self._attempts, self._holds = count(1), count(1), count(1)
         self._storming = False
-        # By role, the names of the work that was sent to it.
-        self.names = {role: [] for role in ROLES}
+        self.heard = Heard(self.rng, self.referee.alerts.question_pages)
         self._hold, new_agent, new_operator = Hold, Agent, Operator
         if self.theme == "mail":
             self._hold = Worker
             new_agent, new_operator = (
-                partial(e, names=self.names) for e in (MailAgent, MailOperator)
+                partial(e, heard=self.heard) for e in (MailAgent, MailOperator)
             )
         self.agents = [
             new_agent(agent, each, self.rng, each == "3", theme=self.theme)
             for agent in AGENTS
             for each in "123"
         ]
-        self._operators = [new_operator(f"op{each}", self.rng, theme=self.theme) for each in "12"]
+        self.operators = [new_operator(f"op{each}", self.rng, theme=self.theme) for each in "12"]
 
     def play(self, storms=STORMS):
         """Raises `Broken` at the first broken promise."""
@@ -93,13 +92,17 @@ class Run:
         try:
             if self.upgrades:
                 self._upgrade()
-            self._add_sinks()
+            self.add_sinks()
             # Most storms would soon write over what was inherited.
             if self.upgrades and (self.rng.random() < 0.3 or not storms):
                 calm.heal(self)
-            for _ in range(storms):
+            # A shift of work on mail takes the place of one storm.
+            works = bool(storms) and self.theme == "mail"
+            for _ in range(storms - works):
                 self._storm()
                 calm.heal(self)
+            if works:
+                shift.play(self)
             if storms and self.seed % 7 in (1, 4):
                 crash_loop.play(self)
             if storms and self.seed % 7 in (3, 6):
@@ -182,12 +185,12 @@ class Run:
 
     def _upgrade(self):
         self._ids = count(FIRST_AFTER_UPGRADE)
-        for caller in (*self.agents, *self._operators):
+        for caller in (*self.agents, *self.operators):
             caller.numbers = count(FIRST_AFTER_UPGRADE)
         upgrade.inherit(self)
         self.referee.queues.inherit()
 
-    def _add_sinks(self):
+    def add_sinks(self):
         for name in SINKS:
             # Slack gets its alerts in batches, and a webhook one by one.
             kind = SinkKind.SLACK if name == "chat" else SinkKind.WEBHOOK
@@ -219,7 +222,7 @@ class Run:
         # Operators who never rest would not let a chain climb.
         busy = (0, 0, 1) if self.theme == "alerts" else (0, 1, 2, 2)
         operators = rng.choice(busy) if self.scheduler.steps or self.upgrades else 2
-        for caller in (*agents, *self._operators[:operators]):
+        for caller in (*agents, *self.operators[:operators]):
             self.scheduler.start(partial(self._keep_calling, caller, rng.choice((1, 30, 120))))
         failure_chance = rng.choice((0.1, 0.9))
         for _ in range(rng.choice((0, 0, 1) if self.theme == "alerts" else (0, 2, 5))):
@@ -295,6 +298,11 @@ class Run:
         waited = request.fields.get("waited", 0.0)
         return attempt, self._service(wire, wire.clock, wire.send, wire.out_of_time, waited)
 
+    def _new_id(self):
+        """The service cuts short ids from either end."""
+        half = f"{next(self._ids):016x}"
+        return half[::-1] + half
+
     def _sleep(self, seconds):
         self.now += round(seconds * 1_000) * TICK
 
@@ -303,7 +311,7 @@ class Run:
             store=store,
             send=send,
             clock=clock,
-            new_id=lambda: f"{next(self._ids):032x}"[::-1],
+            new_id=self._new_id,
             attempts=lambda: range(5),
             out_of_time=out_of_time,
             threads=False,

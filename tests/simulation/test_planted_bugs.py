@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from tests.simulation import planted_mail, restores, succession
+from tests.simulation import planted_mail, restores, shift, succession
 from tests.simulation.__main__ import main
 from tests.simulation.promises import Broken, Promise
 from tests.simulation.run import THEMES, UPGRADE_EVERY, Run
@@ -402,6 +402,11 @@ def restore(run):
     restores.drill(run, run.seen)
 
 
+def quiet_shift(run):
+    run.add_sinks()
+    shift.play(run)
+
+
 def upgrade_and_calm(run):
     run.play(storms=0)
 
@@ -424,6 +429,7 @@ def test_it_is_caught(bug, monkeypatch):
     *plant, promise = BUGS[bug]
     play = drill if bug in DRILLED else upgrade_and_calm if bug in UPGRADE_BUGS else Run.play
     play = restore if promise is Promise.RESTORE else play
+    play = quiet_shift if bug in planted_mail.SHIFT_BUGS else play
     with monkeypatch.context() as planted:
         planted.setattr(*plant)
         seed = first_seed_that_breaks(promise, play, "mail" if bug in MAIL_BUGS else None)

@@ -7,19 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulation import (
-    model,
-    model_desk,
-    model_hours,
-    model_mail,
-    model_pager,
-    model_state,
-    promises,
-)
 from tests.simulation.seeds import SEEDS, seen_in
 from tests.simulation.wire import FAULTS
 from tests.support.ministack import ROOT
 
+HERE = Path(__file__).parent
+MODEL = (*sorted(HERE.glob("model*.py")), HERE / "promises.py")
 HEARD = ("sent:", "sent: no longer", "last word:", "last word: no longer")
 # A run that never got to these would prove little.
 COMMON = (
@@ -70,6 +63,9 @@ COMMON = (
     "message kept while work stops",
     "message taken again",
     "worker began a message",
+    "ask: stored",
+    "sent: question",
+    "sent: no longer question",
 )
 RARE = (
     *(f"{heard} understaffed" for heard in HEARD),
@@ -119,6 +115,12 @@ RARE = (
     "notice taken",
     "unserved: stuck",
     "woken by mail",
+    "restore of a taken message",
+    *(f"{each}: stored" for each in ("answer", "answer by link")),
+    *(f"answer: {each}" for each in ("already_exists", "forbidden")),
+    *(f"questions/{each}: stored" for each in ("collect", "withdraw")),
+    "answer outlived its asker",
+    "question paged in a quiet time",
     *(f"inherited: {each}" for each in ("live lease", "pending alert", "failed alert")),
 )
 # Few seeds begin from a store of 0.1.0's, and each has three roles.
@@ -144,13 +146,10 @@ def test_a_seed_plays_the_same_in_any_process():
     assert first != trace("2", "1")
 
 
-MODEL = (model, model_state, model_hours, model_pager, model_desk, model_mail, promises)
-
-
-@pytest.mark.parametrize("part", MODEL)
+@pytest.mark.parametrize("part", MODEL, ids=lambda path: path.stem)
 def test_the_model_imports_only_the_standard_library(part):
-    nodes = list(ast.walk(ast.parse(Path(part.__file__).read_text())))
+    nodes = list(ast.walk(ast.parse(part.read_text())))
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     modules += [each.name for node in nodes if isinstance(node, ast.Import) for each in node.names]
-    own = {each.__name__ for each in MODEL}
+    own = {f"tests.simulation.{each.stem}" for each in MODEL}
     assert set(modules) - own <= sys.stdlib_module_names

@@ -1,55 +1,85 @@
-"""Agents, operators and holds that work on roles' mail."""
+"""Agents, operators and holds that work on roles' mail and questions."""
 
-from tests.simulation.callers import FAILURES, ROLES, Agent, Operator
+from tests.simulation.callers import AGENTS, FAILURES, ROLES, Agent, Operator
 from tests.simulation.holds import Hold
 from tests.simulation.requests import UNKNOWN, Request
 
 ACTIVITIES = ("working", "idle", "blocked", "blocked", "limited", "limited")
+ANSWERS, PEOPLE = ("yes", "yes", "no", "maybe"), ("lead", "boss", AGENTS[0])
 NO_SUCH_MESSAGE = "20300101-000000_nobody_job.md"
 
 
-class MailAgent(Agent):
-    """It mostly stays with the last role that it got. `names` has the work sent to each role."""
+class Heard:
+    """What all callers know: by role, the names of its work and the ids of its questions."""
 
-    def __init__(self, *identity, names, **options):
+    def __init__(self, rng, question_pages):
+        self.rng, self.question_pages = rng, question_pages
+        self.names, self.questions = ({role: [] for role in ROLES} for _ in range(2))
+
+    def note(self, request, answer):
+        if request.verb == "inbox/send" and request.roles and "name" in answer:
+            self.names[request.roles[0]].append(answer["name"])
+        elif request.verb == "ask" and "id" in answer:
+            self.questions[request.roles[0]].append(answer["id"])
+
+    def name(self, role):
+        return self.rng.choice(self.names[role][-6:] or [NO_SUCH_MESSAGE])
+
+    def question(self, role):
+        return self.rng.choice(self.questions[role][-3:] or ["none"])
+
+
+class MailAgent(Agent):
+    """It mostly stays with the last role that it got, and with the messages that it took."""
+
+    def __init__(self, *identity, heard, **options):
         super().__init__(*identity, **options)
-        self.names, self.home, self.taken = names, None, {role: [] for role in ROLES}
-        self.usual = {"release": 1, "handoff": 1, "finish": self.supervises, "inbox/send": 4}
+        self.heard, self.home, self.taken = heard, None, []
 
     def request(self, now):
-        has = bool(self.home and self.taken[self.home])
-        self.mix = self.usual | {
-            "claim": 2 if self.home else 20,
-            "beat": 5 if self.home else 0,
-            "inbox/take": 12 if self.home else 1,
+        stays = self.home and self.rng.random() < 0.85
+        return self.request_about(self.home if stays else self.rng.choice(ROLES), now)
+
+    def request_about(self, role, now):
+        holds = role == self.home
+        has, asked = holds and bool(self.taken), bool(self.heard.questions[role])
+        self.mix = {
+            "claim": 2 if holds else 20,
+            "release": 1,
+            "handoff": 1,
+            "finish": self.supervises,
+            "beat": 6 * holds,
+            "inbox/send": 4,
+            "inbox/take": 12 if holds else 1,
             "inbox/done": 12 if has else 0.3,
-            "inbox/return": 10 if has else 0.3,
-            "checkpoint/save": 4 if self.home else 1,
+            "inbox/return": 12 if has else 0.3,
+            "checkpoint/save": 4 if holds else 1,
+            "ask": 3 if holds else 0.5,
+            "questions/collect": 2 * asked,
+            "questions/withdraw": 0.5 * asked,
+            "answer": 1.5 * asked,
         }
-        return super().request(now)
+        return super().request_about(role, now)
 
     def hear(self, request, answer):
         super().hear(request, answer)
+        self.heard.note(request, answer)
         role, verb = request.fields.get("role"), request.verb
         if "error" in answer:
             # A former holder often goes on for a while.
-            if answer["error"] == "lease_lost" and role and self.rng.random() < 0.7:
-                self.home, self.taken[role] = None, []
-        elif verb == "claim":
-            self.home = role
+            if answer["error"] == "lease_lost" and role == self.home and self.rng.random() < 0.7:
+                self.home, self.taken = None, []
+        elif verb == "claim" and role != self.home:
+            self.home, self.taken = role, []
         elif verb == "inbox/take":
-            self.taken[role].append(answer["name"])
-        elif verb == "inbox/send" and request.roles:
-            self.names[request.roles[0]].append(answer["name"])
+            self.taken.append(answer["name"])
         elif verb in ("inbox/done", "inbox/return") and self.rng.random() < 0.8:
-            self.taken[role] = [e for e in self.taken[role] if e != request.fields["name"]]
+            self.taken = [each for each in self.taken if each != request.fields["name"]]
 
     def fields(self, verb, role, label, now):
-        rng = self.rng
-        role = self.home if self.home and rng.random() < 0.85 else role
-        own = {"role": role, "agent": self.agent, "session": self.name}
+        rng, own = self.rng, {"role": role, "agent": self.agent, "session": self.name}
         own |= self.maybe(0.4, token=self.tokens[role][-1:])
-        name = rng.choice(self.taken[role][-2:] or self.names[role][-3:] or [NO_SUCH_MESSAGE])
+        name = rng.choice(self.taken[-2:] or [self.heard.name(role)])
         match verb:
             case "inbox/take":
                 return own | self.maybe(0.3, one_at_a_time=[True])
@@ -60,31 +90,47 @@ class MailAgent(Agent):
             case "checkpoint/save":
                 return own | {"text": label}
             case "inbox/send" if rng.random() < 0.9:
-                return {
-                    "sender": self.agent,
-                    "to": f"@{role}",
-                    "topic": "job",
-                    "body": f"<{label}>",
-                }
+                job = {"topic": "job", "body": f"<{label}>"}
+                return {"sender": self.agent, "to": f"@{role}"} | job
             case "beat":
                 said = self.maybe(0.8, activity=ACTIVITIES) | {"roles": [role]}
                 return super().fields(verb, role, label, now) | said
+            case "ask":
+                terms = self.maybe(0.5, options=[("yes", "no")], awaited_seconds=(5, 600))
+                return own | {"text": rng.choice(("Ship it?", f"{label}?"))} | terms
+            case "questions/collect" | "questions/withdraw":
+                return own | {"question": self.heard.question(role)}
+            case "answer":
+                said = {"question": self.heard.question(role), "text": rng.choice(ANSWERS)}
+                return {"role": role, "agent": self.agent} | said
         return super().fields(verb, role, label, now)
 
 
 class MailOperator(Operator):
-    def __init__(self, *identity, names, **options):
+    def __init__(self, *identity, heard, **options):
         super().__init__(*identity, **options)
-        self.names = names
+        self.heard = heard
         self.mix |= {"inbox/retry": 5, "inbox/archive": 4, "park": 1, "delete": 0.5}
 
+    def request_about(self, role, now):
+        self.pages = [each for each in self.heard.question_pages[-12:] if each.role == role]
+        self.mix["answer"] = 6 * bool(self.heard.questions[role])
+        self.mix["answer by link"] = 6 * bool(self.pages)
+        return super().request_about(role, now)
+
     def fields(self, verb, role, label, now):
-        name = self.rng.choice(self.names[role][-6:] or [NO_SUCH_MESSAGE])
+        rng = self.rng
+        said = {"role": role, "agent": rng.choice(PEOPLE), "text": rng.choice(ANSWERS)}
         match verb:
             case "inbox/retry":
-                return {"role": role, "name": name}
+                return {"role": role, "name": self.heard.name(role)}
             case "inbox/archive":
-                return {"member": f"@{role}", "name": name}
+                return {"member": f"@{role}", "name": self.heard.name(role)}
+            case "answer":
+                return said | {"question": self.heard.question(role)}
+            case "answer by link":
+                page = rng.choice(self.pages)
+                return said | {"question": page.question.id, "token": page.ack_token}
             case "define":
                 return (
                     super().fields(verb, role, label, now)
@@ -123,9 +169,8 @@ class Worker(Hold):
     def _send(self):
         label = f"{self.work.session}.{next(self.numbers)}"
         job = {"sender": self.work.agent, "to": f"@{self.role}", "topic": "job"}
-        job |= {"body": f"<{label}>", "request_id": label}
-        answer = self.run.insist(self.work.session, Request("inbox/send", job))
-        self.run.names[self.role] += [answer["name"]] if "name" in answer else []
+        request = Request("inbox/send", job | {"body": f"<{label}>", "request_id": label})
+        self.run.heard.note(request, self.run.insist(self.work.session, request))
 
     def _ask(self, verb, **fields):
         request = self._request(verb, token=self.work.token, **fields)
