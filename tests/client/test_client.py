@@ -13,16 +13,18 @@ from watchbill import BadInput, Client, LeaseLost, NotGranted, Unreachable
 from watchbill.fold.roles.config import OPTIONS
 from watchbill.operations.base import Page
 from watchbill.operations.catalog import BY_PATH, ROLES
+from watchbill.operations.inbox import Sent
 
 # What the client fills in itself.
-IMPLIED = {"agent", "sender", "session", "sessions", "request_id", "cursor"}
+IMPLIED = {"agent", "sender", "session", "sessions", "request_id", "cursor", "resumes"}
 
 
 @pytest.mark.parametrize("operation", BY_PATH.values(), ids=lambda operation: operation.name)
 def test_every_operation_has_a_typed_method_that_takes_all_its_fields(operation):
     name = operation.name + ("_" if keyword.iskeyword(operation.name) else "")
     signature = inspect.signature(getattr(Client, name))
-    assert signature.return_annotation == operation.body_type
+    # A send that waits adds the role's reply to what the service said.
+    assert signature.return_annotation == (Sent if name == "inbox_send" else operation.body_type)
     fields = set(operation.request.__struct_fields__) - IMPLIED
     if "keys" in signature.parameters:
         fields -= set(OPTIONS)

@@ -24,7 +24,7 @@ def tour(backend):
     """Returns the paths of the operations that it called."""
     noting = Noting(backend)
     ada, bo = (Client(agent=agent, backend=noting) for agent in ("ada", "Bo+1@host"))
-    for part in (_leases, _messages, _questions, _files, _upkeep, _tidying):
+    for part in (_leases, _messages, _mail, _questions, _files, _upkeep, _tidying):
         part(ada, bo)
     return noting.operations
 
@@ -74,6 +74,20 @@ def _messages(ada, bo):
 
     assert ada.tasks_sync("acme", [Task(name="ship.md", status="active", owner="ada")]).added == 1
     assert {each.agent: each.open for each in ada.agents("acme")}["ada"] == {"active": 1}
+
+
+def _mail(ada, bo):
+    ada.define("acme", "desk", max_attempts=1)
+    name = bo.inbox_send("acme", "@desk", "job", "Do it.").name
+    with ada.hold("acme", "desk"):
+        assert ada.inbox_take("acme", "desk").name == name
+        assert ada.checkpoint_save("acme", "desk", "half").messages == (name,)
+        assert ada.inbox_return("acme", "desk", name, failed=True).state == "set_aside"
+        assert ada.inbox_retry("acme", "desk", name).state == "waiting"
+        assert ada.inbox_take("acme", "desk").checkpoint.text == "half"
+        assert ada.inbox_done("acme", "desk", name).done
+    assert [each.text for each in bo.checkpoints("acme", "desk")] == ["half"]
+    ada.delete("acme", "desk")
 
 
 def _questions(ada, bo):

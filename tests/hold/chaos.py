@@ -28,6 +28,7 @@ def work_through_kills(work, client, folder, messages, *, ttl, seconds, restart=
         return work(script, "--ttl", ttl, "--wait", agent=f"worker-{tally['workers']}")
 
     def begun():
+        assert not [each.read("err") for each in workers if each.process.poll() is not None]
         return len(set(runs.read_text().split()))
 
     workers = [start() for _ in range(4)]
@@ -39,9 +40,7 @@ def work_through_kills(work, client, folder, messages, *, ttl, seconds, restart=
             restart()
             tally["restarts"] += 1
         else:
-            victim = workers.pop(dice.randrange(4))
-            assert victim.process.poll() is None, victim.read("err")
-            victim.process.kill()
+            workers.pop(dice.randrange(4)).process.kill()
             workers.append(start())
         tally["kills"] += 1
     eventually(lambda: time.sleep(0.3) or not client.inbox("acme", "@deployer"), 120)

@@ -10,12 +10,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec.structs import replace
 
 from watchbill.client.deadlines import BEAT_SECONDS, Deadlines, Progress, now
-from watchbill.client.stakes import HOLDS
 from watchbill.client.steps import NO_ANSWER, Steps, call
 from watchbill.client.waiting import (
     CLEAN_UP_SECONDS,
@@ -48,6 +48,8 @@ SETTLE_SECONDS = 0.05
 _GIVING_UP = (Cause.RELEASED, Cause.HANDED_OFF)
 # The service is working and has said no, so there is no outage to ride out.
 _TURNED_AWAY = (KeyRefused, Forbidden, BadInput)
+# This process's own holds, by session, so that a take can tell the one that it is under.
+HOLDS: "WeakValueDictionary[str, BaseLease]" = WeakValueDictionary()
 
 
 class RenewalFailed(LeaseLost):
@@ -157,7 +159,10 @@ class BaseLease(ABC):
             self._set_deadlines(self._deadlines)
 
     def begin_take(self) -> float:
-        """Returns how long a take may last. One that hangs must end before it stops the work."""
+        """Guard the work until `end_take`. Returns how long the take may last, or 0 to forbid it.
+
+        A take that hangs must be given up before the outage stops work that has no message.
+        """
         with self._lock:
             left = self._deadlines.overdue_at - now()
             return left - min(left / 2, RETRY_SECONDS) if left > 0 and self.stake() else 0

@@ -12,25 +12,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Protocol
-from weakref import WeakValueDictionary
 
+from watchbill.client.renewal import BaseLease
 from watchbill.client.steps import in_background
 
 ANSWER_SECONDS = 5.0
 _NOTHING_TAKEN = b"nothing\n"
-
-
-class Hold(Protocol):
-    def begin_take(self) -> float:
-        """Guard the work. Returns how many seconds the take may last, or 0 if it must not begin."""
-
-    def end_take(self, took: bool) -> None:
-        """Follows each `begin_take` that allowed a take."""
-
-
-# This process's own holds, by session.
-HOLDS: WeakValueDictionary[str, Hold] = WeakValueDictionary()
 
 
 class OuterHold:
@@ -47,6 +34,7 @@ class OuterHold:
             raise
 
     def begin_take(self) -> float:
+        """As `BaseLease.begin_take`."""
         with suppress(OSError, ValueError):
             self._channel.sendall(f"{self._session}\n".encode())
             if seconds := float(self._channel.recv(64)):
@@ -61,7 +49,7 @@ class OuterHold:
 
 
 @contextmanager
-def listening(session: str, hold: Hold) -> Iterator[None]:
+def listening(session: str, hold: BaseLease) -> Iterator[None]:
     """Let other processes reach the hold. If they cannot, their takes are refused."""
     address = _address(session)
     with closing(socket.socket(socket.AF_UNIX)) as listener:
@@ -78,13 +66,13 @@ def listening(session: str, hold: Hold) -> Iterator[None]:
                 Path(address).unlink()
 
 
-def _accept(listener: socket.socket, session: str, hold: Hold) -> None:
+def _accept(listener: socket.socket, session: str, hold: BaseLease) -> None:
     with suppress(OSError):
         while True:
             in_background(partial(_answer, listener.accept()[0], session, hold))
 
 
-def _answer(taker: socket.socket, session: str, hold: Hold) -> None:
+def _answer(taker: socket.socket, session: str, hold: BaseLease) -> None:
     with taker, taker.makefile("rb") as lines:
         # Any user of the machine can connect, but only the work knows the session.
         if lines.readline(len(session) + 1) != f"{session}\n".encode():

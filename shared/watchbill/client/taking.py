@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
 from watchbill.client.deadlines import TICK_SECONDS, now
-from watchbill.client.renewal import BaseLease
+from watchbill.client.renewal import HOLDS, BaseLease
 from watchbill.client.requests import request_for
 from watchbill.client.sessions import new_session
-from watchbill.client.stakes import HOLDS, Hold, OuterHold
 from watchbill.client.steps import Pause, Steps, call
 from watchbill.client.waiting import pause_before_retry, poll_seconds
 from watchbill.fold.errors import (
@@ -26,6 +25,9 @@ from watchbill.fold.limits import REASON_BYTES
 from watchbill.operations.base import Operation, ReplyT, RequestT
 from watchbill.operations.catalog import CLAIM, DONE, RETURN, SAVE_CHECKPOINT, TAKE
 from watchbill.operations.mail import TakeReply, TakeRequest
+
+if TYPE_CHECKING:
+    from watchbill.client.stakes import OuterHold
 
 # What a message's methods return: nothing, or under asyncio something to await.
 Effect = TypeVar("Effect")
@@ -46,8 +48,10 @@ def take_message(request: TakeRequest, patience: float, under_hold: bool) -> Ste
             yield pause_before_retry(obstacle.facts.get("retry_after_seconds"), give_up_at)
 
 
-def _hold_of(request: TakeRequest) -> Steps[Hold | None]:
+def _hold_of(request: TakeRequest) -> Steps["BaseLease | OuterHold | None"]:
     """The hold that must be told of a take. One that guards its work already need not be."""
+    from watchbill.client.stakes import OuterHold  # Most commands need no socket.
+
     session = request.session or ""
     with suppress(OSError):
         return HOLDS.get(session) or OuterHold(session)
@@ -63,7 +67,10 @@ def _hold_of(request: TakeRequest) -> Steps[Hold | None]:
 
 
 def _take(
-    request: TakeRequest, hold: Hold | None, until: float, retry_seconds: float | None
+    request: TakeRequest,
+    hold: "BaseLease | OuterHold | None",
+    until: float,
+    retry_seconds: float | None,
 ) -> Steps[TakeReply]:
     """One request, which may wait for a message `until` then."""
     limit = hold.begin_take() if hold else None
