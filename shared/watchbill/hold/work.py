@@ -12,6 +12,7 @@ from watchbill.client import steps
 from watchbill.client.client import Client, Lease
 from watchbill.client.deadlines import now
 from watchbill.client.renewal import RenewalFailed
+from watchbill.client.requests import request_for
 from watchbill.client.sessions import Tenure, variables_for
 from watchbill.client.steps import Result, Steps, call
 from watchbill.client.taking import next_message, settle, shortened
@@ -26,7 +27,7 @@ from watchbill.hold.run import HoldRun, Interrupted, exit_code
 from watchbill.hold.signals import Received
 from watchbill.hold.streams import Streams
 from watchbill.hold.supervisor import UNGUARDED, Supervisor
-from watchbill.operations.catalog import DONE, FINISH, RETURN
+from watchbill.operations.catalog import DONE, FINISH, RETURN, WAIT
 from watchbill.operations.inbox import MessageState
 from watchbill.operations.leases import ClaimRequest
 from watchbill.operations.mail import TakeReply
@@ -143,10 +144,12 @@ class WorkRun(HoldRun):
         old, ending = self._request, lease.ending
         if isinstance(loss, RenewalFailed):
             self._note(f"{loss}; no work runs until the service answers")
+        asked = request_for(WAIT, team=old.team, role=old.role, until="lost", token=lease.token)
         while True:
-            # This also frees the old tenure's seat and message, if the service still has them.
             try:
-                ending = ending or (yield from call(FINISH, finish_request(old))).ending
+                ending = ending or (yield from call(WAIT, asked)).ending
+                # This frees the old tenure's seat and message, if the service still has them.
+                yield from call(FINISH, finish_request(old))
                 break
             except Unreachable:
                 yield pause_before_retry(None, math.inf)
