@@ -152,11 +152,14 @@ class Methods(BaseClient):
         claim_id: str | None = None,
         failure: str | None = None,
         exit_code: int | None = None,
+        output: str = "",
     ) -> Steps[FinishReply]:
         """Say that a session's work has stopped, and end what it has. `hold` does this itself."""
         session = session or self.sessions.session_for(lease_key(team, role, self.agent))
         lease = self._lease(team, role, token) | {"session": session, "claim_id": claim_id}
-        return self._call(catalog.FINISH, **lease, failure=failure, exit_code=exit_code)
+        return self._call(
+            catalog.FINISH, **lease, failure=failure, exit_code=exit_code, output=output
+        )
 
     @method
     def handoff(
