@@ -291,9 +291,9 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
-                     inbox#*, aside#*, archive#*, body#*, task#*, outbox#*, audit#*, key, sink,
-                     sweep]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, ended#*,
+                     presence#*, inbox#*, aside#*, archive#*, body#*, task#*, team#*, outbox#*,
+                     incident#*, audit#*, key, sink, sweep]
             # END
 
   Admin:
@@ -311,40 +311,41 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
-                     inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*, outbox#*,
-                     incident#*, receipt#*, key, sink, sweep]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, past#*, ended#*,
+                     presence#*, inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*,
+                     outbox#*, incident#*, receipt#*, key, sink, sweep]
             - Effect: Allow
               Action: [dynamodb:DeleteItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
-                     inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*, outbox#*,
-                     incident#*, receipt#*, audit#*]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, past#*, ended#*,
+                     presence#*, inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*,
+                     outbox#*, incident#*, receipt#*, audit#*]
                 ForAnyValue:StringLikeIfExists:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
-                     inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*, incident#*]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, past#*, ended#*,
+                     presence#*, inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*,
+                     incident#*]
             - Effect: Allow
               Action: [dynamodb:PutItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
-                     inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*, outbox#*,
-                     incident#*, receipt#*, audit#*]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, past#*, ended#*,
+                     presence#*, inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*,
+                     outbox#*, incident#*, receipt#*, audit#*]
             - Effect: Allow
               Action: [dynamodb:UpdateItem]
               Resource: !GetAtt Table.Arn
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, presence#*,
-                     inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*, outbox#*,
-                     incident#*, receipt#*, audit#*]
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, past#*, ended#*,
+                     presence#*, inbox#*, aside#*, archive#*, body#*, task#*, team#*, imported#*,
+                     outbox#*, incident#*, receipt#*, audit#*]
                 ForAnyValue:StringLikeIfExists:
                   dynamodb:LeadingKeys:
                     [role#*]
@@ -374,7 +375,7 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, checkpoint#*, presence#*, inbox#*, aside#*,
+                    [role#*, holding#*, doc#*, checkpoint#*, ended#*, presence#*, inbox#*, aside#*,
                      archive#*, body#*, outbox#*, incident#*, receipt#*, key, sweep]
             - Effect: Allow
               Action: [dynamodb:DeleteItem]
@@ -471,8 +472,8 @@ Resources:
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*,
-                   receipt#*, sweep]
+                  [role#*, holding#*, history#*, marker#*, past#*, ended#*, inbox#*, outbox#*,
+                   incident#*, receipt#*, sweep]
               ForAnyValue:StringLikeIfExists:
                 dynamodb:LeadingKeys:
                   [holding#*, outbox#*, incident#*]
@@ -482,16 +483,16 @@ Resources:
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*,
-                   receipt#*, sweep]
+                  [role#*, holding#*, history#*, marker#*, past#*, ended#*, inbox#*, outbox#*,
+                   incident#*, receipt#*, sweep]
           - Effect: Allow
             Action: [dynamodb:UpdateItem]
             Resource: !GetAtt Table.Arn
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  [role#*, holding#*, history#*, marker#*, inbox#*, outbox#*, incident#*,
-                   receipt#*, sweep]
+                  [role#*, holding#*, history#*, marker#*, past#*, ended#*, inbox#*, outbox#*,
+                   incident#*, receipt#*, sweep]
               ForAnyValue:StringLikeIfExists:
                 dynamodb:LeadingKeys:
                   [role#*, sweep]

@@ -8,6 +8,7 @@ __all__ = [
     "AsyncClient",
     "AsyncLease",
     "BadInput",
+    "Changed",
     "Client",
     "ClockSkew",
     "Forbidden",
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from watchbill.fold.errors import (
         AlreadyExists,
         BadInput,
+        Changed,
         ClockSkew,
         Forbidden,
         KeyRefused,

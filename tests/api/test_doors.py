@@ -28,6 +28,8 @@ ACTS_AS_ONE_AGENT = {
     "release",
     "finish",
     "alerts/ack",
+    "alerts/ack-many",
+    "alerts/unack",
     "handoff",
     "beat",
     "presence/forget",

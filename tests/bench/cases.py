@@ -103,6 +103,10 @@ class Scene:
         return self.team.roles[-1]
 
     @property
+    def acknowledged(self):
+        return self.client.alerts_ack(TEAM, self.overdue).role
+
+    @property
     def pieces(self):
         [folder] = team_folders(self.team.folder / "import")
         return list(TeamFolder(folder).roles(datetime.now(UTC)))
@@ -225,6 +229,12 @@ REPEATED = (
          "alerts list acme", "alerts"),
     Case(op.ACK, lambda c, s: c.alerts_ack(TEAM, s.overdue, note="Looking"),
          "alerts ack acme {0.overdue} -m Looking", "acknowledge role={0.overdue} note=Looking"),
+    Case(op.ACK_MANY, lambda c, s: c.alerts_ack_many(TEAM, {s.overdue: None}),
+         "alerts ack acme {0.overdue} {0.overdue}"),
+    Case(op.UNACK, lambda c, s: c.alerts_unack(TEAM, s.acknowledged),
+         "alerts unack acme {0.acknowledged}"),
+    Case(op.ALERTS, lambda c, s: c.alerts(TEAM, since="7d"),
+         "alerts list acme --since 7d", variant="past"),
     Case(op.SWEEP, lambda c, s: c.sweep(TEAM),
          "escalate acme", records=lambda reply: len(reply.paged)),
     Case(op.WATCH, lambda c, s: c.watch(TEAM),

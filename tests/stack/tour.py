@@ -106,6 +106,10 @@ class Tour:
         self.call("define", role="dead", sla_hours=1e-9)
         self.call("sweep")
         self.call("alerts/ack", role="dead", agent="maya", request_id="ack")
+        self.call("alerts/unack", role="dead", agent="maya")
+        if self.call("alerts/ack-many", alerts=[{"role": "dead"}], agent="maya")["refused"]:
+            raise Stopped("alerts/ack-many: a role was refused")
+        self.call("alerts")
         self.call("teams/park", for_seconds=60, request_id="park")
         self.call("teams/unpark", request_id="unpark")
         self.call("delete", role="dead")
@@ -115,6 +119,8 @@ class Tour:
         self.call("alerts/ack", role="garbled", agent="maya")
         self.call("repair", role="garbled")
         self.call("sweep")
+        if not any(each["ended_at"] for each in self.call("alerts", since="1h")):
+            raise Stopped("alerts: no past incident")
 
     def tidying(self):
         self.call("beat", agent="gone")

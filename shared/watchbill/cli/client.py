@@ -38,8 +38,9 @@ class CommandClient(Client):
         return HomeSessions(given_session())
 
     def has_roles(self, team: str) -> bool:
-        rows = all_rows(self.backend, catalog.ROLES, request_for(catalog.ROLES, team=team))
-        return next(rows, None) is not None
+        """Of the lists of roles, timelines have the shortest pages. No history is this recent."""
+        request = request_for(catalog.TIMELINES, team=team, since="0s")
+        return next(all_rows(self.backend, catalog.TIMELINES, request), None) is not None
 
     def _waiting(self, obstacle: WatchbillError) -> None:
         if (kind := (type(obstacle), obstacle.note and obstacle.note.kind)) != self._obstacle:

@@ -91,6 +91,11 @@ def wait_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None
     )
 
 
+def seen_option(source: str) -> Callable[[Any], Any]:
+    help = f"Do nothing, and exit 4, if this has changed: {source}."
+    return click.option("--seen", metavar="MARK", help=help)
+
+
 def park_options(command: click.Command) -> None:
     command.params += [
         click.Option(["--for", "for_"], type=Duration(), help="How long, such as 2h or 3d."),

@@ -3,7 +3,14 @@
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import Duration, park_options, require_one_end, team_argument, verb
+from watchbill.cli.options import (
+    Duration,
+    park_options,
+    require_one_end,
+    seen_option,
+    team_argument,
+    verb,
+)
 from watchbill.cli.terminal.output import TROUBLE, answer, finish, say_json, warn
 from watchbill.cli.terminal.tables import table
 from watchbill.fold.audit import UNREADABLE, AuditEntry
@@ -13,6 +20,7 @@ from watchbill.fold.times import stamp
 from watchbill.operations.roles import TeamParkReply
 
 teams = click.Group("teams", help="List, park and delete whole teams.")
+_park_seen = seen_option("`park_seen` of `teams list --json`, which is `none` with no park")
 
 
 @verb(of=teams)
@@ -48,17 +56,17 @@ def delete(team: str, yes: bool, as_json: bool) -> None:
     finish(TROUBLE if reply.roles_left else 0)
 
 
-@verb(team_argument, park_options, of=teams)
-def park(team: str, until: str | None, for_: float | None, as_json: bool) -> None:
+@verb(team_argument, park_options, _park_seen, of=teams)
+def park(team: str, until: str | None, for_: float | None, seen: str | None, as_json: bool) -> None:
     """Leave every role unattended, without alerts. Exits 3 if a role cannot be read."""
     require_one_end(until, for_)
-    _report(as_json, CommandClient().teams_park(team, until, for_=for_))
+    _report(as_json, CommandClient().teams_park(team, until, for_=for_, seen=seen))
 
 
-@verb(team_argument, of=teams)
-def unpark(team: str, as_json: bool) -> None:
+@verb(team_argument, _park_seen, of=teams)
+def unpark(team: str, seen: str | None, as_json: bool) -> None:
     """End a team's park early. A role's own park goes on. Exits 3 if a role cannot be read."""
-    _report(as_json, CommandClient().teams_unpark(team))
+    _report(as_json, CommandClient().teams_unpark(team, seen=seen))
 
 
 def _report(as_json: bool, reply: TeamParkReply) -> None:

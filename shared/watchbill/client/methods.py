@@ -1,7 +1,7 @@
 """One method for each operation. `Client`, `AsyncClient`, the command and MCP all call these."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Literal, TypeVar
@@ -41,8 +41,9 @@ from watchbill.fold.tasks import Task
 from watchbill.fold.times import DAY
 from watchbill.fold.workload import AgentWorkload
 from watchbill.operations import board, catalog
-from watchbill.operations.alerts import AckReply
+from watchbill.operations.alerts import AckManyReply, AckReply
 from watchbill.operations.base import Operation
+from watchbill.operations.batches import batches
 from watchbill.operations.files import FileChange, FileText, FolderEntry
 from watchbill.operations.inbox import ArchiveReply, InboxMessage, Sent
 from watchbill.operations.leases import (
@@ -528,9 +529,12 @@ class Methods(BaseClient):
         return self._rows(catalog.TIMELINES, team=team, since=since, roles=roles)
 
     @method
-    def alerts(self, team: str) -> Steps[list[IncidentStatus]]:
-        """The open incidents: who was paged, who acknowledged and who is next."""
-        return self._rows(catalog.ALERTS, team=team)
+    def alerts(
+        self, team: str, *, since: Instant | timedelta | None = None
+    ) -> Steps[list[IncidentStatus]]:
+        """The open incidents and, with `since`, those that have ended since then."""
+        rows = yield from self._rows(catalog.ALERTS, team=team, since=since)
+        return list({each.id: each for each in rows}.values())
 
     @method
     def watch(self, team: str | None = None) -> Steps[MonitoringState]:
@@ -598,27 +602,39 @@ class Methods(BaseClient):
 
     @method
     def park(
-        self, team: str, role: str, until: Instant | None = None, *, for_: Duration | None = None
+        self,
+        team: str,
+        role: str,
+        until: Instant | None = None,
+        *,
+        for_: Duration | None = None,
+        seen: str | None = None,
     ) -> Steps[RoleStatus]:
+        """With a status's `park_seen` as `seen`, it raises `Changed` if the park has changed."""
         end = {"until": until, "for_seconds": seconds_if_given("for_", for_)}
-        return self._call(catalog.PARK, team=team, role=role, **end)
+        return self._call(catalog.PARK, team=team, role=role, seen=seen, **end)
 
     @method
-    def unpark(self, team: str, role: str) -> Steps[RoleStatus]:
-        return self._call(catalog.UNPARK, team=team, role=role)
+    def unpark(self, team: str, role: str, *, seen: str | None = None) -> Steps[RoleStatus]:
+        return self._call(catalog.UNPARK, team=team, role=role, seen=seen)
 
     @method
     def teams_park(
-        self, team: str, until: Instant | None = None, *, for_: Duration | None = None
+        self,
+        team: str,
+        until: Instant | None = None,
+        *,
+        for_: Duration | None = None,
+        seen: str | None = None,
     ) -> Steps[TeamParkReply]:
         """Park every role, even one defined later. The reply lists those that are unreadable."""
         end = {"until": until, "for_seconds": seconds_if_given("for_", for_)}
-        return _in_parts(catalog.TEAM_PARK, team=team, **end)
+        return _in_parts(catalog.TEAM_PARK, team=team, seen=seen, **end)
 
     @method
-    def teams_unpark(self, team: str) -> Steps[TeamParkReply]:
+    def teams_unpark(self, team: str, *, seen: str | None = None) -> Steps[TeamParkReply]:
         """End the team's park. A role's own park goes on."""
-        return _in_parts(catalog.TEAM_UNPARK, team=team)
+        return _in_parts(catalog.TEAM_UNPARK, team=team, seen=seen)
 
     @method
     def alerts_ack(
@@ -629,16 +645,47 @@ class Methods(BaseClient):
         for_: Duration | None = None,
         note: str = "",
         incident: str | None = None,
+        seen: str | None = None,
     ) -> Steps[AckReply]:
         """Stop a role's pages, by default for 4 hours. With no agent id, the login name is used."""
         ack = {"agent": settings.acknowledger(self.agent), "note": note, "incident": incident}
         lasts = seconds_if_given("for_", for_)
-        return self._call(catalog.ACK, team=team, role=role, for_seconds=lasts, **ack)
+        return self._call(catalog.ACK, team=team, role=role, for_seconds=lasts, seen=seen, **ack)
 
     @method
-    def evict(self, team: str, role: str, agent: str, *, force: bool = False) -> Steps[RoleStatus]:
+    def alerts_ack_many(
+        self,
+        team: str,
+        roles: Mapping[str, str | None],
+        *,
+        for_: Duration | None = None,
+        note: str = "",
+    ) -> Steps[AckManyReply]:
+        """`roles` has each role's `seen`, or None. The reply lists the roles that were refused."""
+        ack = {"team": team, "agent": settings.acknowledger(self.agent), "note": note}
+        lasts, parts = seconds_if_given("for_", for_), list[AckManyReply]()
+        for alerts in batches({"role": role, "seen": seen} for role, seen in roles.items()):
+            parts += [
+                (yield from self._call(catalog.ACK_MANY, alerts=alerts, for_seconds=lasts, **ack))
+            ]
+        return AckManyReply(
+            team=team,
+            incidents=tuple(each for part in parts for each in part.incidents),
+            refused=tuple(each for part in parts for each in part.refused),
+        )
+
+    @method
+    def alerts_unack(self, team: str, role: str, *, seen: str | None = None) -> Steps[AckReply]:
+        """Take back the role's acknowledgement. The next sweep pages its maintainer."""
+        agent = settings.acknowledger(self.agent)
+        return self._call(catalog.UNACK, team=team, role=role, agent=agent, seen=seen)
+
+    @method
+    def evict(
+        self, team: str, role: str, agent: str, *, force: bool = False, seen: str | None = None
+    ) -> Steps[RoleStatus]:
         """End a lease. With `force`, the next holder does not wait for supervised work to stop."""
-        return self._call(catalog.EVICT, team=team, role=role, agent=agent, force=force)
+        return self._call(catalog.EVICT, team=team, role=role, agent=agent, force=force, seen=seen)
 
     @method
     def repair(self, team: str, role: str) -> Steps[RoleStatus]:

@@ -66,6 +66,12 @@ class AlreadyExists(WatchbillError):
     code, http_status = "already_exists", 409
 
 
+class Changed(WatchbillError):
+    """The state that the action was chosen on is no longer the present one."""
+
+    code, http_status, exit_code = "changed", 409, 4
+
+
 class NotGranted(WatchbillError):
     """Someone else holds the role."""
 

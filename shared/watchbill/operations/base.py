@@ -47,7 +47,7 @@ _CHECKS: dict[str, Check] = {
     "topic": plain_name,
     "path": partial(bounded, limit=PATH_BYTES),
     **dict.fromkeys(
-        ("session", "request_id", "claim_id", "resumes", "question"),
+        ("session", "request_id", "claim_id", "resumes", "question", "seen"),
         partial(bounded, limit=SESSION_BYTES),
     ),
     **dict.fromkeys(("document", "text", "body", "note"), partial(bounded, limit=DOCUMENT_BYTES)),

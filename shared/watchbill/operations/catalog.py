@@ -85,7 +85,7 @@ PARK = _listed(Operation(
 ))
 UNPARK = _listed(Operation(
     "POST", "/v1/unpark", Function.ADMIN, Scope.ADMIN, "service.roles:unpark",
-    lambda: (ops.roles.RoleRequest, ops.status.RoleStatus),
+    lambda: (ops.roles.SeenRequest, ops.status.RoleStatus),
     "End a park early",
 ))
 TEAM_PARK = _listed(Operation(
@@ -232,13 +232,23 @@ SYNC = _listed(Operation(
 
 ALERTS = _listed(Operation(
     "GET", "/v1/alerts", Function.STATUS, Scope.READ, "service.alerts.incidents:alerts",
-    lambda: (ops.base.TeamPageRequest, Page[ops.alerts.IncidentStatus]),
-    "List a team's open incidents: who was paged, who acknowledged and who is next",
+    lambda: (ops.alerts.AlertsRequest, Page[ops.alerts.IncidentStatus]),
+    "List a team's open and past incidents: who was paged, who acknowledged and who is next",
 ))
 ACK = _listed(Operation(
     "POST", "/v1/alerts/ack", Function.ADMIN, Scope.AGENT, "service.alerts.incidents:ack",
     lambda: (ops.alerts.AckRequest, ops.alerts.AckReply),
     "Take on a role's incidents, which stops their pages for a while", actor="agent",
+))
+ACK_MANY = _listed(Operation(
+    "POST", "/v1/alerts/ack-many", Function.ADMIN, Scope.AGENT, "service.alerts.incidents:ack_many",
+    lambda: (ops.alerts.AckManyRequest, ops.alerts.AckManyReply),
+    "Take on the incidents of several roles", actor="agent",
+))
+UNACK = _listed(Operation(
+    "POST", "/v1/alerts/unack", Function.ADMIN, Scope.AGENT, "service.alerts.incidents:unack",
+    lambda: (ops.alerts.UnackRequest, ops.alerts.AckReply),
+    "Take back a role's acknowledgement, so that its pages go on", actor="agent",
 ))
 SWEEP = _listed(Operation(
     "POST", "/v1/sweep", Function.SWEEP, Scope.AGENT, "service.alerts.sweep:sweep",
@@ -333,6 +343,15 @@ DETAIL = _listed(Operation(
 # fmt: on
 
 # All that the board can do besides reading.
-BOARD_ACTIONS: tuple[Operation[Any, Any], ...] = (ACK, PARK, UNPARK, EVICT)
+BOARD_ACTIONS: tuple[Operation[Any, Any], ...] = (
+    ACK,
+    ACK_MANY,
+    UNACK,
+    PARK,
+    UNPARK,
+    TEAM_PARK,
+    TEAM_UNPARK,
+    EVICT,
+)
 # The board's calls that the status function does not answer.
 BOARD_ELSEWHERE: tuple[Operation[Any, Any], ...] = (SECRETS, *BOARD_ACTIONS)

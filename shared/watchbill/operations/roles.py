@@ -48,7 +48,13 @@ class DefineRequest(RoleRequest, kw_only=True):
         return {name: OPTIONS[name].spell(value) or None for name, value in given.items()}
 
 
-class ParkRequest(RoleRequest, kw_only=True):
+class SeenRequest(RoleRequest, kw_only=True):
+    """`seen` is a status's `park_seen`, or for an eviction its lease's `seen`."""
+
+    seen: str | None = None
+
+
+class ParkRequest(SeenRequest, kw_only=True):
     until: str | None = None
     for_seconds: float | None = None
 
@@ -61,6 +67,8 @@ class TeamUnparkRequest(PagedRequest, kw_only=True):
     """A large team takes several requests: send each reply's `cursor` until it is null."""
 
     team: str
+    # The team's `park_seen`. The request is refused if the park has changed since.
+    seen: str | None = None
     request_id: str | None = None
 
 
@@ -87,7 +95,7 @@ def _require_one_end(until: str | None, for_seconds: float | None) -> None:
         raise BadInput("a park needs one end; give either until or for_seconds")
 
 
-class EvictRequest(RoleRequest, kw_only=True):
+class EvictRequest(SeenRequest, kw_only=True):
     agent: str
     # The next holder does not wait for this one's command to stop.
     force: bool = False

@@ -16,6 +16,9 @@ class Team(Reply, frozen=True, kw_only=True):
     roles: int
     # Those on its roster.
     agents: int
+    parked_until: datetime | None = None
+    # Send this with the team's park or unpark, to have it refused if the park has changed by then.
+    park_seen: str | None = None
 
 
 class TeamDeleteRequest(PagedRequest, kw_only=True):

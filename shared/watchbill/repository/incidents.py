@@ -1,7 +1,8 @@
 """A role as the alerting rules see it, even when its record cannot be read.
 
 A role's incidents are in its record, with a copy beside it. The copy outlives damage to the record,
-and stands in for it meanwhile, so the same rules run and no incident loses its recovery.
+and stands in for it meanwhile, so the same rules run and no incident loses its recovery. The copies
+also say which roles have incidents, so that a list of those need not read the team.
 """
 
 from contextlib import suppress
@@ -10,7 +11,7 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
-from watchbill.fold.alerts.incident import Acknowledge
+from watchbill.fold.alerts.incident import Acknowledge, Acknowledgement
 from watchbill.fold.alerts.next_check import next_check
 from watchbill.fold.errors import BadInput, NewerFormat, Unreadable
 from watchbill.fold.roles.change import RoleChange
@@ -24,7 +25,7 @@ from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition
 from watchbill.repository.outages import known_outages
 from watchbill.repository.records import decode, encode, if_readable, newest, version_of
-from watchbill.repository.roles import OpenRole
+from watchbill.repository.roles import OpenRole, incidents_copy
 from watchbill.store.protocol import Delete, Due, Item, Put, Reschedule, Write
 
 
@@ -53,15 +54,13 @@ class AlertedRole(msgspec.Struct):
         if not role.incidents:
             return [Delete(key, version_of(self.copy))] if self.copy else []
         stored = _decoded(self.copy)
-        if stored and _copied(stored) == _copied(role):
+        if stored and (stored.defined, stored.incidents, stored.ack) == (
+            role.defined,
+            role.incidents,
+            role.ack,
+        ):
             return []
-        copy = unused(role.team, role.name, change.now)
-        copy = replace(copy, **_copied(role))
-        return [Put(key, encode(copy), version_of(self.copy))]
-
-
-def _copied(role: Role) -> dict[str, object]:
-    return {"defined": role.defined, "incidents": role.incidents, "ack": role.ack}
+        return [Put(key, encode(incidents_copy(role, change.now)), version_of(self.copy))]
 
 
 def open_alerted(ctx: Context, item: Item, fault: str | None = None) -> AlertedRole:
@@ -92,11 +91,16 @@ def _take_back(change: RoleChange, copy: Role) -> None:
         if own is None:
             change.put_incident(incident)
         elif own.id == incident.id and taken and not own.acknowledged:
-            change.put_incident(own.after(Acknowledge(taken.at, taken.untold)))
-        else:
+            own = own.after(Acknowledge(taken.at, taken.untold))
+            change.put_incident(replace(own, acks=incident.acks))
+        elif not _cut_short(change.role.ack, copy.ack):
             continue
         if taken and copy.ack:
             change.update(ack=copy.ack)
+
+
+def _cut_short(own: Acknowledgement | None, copied: Acknowledgement | None) -> bool:
+    return bool(own and copied and own.at == copied.at and copied.until < own.until)
 
 
 def _stand_in(

@@ -27,7 +27,7 @@ class Owner(Enum):
     ROLE = auto()
     # The sort key starts with a member, which is an agent or the address of a role.
     MAILBOX = auto()
-    # The sort key starts with an agent and ends with a role.
+    # The sort key ends with a role, and starts with an agent or a time.
     HOLDER = auto()
 
 
@@ -57,6 +57,9 @@ class Partition(StrEnum):
     HISTORY = "history", Owner.ROLE, Use.CONTENT, "service.pruning:history"
     CHECKPOINT = "checkpoint", Owner.ROLE, Use.DETAIL, "service.pruning:checkpoints"
     MARKER = "marker", Owner.ROLE, Use.DETAIL, "service.pruning:markers"
+    # The incidents that are over: by role, and again by the time of their end.
+    PAST = "past", Owner.ROLE, Use.INTERNAL, "service.pruning:past_incidents"
+    ENDED = "ended", Owner.HOLDER, Use.INTERNAL, "service.pruning:ended_incidents"
     PRESENCE = "presence", Owner.TEAM, Use.CONTENT, "service.pruning:agents"
     # A message moves from the inbox to the archive, and names its text. So in the order of these
     # four rows, pruning meets every message before it decides which texts are unused.
@@ -72,7 +75,7 @@ class Partition(StrEnum):
     # What imports have brought in, so that a second run brings back nothing removed since.
     IMPORTED = "imported", Owner.TEAM, Use.INTERNAL
     OUTBOX = "outbox", Owner.ROLE, Use.KEPT
-    # A copy of each role's open incidents, for when its own record cannot be read.
+    # A copy of each role's open incidents, to list them, and for when its record cannot be read.
     INCIDENT = "incident", Owner.ROLE, Use.KEPT
     # The replies to requests that had an idempotency key.
     RECEIPT = "receipt", Owner.TEAM, Use.KEPT

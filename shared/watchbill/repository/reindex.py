@@ -19,8 +19,9 @@ from watchbill.repository.bulk import write_each
 from watchbill.repository.context import Context
 from watchbill.repository.holdings import add_holdings, load_index_state, put_index_state
 from watchbill.repository.layout import Partition
-from watchbill.repository.records import decode, due_pages, encode, retrying
-from watchbill.store.protocol import Due, Item, Key, Put, Reschedule, Store
+from watchbill.repository.records import decode, due_pages, encode, if_readable, retrying
+from watchbill.repository.roles import missing_copy
+from watchbill.store.protocol import Conflict, Due, Item, Key, Put, Reschedule, Store
 
 # A sweep has alerts to deliver after this, so it leaves the rest to the next one.
 SECONDS_PER_SWEEP = 5
@@ -68,6 +69,9 @@ def _teams(ctx: Context) -> list[str]:
 def _index_role(ctx: Context, item: Item) -> bool:
     """Returns whether that has made the role due."""
     add_holdings(ctx, item)
+    if (role := if_readable(item, Role)) and (copy := missing_copy(ctx, role)):
+        with suppress(Conflict):
+            ctx.store.commit(copy)
     already_read = [item]
     return retrying(
         ctx, lambda: _place(ctx, already_read.pop() if already_read else ctx.store.get(item.key))

@@ -39,7 +39,7 @@ from watchbill.repository.records import (
     retrying,
     version_of,
 )
-from watchbill.store.protocol import FORMAT, PAGE_ITEMS, Due, Item, Put, Write
+from watchbill.store.protocol import ABSENT, FORMAT, PAGE_ITEMS, Due, Item, Put, Write
 
 # Each list in a role has a limit, but all of them full would not fit in DynamoDB's 400 KB. A record
 # of this size takes no new entry, which leaves room for those that it has to grow and to end.
@@ -108,6 +108,11 @@ class OpenRole(msgspec.Struct):
         if same_tenures:
             ctx.store.commit(writes)
             return
+        if role.incidents and not (stored and stored.incidents):
+            # An import or a restore brings incidents that no sweep has copied.
+            copy = layout.incident_key(role.team, role.name)
+            if all(each.key != copy for each in writes):
+                writes += missing_copy(ctx, role)
         if self.first_of_team:
             writes.append(put_index_state(role.team))
         commit_with_holdings(ctx, writes, holdings_of(stored), holdings_of(role), listed=current)
@@ -124,6 +129,19 @@ class OpenRole(msgspec.Struct):
 
     def mail(self) -> list[Write]:
         return [new_message(self.change.role.team, each, None) for each in self.change.messages]
+
+
+def incidents_copy(role: Role, now: datetime) -> Role:
+    """What is kept beside a role that has incidents. See `incidents.py`."""
+    blank = unused(role.team, role.name, now)
+    return replace(blank, defined=role.defined, incidents=role.incidents, ack=role.ack)
+
+
+def missing_copy(ctx: Context, role: Role) -> list[Write]:
+    key = layout.incident_key(role.team, role.name)
+    if not role.incidents or ctx.store.get(key):
+        return []
+    return [Put(key, encode(incidents_copy(role, role.written_at)), ABSENT)]
 
 
 def open_role(

@@ -10,6 +10,7 @@ from itertools import groupby
 
 from watchbill import lazy
 from watchbill.fold import retention
+from watchbill.fold.alerts.incident import PastIncident
 from watchbill.fold.errors import NotFound, Unreadable
 from watchbill.fold.presence import Presence
 from watchbill.fold.roles.events import Event, EventKind, Events, Revision
@@ -143,6 +144,15 @@ def _keep_origin(job: Pruning, name: str, events: list[Event]) -> list[Write]:
             origin = encode(Events(role=name, events=made))
             return [Put(origin_key(job.team, name, number), origin, None)]
     return []
+
+
+def _incidents(partition: Partition, job: Pruning) -> None:
+    found = job.readable(job.walk.page(partition), PastIncident)
+    job.remove(None, [item for item, past in found if past.ended_at < job.before])
+
+
+past_incidents = partial(_incidents, Partition.PAST)
+ended_incidents = partial(_incidents, Partition.ENDED)
 
 
 def markers(job: Pruning) -> None:

@@ -11,7 +11,7 @@ from watchbill.documents.role_document import (
     with_keys,
     with_park,
 )
-from watchbill.fold import access
+from watchbill.fold import access, seen
 from watchbill.fold.access import AdminAction
 from watchbill.fold.errors import NotFound, Unreadable
 from watchbill.fold.notes import Note, Remark, with_notes
@@ -28,6 +28,7 @@ from watchbill.operations.roles import (
     EvictRequest,
     ParkRequest,
     RoleRequest,
+    SeenRequest,
 )
 from watchbill.repository.audit import audit_role
 from watchbill.repository.checkpoints import delete_checkpoints, stored_checkpoints
@@ -85,22 +86,23 @@ def park(ctx: Context, request: ParkRequest) -> RoleStatus:
         until = lifecycle.park_end(request.until, request.for_seconds, change.now, timezone)
         lifecycle.park(change, until)
 
-    decide = _shown_in_document(ctx, "roles park", rule)
+    decide = _shown_in_document(ctx, "roles park", request, rule)
     return change_role(ctx, request.team, request.role, decide, receipt(ctx, PARK, request))
 
 
-def unpark(ctx: Context, request: RoleRequest) -> RoleStatus:
-    decide = _shown_in_document(ctx, "roles unpark", lifecycle.unpark)
+def unpark(ctx: Context, request: SeenRequest) -> RoleStatus:
+    decide = _shown_in_document(ctx, "roles unpark", request, lifecycle.unpark)
     return change_role(ctx, request.team, request.role, decide, receipt(ctx, UNPARK, request))
 
 
 def _shown_in_document(
-    ctx: Context, action: str, rule: Callable[[RoleChange], None]
+    ctx: Context, action: str, request: SeenRequest, rule: Callable[[RoleChange], None]
 ) -> Callable[[OpenRole], RoleStatus]:
     """Tools that read a role's file look for its park there, so the file follows the record."""
 
     def decide(opened: OpenRole) -> RoleStatus:
         change, before = opened.change, opened.change.role
+        seen.role_park(before, change.now).require(request.seen)
         rule(change)
         if change.role.revision != before.revision:
             until = change.role.config.dormant_until
@@ -117,6 +119,7 @@ def _shown_in_document(
 
 def evict(ctx: Context, request: EvictRequest) -> RoleStatus:
     def decide(opened: OpenRole) -> RoleStatus:
+        seen.tenure(opened.change.role, request.agent).require(request.seen)
         leaving.evict(opened.change, request.agent, request.force)
         audit_role(ctx, opened, "roles evict", new={"evicted": request.agent})
         return describe(opened.change)

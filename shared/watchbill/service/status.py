@@ -52,9 +52,8 @@ def role_page(
     cursor: str | None,
     at: datetime,
     row: Callable[[RoleStatus, RoleChange | None], Row],
-    wanted: Callable[[Role], bool] = lambda role: True,
 ) -> Page[Row]:
-    """A row for each wanted role that exists, and without its record for any that is unreadable."""
+    """A row for each role that exists, and without its record for any that is unreadable."""
     items, after = ctx.store.page(Partition.ROLE.of(team), after=from_cursor(cursor))
     outages = known_outages(ctx)
 
@@ -65,7 +64,7 @@ def role_page(
             except Unreadable as error:
                 yield item.key.sort, row(unknown(team, item.key.sort, str(error), at), None)
                 continue
-            if change.role.exists and wanted(change.role):
+            if change.role.exists:
                 yield item.key.sort, row(describe(change), change)
 
     return page_of(rows(), after)

@@ -6,6 +6,9 @@ status is still one read.
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
+from watchbill.fold import seen
 from watchbill.fold.audit import differences
 from watchbill.fold.errors import NotFound, Unreadable
 from watchbill.fold.roles import lifecycle
@@ -15,12 +18,12 @@ from watchbill.operations.roles import TeamParkReply, TeamParkRequest, TeamUnpar
 from watchbill.repository.audit import actor_of, audit_write
 from watchbill.repository.bulk import write_each
 from watchbill.repository.context import Context
-from watchbill.repository.layout import Partition
+from watchbill.repository.layout import Partition, team_park_key
 from watchbill.repository.receipts import Receipt, receipt
-from watchbill.repository.records import from_cursor, newest, retrying, to_cursor
+from watchbill.repository.records import from_cursor, if_readable, newest, retrying, to_cursor
 from watchbill.repository.roles import OpenRole, change_role
 from watchbill.repository.teams import TeamPark, load_team_park, put_team_park
-from watchbill.store.protocol import Item
+from watchbill.store.protocol import ABSENT, Item
 
 ROLES_PER_REQUEST = 200
 
@@ -28,13 +31,13 @@ ROLES_PER_REQUEST = 200
 def park(ctx: Context, request: TeamParkRequest) -> TeamParkReply:
     if request.cursor is None:
         until = lifecycle.park_end(request.until, request.for_seconds, ctx.clock())
-        _store(ctx, request.team, until, receipt(ctx, TEAM_PARK, request))
+        _store(ctx, request, until, receipt(ctx, TEAM_PARK, request))
     return _spread(ctx, request)
 
 
 def unpark(ctx: Context, request: TeamUnparkRequest) -> TeamParkReply:
     if request.cursor is None:
-        _store(ctx, request.team, None, receipt(ctx, TEAM_UNPARK, request))
+        _store(ctx, request, None, receipt(ctx, TEAM_UNPARK, request))
     return _spread(ctx, request)
 
 
@@ -42,28 +45,36 @@ def team_parked_until(ctx: Context, team: str) -> datetime | None:
     return load_team_park(ctx, team).until
 
 
-def _store(ctx: Context, team: str, until: datetime | None, once: Receipt[TeamParkReply]) -> None:
+def team_park(ctx: Context, team: str) -> tuple[datetime | None, str]:
+    """The end of the park, if it still runs, and its mark. A damaged park has neither."""
+    item, now = ctx.store.get(team_park_key(team)), ctx.clock()
+    until = stored.until if item and (stored := if_readable(item, TeamPark)) else None
+    return (until if until and until > now else None), seen.park_mark(now, until)
+
+
+def _store(
+    ctx: Context, request: TeamUnparkRequest, until: datetime | None, once: Receipt[TeamParkReply]
+) -> None:
+    team = request.team
     if not newest(ctx.store, Partition.ROLE.of(team), ""):
         raise NotFound(f"team/{team} has no roles; check the name")
 
     def attempt() -> None:
-        if not once.earlier():
-            begun = TeamParkReply(team=team, until=until, roles=0, unreadable=(), cursor=None)
-            put = put_team_park(team, TeamPark(until=until))
-            action = "teams park" if until else "teams unpark"
-            old, new = {"parked_until": _last_park(ctx, team)}, {"parked_until": until}
-            entry = audit_write(ctx, team, action, team, old, new)
-            ctx.store.commit([put, entry, *once.writes(begun)])
+        item = ctx.store.get(team_park_key(team))
+        if once.earlier():
+            return
+        # A new park replaces a damaged one, so damage must not stop it.
+        last = if_readable(item, TeamPark) if item else TeamPark()
+        seen.team_park(team, last.until if last else None, ctx.clock()).require(request.seen)
+        begun = TeamParkReply(team=team, until=until, roles=0, unreadable=(), cursor=None)
+        put = put_team_park(team, TeamPark(until=until))
+        action = "teams park" if until else "teams unpark"
+        old, new = {"parked_until": last.until if last else "unreadable"}, {"parked_until": until}
+        entry = audit_write(ctx, team, action, team, old, new)
+        put = replace(put, expect=item.version if item else ABSENT)
+        ctx.store.commit([put, entry, *once.writes(begun)])
 
     retrying(ctx, attempt)
-
-
-def _last_park(ctx: Context, team: str) -> datetime | str | None:
-    """A new park replaces a damaged one, so damage must not stop it."""
-    try:
-        return team_parked_until(ctx, team)
-    except Unreadable:
-        return "unreadable"
 
 
 def _spread(ctx: Context, request: TeamUnparkRequest) -> TeamParkReply:

@@ -15,6 +15,7 @@ from watchbill.repository.mailboxes import waiting_in
 from watchbill.repository.receipts import receipt
 from watchbill.repository.records import from_cursor, if_readable, retrying, scan, version_of
 from watchbill.repository.teams import has_records
+from watchbill.service.teams import team_park
 from watchbill.store.protocol import Delete
 
 
@@ -34,7 +35,10 @@ def teams(ctx: Context, request: TeamsRequest) -> Page[Team]:
 
 def _team(ctx: Context, name: str) -> Team:
     roles = [if_readable(item, Role) for item in scan(ctx.store, Partition.ROLE.of(name))]
+    until, seen = team_park(ctx, name)
     return Team(
+        parked_until=until,
+        park_seen=seen,
         team=next((role.team for role in roles if role), name),
         roles=sum(role is None or role.exists for role in roles),
         agents=sum(1 for _ in scan(ctx.store, Partition.PRESENCE.of(name))),

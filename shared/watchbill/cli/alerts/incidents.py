@@ -1,68 +1,115 @@
-"""`alerts list` and `alerts ack`."""
+"""`alerts list`, `alerts ack` and `alerts unack`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import Duration, role_argument, team_argument, verb
-from watchbill.cli.terminal.output import answer, printable
+from watchbill.cli.options import Duration, role_argument, seen_option, team_argument, verb
+from watchbill.cli.terminal.output import TROUBLE, answer, finish, printable, warn
 from watchbill.cli.terminal.tables import relative, table
 from watchbill.cli.terminal.watch import show, watch_option
 from watchbill.fold.alerts.chain import who_was_paged
 from watchbill.fold.alerts.incident import Acknowledgement, IncidentState, IncidentStatus
-from watchbill.fold.errors import NotFound
-from watchbill.fold.names import same
-from watchbill.fold.times import age, stamp
+from watchbill.fold.errors import BadInput, NotFound
+from watchbill.fold.names import distinct, same
+from watchbill.fold.times import age, spell_duration, stamp
 
-alerts = click.Group("alerts", help="List open alerts, and acknowledge them.")
+alerts = click.Group("alerts", help="List alerts, and acknowledge them.")
+_agent = click.option(
+    "--agent", metavar="ID", help="Who acts. Default: $WATCHBILL_AGENT, or your login name."
+)
+_seen = seen_option("the incident's `seen` in `alerts list --json`")
 
 
 @verb(team_argument, watch_option, of=alerts)
-def list_(team: str, watch: bool, as_json: bool) -> None:
+@click.option("--since", metavar="DURATION|TIME", help="Add those that ended since, such as 7d.")
+def list_(team: str, since: str | None, watch: bool, as_json: bool) -> None:
     """List open alerts: who was paged, who acknowledged and who is next."""
     client = CommandClient()
 
-    def read() -> list[IncidentStatus]:
-        found = client.alerts(team)
-        # A mistyped team must not read as one with no trouble.
-        if not found and not client.has_roles(team):
-            raise NotFound(f"team/{team} has no roles; check the name")
-        return found
-
     def render(found: list[IncidentStatus]) -> str:
         if not found:
-            return printable(f"team/{team} has no open alerts")
-        header = ("ROLE", "KIND", "STATE", "FOR", "PAGED", "NEXT", "ACKNOWLEDGED")
-        return table(header, map(_row, found), colour=2)
+            return printable(
+                f"team/{team} has no {'alerts in that time' if since else 'open alerts'}"
+            )
+        if since is None:
+            header = ("ROLE", "KIND", "STATE", "FOR", "PAGED", "NEXT", "ACKNOWLEDGED")
+            return table(header, map(_row, found), colour=2)
+        past = ("ROLE", "KIND", "STATE", "BEGAN", "PAGES", "TAKEN BY", "TO ACKNOWLEDGE")
+        rows = map(_past_row, sorted(found, key=lambda each: each.since))
+        return table((*past, "TO RECOVER", "OUTCOME"), rows, colour=2)
 
-    show(read, render, as_json, watch)
+    show(lambda: _listed(client, team, since), render, as_json, watch)
 
 
-@verb(team_argument, role_argument, of=alerts)
+def _listed(client: CommandClient, team: str, since: str | None = None) -> list[IncidentStatus]:
+    found = client.alerts(team, since=since)
+    # A mistyped team must not read as one with no trouble.
+    if not found and not client.has_roles(team):
+        raise NotFound(f"team/{team} has no roles; check the name")
+    return found
+
+
+@verb(team_argument, of=alerts)
+@click.argument("roles", metavar="[ROLE]...", nargs=-1)
+@click.option(
+    "--all", "all_", is_flag=True, help="Every role that pages and that nobody has taken."
+)
 @click.option("--for", "for_", type=Duration(), help="How long the pages stop. Default: 4h.")
 @click.option("-m", "--note", default="", metavar="NOTE", help="For everyone who was paged.")
-@click.option(
-    "--agent", metavar="ID", help="Who takes it on. Default: $WATCHBILL_AGENT, or your login name."
-)
+@_agent
 @click.option("--incident", metavar="ID", help="Refuse if this incident is over.")
+@_seen
 def ack(
     team: str,
-    role: str,
+    roles: tuple[str, ...],
+    all_: bool,
     for_: float | None,
     note: str,
     agent: str | None,
     incident: str | None,
+    seen: str | None,
     as_json: bool,
 ) -> None:
-    """Take on a role's trouble. Its pages stop until it is well, or the time is up."""
-    reply = CommandClient(agent).alerts_ack(team, role, for_=for_, note=note, incident=incident)
-    lines = (
-        f"acknowledged {each.role} ({each.kind}) as {each.ack.by} until {stamp(each.ack.until)}"
-        for each in reply.incidents
-        if each.ack
+    """Take on a role's trouble. Its pages stop until it is well, or the time is up.
+
+    With several roles, it exits 3 if any of them was refused.
+    """
+    if all_ == bool(roles):
+        raise BadInput("name the roles to acknowledge, or give --all, but not both")
+    client = CommandClient(agent)
+    if len(roles) == 1:
+        one = client.alerts_ack(team, roles[0], for_=for_, note=note, incident=incident, seen=seen)
+        answer(as_json, one, *_acknowledged(one.incidents))
+        return
+    if (incident, seen) != (None, None):
+        raise BadInput("--incident and --seen are about one role; name only that role")
+    wanted: dict[str, str | None] = dict.fromkeys(roles)
+    if all_:
+        paging = (each for each in _listed(client, team) if each.state is IncidentState.OPEN)
+        wanted = {each.role: each.seen for each in paging if not each.question}
+    reply = client.alerts_ack_many(team, wanted, for_=for_, note=note)
+    warn(f"{each.role} was not acknowledged: {each.detail}" for each in reply.refused)
+    nothing = [] if wanted else [f"team/{team} has no alert that waits for an acknowledgement"]
+    answer(as_json, reply, *_acknowledged(reply.incidents), *nothing)
+    finish(TROUBLE if reply.refused else 0)
+
+
+def _acknowledged(incidents: Iterable[IncidentStatus]) -> Iterator[str]:
+    for each in incidents:
+        if ack := each.ack:
+            yield f"acknowledged {each.role} ({each.kind}) as {ack.by} until {stamp(ack.until)}"
+
+
+@verb(team_argument, role_argument, _agent, _seen, of=alerts)
+def unack(team: str, role: str, agent: str | None, seen: str | None, as_json: bool) -> None:
+    """Take back a role's acknowledgement, so that its pages go on."""
+    reply = CommandClient(agent).alerts_unack(team, role, seen=seen)
+    coming = (
+        f"  {each.kind}: next page to {_next(each)}" for each in reply.incidents if each.next_at
     )
-    answer(as_json, reply, *lines)
+    answer(as_json, reply, f"took back the acknowledgement of {reply.role}", *coming)
 
 
 def incident_lines(incident: IncidentStatus) -> Iterator[str]:
@@ -97,6 +144,22 @@ def _row(incident: IncidentStatus) -> tuple[object, ...]:
         _paged(incident),
         _next(incident),
         incident.ack and f"by {_acknowledgement(incident.ack)}",
+    )
+
+
+def _past_row(incident: IncidentStatus) -> tuple[object, ...]:
+    takers = distinct(*(ack.by for ack in (incident.first_ack, incident.last_ack) if ack))
+    times = (incident.seconds_to_acknowledge, incident.seconds_to_recover)
+    told = ", ".join(reversed(incident.told))
+    return (
+        incident.role,
+        _kind(incident),
+        _state(incident),
+        stamp(incident.since),
+        f"{incident.pages} to {told}" if incident.pages else None,
+        ", then ".join(takers),
+        *(None if each is None else spell_duration(round(each)) for each in times),
+        incident.outcome,
     )
 
 

@@ -6,7 +6,14 @@ from typing import Any, BinaryIO
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import park_options, require_one_end, role_argument, team_argument, verb
+from watchbill.cli.options import (
+    park_options,
+    require_one_end,
+    role_argument,
+    seen_option,
+    team_argument,
+    verb,
+)
 from watchbill.cli.roles.status import schedule_lines, stopping_lines
 from watchbill.cli.terminal.output import answer, warn
 from watchbill.documents.disk import read_stream
@@ -17,6 +24,8 @@ from watchbill.fold.names import agent_name, arguments
 from watchbill.fold.roles.config import OPTIONS
 from watchbill.fold.roles.status import RoleStatus
 from watchbill.fold.times import spell_hours, stamp
+
+_park_seen = seen_option("`park_seen` of `roles status --json`, which is `none` with no park")
 
 
 def _key_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -55,30 +64,33 @@ def define(team: str, role: str, file: BinaryIO | None, as_json: bool, **keys: A
     _report(as_json, status, line, *schedule_lines(status))
 
 
-@verb(team_argument, role_argument, park_options)
-def park(team: str, role: str, until: str | None, for_: float | None, as_json: bool) -> None:
+@verb(team_argument, role_argument, park_options, _park_seen)
+def park(
+    team: str, role: str, until: str | None, for_: float | None, seen: str | None, as_json: bool
+) -> None:
     """Leave a role unattended, without alerts, for a while."""
     require_one_end(until, for_)
-    status = CommandClient().park(team, role, until, for_=for_)
+    status = CommandClient().park(team, role, until, for_=for_, seen=seen)
     _report(
         as_json, status, f"parked {status.role} until {stamp(status.dormant_until or status.at)}"
     )
 
 
-@verb(team_argument, role_argument)
-def unpark(team: str, role: str, as_json: bool) -> None:
+@verb(team_argument, role_argument, _park_seen)
+def unpark(team: str, role: str, seen: str | None, as_json: bool) -> None:
     """End a park early, or take the role out of its team's."""
-    status = CommandClient().unpark(team, role)
+    status = CommandClient().unpark(team, role, seen=seen)
     _report(as_json, status, f"unparked {status.role}; it is {status.status}")
 
 
 @verb(team_argument, role_argument)
 @click.option("--agent", required=True, metavar="ID", help="Whose lease to end.")
 @click.option("--force", is_flag=True, help="Let the next holder start before its work stops.")
-def evict(team: str, role: str, agent: str, force: bool, as_json: bool) -> None:
+@seen_option("the fencing token, or the lease's `seen` in `roles status --json`")
+def evict(team: str, role: str, agent: str, force: bool, seen: str | None, as_json: bool) -> None:
     """End another agent's lease, and so its token."""
     agent = agent_name("agent", agent)
-    status = CommandClient().evict(team, role, agent, force=force)
+    status = CommandClient().evict(team, role, agent, force=force, seen=seen)
     line = f"evicted {agent} from {status.role}; it is {status.status}"
     _report(as_json, status, line, *stopping_lines(status))
 

@@ -30,6 +30,7 @@ COLOURS = {
     "acknowledged": "yellow",
     "quiet": "blue",
     "recovering": "green",
+    "recovered": "green",
     "UNKNOWN": "magenta",
     "unknown": "magenta",
 }

@@ -22,7 +22,9 @@ from watchbill.fold.alerts.incident import (
     Due,
     Incident,
     Page,
+    PageSent,
     Paging,
+    PastIncident,
     Recovering,
     Recovery,
     Restart,
@@ -31,7 +33,7 @@ from watchbill.fold.alerts.incident import (
 from watchbill.fold.alerts.markers import Marker, mark
 from watchbill.fold.alerts.pages import acknowledgement, news, page, write_to
 from watchbill.fold.alerts.reach import Destination, Reach
-from watchbill.fold.errors import PastLimit
+from watchbill.fold.errors import NotFound, PastLimit
 from watchbill.fold.limits import LONGEST_ACK_SECONDS
 from watchbill.fold.names import distinct, identity
 from watchbill.fold.outages import Outage
@@ -45,7 +47,7 @@ ACK_SECONDS = 4 * HOUR
 LONGEST_GRACE_SECONDS = 5 * MINUTE
 # An incident remembers this many who heard of it, the latest first. One round pages at most 31.
 HEARD_KEPT = 32
-# One write holds 100 items. Past this many messages, the other incidents wait for the next look.
+# One write holds 100 items. Past this many messages and ends, the rest wait for the next look.
 MESSAGES_AT_ONCE = 8
 
 
@@ -69,6 +71,7 @@ class Review(msgspec.Struct):
     alerts: list[Alert] = []
     # The incidents that are no longer suppressed, so that their deliveries go on.
     resumed: list[str] = []
+    ended: list[PastIncident] = []
     # Set if an alert waits for holders to return after an outage.
     grace_until: datetime | None = None
 
@@ -78,7 +81,7 @@ def review(change: RoleChange, sweeper: Sweeper) -> Review:
     found, sweeper = Review(), sweeper._replace(holders_of=cache(sweeper.holders_of))
     change.follow_incidents(change.now)
     for row in conditions_of(change.role):
-        if len(change.messages) > MESSAGES_AT_ONCE:
+        if len(change.messages) + len(found.ended) > MESSAGES_AT_ONCE:
             break
         if incident := change.role.incident(row.key):
             _pass_on_news(change, incident, sweeper, found)
@@ -104,10 +107,27 @@ def acknowledge(
     detail = f"by {by} until {stamp(until)}" + (f": {note}" if note else "")
     # One that is recovering is included, since it may relapse.
     for incident in trouble.acknowledgeable(change.role):
-        change.put_incident(incident.after(Acknowledge(ack.at, ack if incident.pages else None)))
+        taken = incident.after(Acknowledge(ack.at, ack if incident.pages else None))
+        change.put_incident(replace(taken, acks=(*taken.acks[:1], ack)) if taken.is_open else taken)
     for incident in trouble.acknowledgeable(change.role):
         if incident.is_open:
             change.record(EventKind.ACKNOWLEDGED, detail=detail, about=incident.kind, by=by)
+
+
+def unacknowledge(change: RoleChange, by: str) -> None:
+    """Make the role's acknowledgement run out now, so that the next sweep pages the maintainer."""
+    role = change.role
+    if not (ack := role.ack) or ack.until <= change.now:
+        raise NotFound(f"role {role.name} in team/{role.team} has no acknowledgement to take back")
+    change.update(ack=replace(ack, until=change.now))
+    for incident in trouble.acknowledgeable(role):
+        if taken := incident.acknowledged:
+            # If its news has not gone out yet, it is no longer true.
+            change.put_incident(incident.after(Acknowledge(taken.at)))
+    for incident in trouble.acknowledgeable(role):
+        if incident.is_open:
+            detail = f"{by} took back the acknowledgement by {ack.by}"
+            change.record(EventKind.UNACKNOWLEDGED, detail=detail, about=incident.kind, by=by)
 
 
 def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, found: Review) -> None:
@@ -133,6 +153,7 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
             recovery = news(role, incident, RECOVERED, ended_at, sweeper.fallback)
             tell(replace(recovery, agents=holders, detail=condition(kind).recovery_detail(role)))
         change.drop_incident(kind)
+        found.ended.append(trouble.as_past(role, incident, state))
         others = (each for each in role.recoveries if each.kind != kind)
         if not condition(kind).is_trouble:
             return
@@ -172,6 +193,7 @@ def _open_or_page(
     if step == 0 and row is not VACANT:
         inboxes = distinct(*first_told(role, sweeper.fallback, keeps_out), *inboxes)
     still_unreached = (each for each in incident.unreached if not includes(told, each))
+    sent = PageSent(at=now, to=told[: trouble.NAMES_LOGGED])
     incident = replace(
         incident.after(Page(reached.passed)),
         acks_expired=incident.acks_expired + bool(incident.acknowledged and incident.pages),
@@ -182,6 +204,7 @@ def _open_or_page(
         replacing=not incident.pages and all(map(reach.is_replacement, told)),
         pages=incident.pages + 1,
         paged_at=now,
+        page_log=(*incident.page_log[: trouble.PAGES_LOGGED - 1], sent),
     )
     change.put_incident(incident)
     found.alerts.append(alert := page(change, incident, told, sweeper.fallback, reached.step))
@@ -213,6 +236,7 @@ def _open(change: RoleChange, row: Condition, troubled_at: datetime) -> Incident
         since=since,
         state=Acknowledged(at=ack.at) if ack else Due(),
         recipients=(),
+        acks=(ack,) if ack else (),
         flapping=any(
             each.kind == kind and troubled_at < each.at + trouble.FLAPPING
             for each in role.recoveries

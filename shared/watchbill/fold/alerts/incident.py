@@ -18,7 +18,7 @@ heard, and drops the incident.
 
 An acknowledgement belongs to the role. It makes the role's incidents Acknowledged, and those that
 open while it lasts begin so. Their pages stop until it runs out, and the next then goes to the
-maintainer. It ends early once the role is well.
+maintainer. One that is taken back runs out at once. It ends early once the role is well.
 
 Trouble that returns within an hour of a recovery opens a flapping incident. Such an incident stays
 Recovering until the role has been well for an hour, and so it can relapse.
@@ -46,6 +46,11 @@ class Acknowledgement(Record, frozen=True, kw_only=True):
     note: str = ""
     # Made through an alert's link, so `by` is its holder's own word.
     by_link: bool = False
+
+
+class PageSent(Record, frozen=True, kw_only=True):
+    at: datetime
+    to: tuple[str, ...]
 
 
 class Due(Record, frozen=True, kw_only=True, tag="due"):
@@ -149,6 +154,10 @@ class IncidentFacts(Record, frozen=True, kw_only=True):
     replacing: bool = False
     pages: int = 0
     paged_at: datetime | None = None
+    # Its first pages and its latest, oldest first.
+    page_log: tuple[PageSent, ...] = ()
+    # Its first acknowledgement and, if there were more, its latest.
+    acks: tuple[Acknowledgement, ...] = ()
     # How many of its acknowledgements have run out.
     acks_expired: int = 0
     # It came back soon after a recovery, so its end is told only once that has lasted.
@@ -188,6 +197,15 @@ class Incident(IncidentFacts, frozen=True, kw_only=True):
         return self.acknowledged.untold if self.acknowledged else None
 
 
+class PastIncident(Record, frozen=True, kw_only=True):
+    team: str
+    role: str
+    incident: Incident
+    ended_at: datetime
+    # How it ended, in words that follow "Role R".
+    outcome: str
+
+
 class Recovery(Record, frozen=True, kw_only=True):
     """When a role's last incident of one kind ended."""
 
@@ -204,6 +222,7 @@ class IncidentState(OpenEnum):
     QUIET = "quiet"
     # The trouble is over, and the recovery has yet to be sent.
     RECOVERING = "recovering"
+    RECOVERED = "recovered"
 
 
 class Undelivered(msgspec.Struct, frozen=True, kw_only=True):
@@ -238,6 +257,19 @@ class IncidentStatus(msgspec.Struct, frozen=True, kw_only=True):
     # Who is paged next and when, if the trouble lasts. Null stands for the team's fallback.
     next: str | None
     next_at: datetime | None
+    # Send this with an acknowledgement, or its taking back, to have it refused after a change.
+    seen: str | None = None
+    pages: int = 0
+    page_log: tuple[PageSent, ...] = ()
+    # Who took it first and last, even if that is over.
+    first_ack: Acknowledgement | None = None
+    last_ack: Acknowledgement | None = None
+    # This counts from the first page, and the next from `since`.
+    seconds_to_acknowledge: float | None = None
+    seconds_to_recover: float | None = None
+    # Once the trouble is over: when it ended, and how, in words that follow "Role R".
+    ended_at: datetime | None = None
+    outcome: str | None = None
     at: datetime
 
     @property

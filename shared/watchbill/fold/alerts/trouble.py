@@ -15,17 +15,21 @@ from watchbill.fold.alerts.incident import (
     IncidentState,
     IncidentStatus,
     Paging,
+    PastIncident,
     Recovering,
     Relapse,
     Resolve,
 )
 from watchbill.fold.roles.role import Role
-from watchbill.fold.times import DAY, NEVER, after
+from watchbill.fold.seen import incident_mark
+from watchbill.fold.times import DAY, NEVER, after, age
 
 # Trouble that returns this soon is flapping, and must then stay away this long to recover.
 FLAPPING = timedelta(hours=1)
 # A relapse that lasts this long starts a chain again that has run out.
 RELAPSE = timedelta(minutes=15)
+# An incident is part of its role's record, so its log has this many pages, of this many names.
+PAGES_LOGGED, NAMES_LOGGED = 10, 3
 
 
 def relapsed(role: Role, at: datetime) -> Iterator[Incident]:
@@ -95,10 +99,32 @@ def recovery_due(role: Role, incident: Incident) -> datetime:
     return state.at + FLAPPING if incident.flapping and role.exists else state.at
 
 
+def as_past(role: Role, incident: Incident, state: Recovering) -> PastIncident:
+    row, holder = condition(incident.kind), (state.by or "") if role.exists else ""
+    outcome = row.recovery_headline(
+        age(incident.since, state.at), holder, row.recovery_detail(role)
+    )
+    return PastIncident(
+        team=role.team, role=role.name, incident=incident, ended_at=state.at, outcome=outcome
+    )
+
+
+def describe_past(past: PastIncident, now: datetime) -> IncidentStatus:
+    return replace(
+        _recorded(past.team, past.role, past.incident, now),
+        seconds_to_recover=_seconds(past.incident.since, past.ended_at),
+        ended_at=past.ended_at,
+        outcome=past.outcome,
+    )
+
+
 def describe_incident(role: Role, incident: Incident, now: datetime) -> IncidentStatus:
+    ack = covering_ack(role, incident.kind, now)
+    if isinstance(incident.state, Recovering):
+        over = describe_past(as_past(role, incident, incident.state), now)
+        return replace(over, state=IncidentState.RECOVERING, ack=ack)
     step, next_at = next_page(role, incident)
     next_at = max(next_at, now)
-    ack = covering_ack(role, incident.kind, now)
     row = condition(incident.kind)
     # A longer SLA or worse trouble stops the pages of an incident that is still open.
     troubled = row.troubled_since(role, now)
@@ -112,22 +138,44 @@ def describe_incident(role: Role, incident: Incident, now: datetime) -> Incident
         state = IncidentState.ACKNOWLEDGED
     elif row.is_suppressed(role, now) or not (troubled or role.unread_import):
         state = IncidentState.QUIET
-    if not incident.is_open:
-        state, next_at = IncidentState.RECOVERING, NEVER
+    return replace(
+        _recorded(role.team, role.name, incident, now),
+        state=state,
+        ack=ack,
+        next=(role.config.maintainer, *role.config.escalate_to)[step] if next_at < NEVER else None,
+        next_at=next_at if next_at < NEVER else None,
+        seen=incident_mark(incident, ack),
+    )
+
+
+def _recorded(team: str, role: str, incident: Incident, now: datetime) -> IncidentStatus:
+    """What the incident says by itself, as if nothing more were to come."""
+    row, acks, log = condition(incident.kind), incident.acks, incident.page_log
+    # An earlier release kept no log, so the first of such an incident's pages is not known.
+    waited = acks and log and len(log) >= min(incident.pages, PAGES_LOGGED)
     return IncidentStatus(
         id=incident.id,
-        team=role.team,
-        role=role.name,
+        team=team,
+        role=role,
         kind=row.kind,
         question=row.subject or None,
-        state=state,
+        state=IncidentState.RECOVERED,
         since=incident.since,
         flapping=incident.flapping,
         paged=tuple(each for each in incident.recipients if not includes(incident.unreached, each)),
         unreached=incident.unreached,
         paged_at=incident.paged_at,
-        ack=ack,
-        next=(role.config.maintainer, *role.config.escalate_to)[step] if next_at < NEVER else None,
-        next_at=next_at if next_at < NEVER else None,
+        ack=None,
+        next=None,
+        next_at=None,
+        pages=incident.pages,
+        page_log=log,
+        first_ack=acks[0] if acks else None,
+        last_ack=acks[-1] if acks else None,
+        seconds_to_acknowledge=_seconds(log[0].at, acks[0].at) if waited else None,
         at=now,
     )
+
+
+def _seconds(start: datetime, end: datetime) -> float:
+    return max((end - start).total_seconds(), 0.0)

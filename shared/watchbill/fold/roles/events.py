@@ -45,6 +45,8 @@ class EventKind(OpenEnum):
     # A page was given up on, so one of its sinks never had it.
     UNDELIVERED = "undelivered"
     ACKNOWLEDGED = "acknowledged"
+    # An acknowledgement was taken back.
+    UNACKNOWLEDGED = "unacknowledged"
     RECOVERED = "recovered"
 
 

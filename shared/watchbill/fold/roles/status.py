@@ -21,6 +21,7 @@ from watchbill.fold.roles.question import QuestionStatus, describe_question
 from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, unused
 from watchbill.fold.roles.tenure import Fresh, Holding, Lease
 from watchbill.fold.roles.wanted import overdue_at, run_due_at, wanted
+from watchbill.fold.seen import role_park_mark, tenure_mark
 from watchbill.fold.times import INSTANT, NEVER
 
 NEXT_RUNS = 3
@@ -40,6 +41,8 @@ class LeaseStatus(msgspec.Struct, frozen=True, kw_only=True):
     summary: str
     supervised: bool = False
     activity: Activity | None = None
+    # Send this with an eviction, to have it refused if the agent has another tenure by then.
+    seen: str | None = None
 
 
 class StoppingStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -48,6 +51,7 @@ class StoppingStatus(msgspec.Struct, frozen=True, kw_only=True):
     agent: str
     cause: Cause | None
     until: datetime
+    seen: str | None = None
 
 
 class WaiterStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -136,6 +140,8 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
     understaffed: bool = False
     waiting: tuple[WaiterStatus, ...] | None = None
     team_parked_until: datetime | None = None
+    # Send this with a park or an unpark, to have it refused if the park has changed by then.
+    park_seen: str | None = None
     # Set while it is parked or outside its hours: when it can next raise an alert.
     quiet_until: datetime | None = None
     incidents: tuple[IncidentStatus, ...] | None = None
@@ -214,7 +220,9 @@ def describe(change: RoleChange) -> RoleStatus:
     status = change.status or Status.VACANT
     leases = sorted(role.leases, key=lambda lease: (agent_key(lease.agent), lease.agent))
     stopping = tuple(
-        StoppingStatus(agent=each.agent, cause=each.ending.cause, until=each.until)
+        StoppingStatus(
+            agent=each.agent, cause=each.ending.cause, until=each.until, seen=tenure_mark(each)
+        )
         for each in role.stopping
         if each.awaited
     )
@@ -246,6 +254,7 @@ def describe(change: RoleChange) -> RoleStatus:
         escalation_due=escalation_due(change),
         document_format=role.defined.format if role.defined else None,
         team_parked_until=role.team_parked_until,
+        park_seen=role_park_mark(role, change.now),
         quiet_until=quiet_until if quiet_until > change.now else None,
         incidents=tuple(describe_incident(role, each, change.now) for each in role.incidents),
         understaffed="understaffed" in kinds,
@@ -320,6 +329,7 @@ def _describe_lease(role: Role, lease: Lease) -> LeaseStatus:
         summary=lease.summary,
         supervised=lease.supervised,
         activity=lease.activity if isinstance(lease, Holding) else None,
+        seen=tenure_mark(lease),
     )
 
 

@@ -1,43 +1,90 @@
 """Listing incidents and acknowledging them, with a key or with an alert's link."""
 
 from collections.abc import Callable
+from datetime import datetime
 
-from watchbill.fold import access
+from msgspec.structs import asdict
+
+from watchbill.fold import access, seen
 from watchbill.fold.alerts import links
-from watchbill.fold.alerts.escalation import acknowledge
-from watchbill.fold.alerts.incident import Incident, IncidentStatus
-from watchbill.fold.alerts.trouble import acknowledgeable, describe_incident
+from watchbill.fold.alerts.escalation import acknowledge, unacknowledge
+from watchbill.fold.alerts.incident import Incident, IncidentStatus, PastIncident
+from watchbill.fold.alerts.trouble import acknowledgeable, describe_incident, describe_past
 from watchbill.fold.audit import Actor, Via
-from watchbill.fold.errors import NotFound
+from watchbill.fold.errors import Changed, Forbidden, NotFound, Unreadable
 from watchbill.fold.limits import NOTE_BYTES, bounded
-from watchbill.fold.names import agent_name
+from watchbill.fold.names import agent_name, identity
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.role import Role, Status
 from watchbill.fold.roles.status import RoleStatus
-from watchbill.operations.alerts import AckReply, AckRequest
-from watchbill.operations.base import Page, TeamPageRequest
-from watchbill.operations.catalog import ACK
+from watchbill.operations.alerts import (
+    AckManyReply,
+    AckManyRequest,
+    AckReply,
+    AckRequest,
+    AlertSeen,
+    AlertsRequest,
+    Refused,
+    UnackRequest,
+)
+from watchbill.operations.base import Page
+from watchbill.operations.batches import BATCH_ITEMS
+from watchbill.operations.catalog import ACK, UNACK
 from watchbill.repository.audit import audit_role
+from watchbill.repository.bulk import page_of, write_each
 from watchbill.repository.context import Context
+from watchbill.repository.holdings import load_index_state
 from watchbill.repository.incidents import AlertedRole, open_alerted
-from watchbill.repository.layout import role_key
-from watchbill.repository.receipts import receipt
-from watchbill.repository.records import retrying
-from watchbill.repository.undelivered import undelivered_in
-from watchbill.service.status import role_page
+from watchbill.repository.layout import SEPARATOR, Partition, role_key
+from watchbill.repository.past_incidents import ended_since
+from watchbill.repository.receipts import Receipt, receipt
+from watchbill.repository.records import decode, from_cursor, retrying
+from watchbill.repository.undelivered import Incidents, undelivered_in
+
+# A cursor among the past incidents starts with this, which no role's name does.
+_PAST = SEPARATOR
 
 
-def alerts(ctx: Context, request: TeamPageRequest) -> Page[IncidentStatus]:
-    add_undelivered = undelivered_in(ctx, request.team)
+def alerts(ctx: Context, request: AlertsRequest) -> Page[IncidentStatus]:
+    """The open ones come first, so one that ends meanwhile is listed twice and is not missed."""
+    team, now = request.team, ctx.clock()
+    since = None if request.since is None else _window_start(request.since, now)
+    place = from_cursor(request.cursor) or ""
+    found: list[IncidentStatus] = []
+    if not (since and place.startswith(_PAST)):
+        page = _open_page(ctx, team, place or None)
+        found = [incident for row in page.rows for incident in row]
+        if since is None or page.cursor:
+            return Page(found, page.cursor)
+        place = ""
+    items, after = ended_since(ctx, team, since, place.removeprefix(_PAST))
+    rows = (
+        (_PAST + item.key.sort, describe_past(decode(item, PastIncident), now)) for item in items
+    )
+    past = page_of(rows, after and _PAST + after)
+    return Page(found + past.rows, past.cursor)
 
-    def of_role(status: RoleStatus, change: RoleChange | None) -> tuple[IncidentStatus, ...]:
-        return add_undelivered(incidents_of(ctx, status))
 
-    def may_have_some(role: Role) -> bool:
-        return bool(role.incidents or role.unread_import)
+def _window_start(text: str, now: datetime) -> datetime:
+    # A plain list does not wait for the reports to load.
+    from watchbill.service.reports import window_start
 
-    page = role_page(ctx, request.team, request.cursor, ctx.clock(), of_role, may_have_some)
-    return Page([incident for row in page.rows for incident in row], page.cursor)
+    return window_start(text, now)
+
+
+def _open_page(ctx: Context, team: str, after: str | None) -> Page[Incidents]:
+    """Only a role with a copy has incidents, once a sweep has indexed what 0.1.0 stored."""
+    partition = Partition.INCIDENT if load_index_state(ctx, team).complete else Partition.ROLE
+    items, after = ctx.store.page(partition.of(team), after=after, limit=BATCH_ITEMS)
+    add_undelivered = undelivered_in(ctx, team)
+
+    def of_role(name: str) -> tuple[str, Incidents]:
+        alerted = _open(ctx, team, name)
+        if not (alerted and alerted.opened.change.role.exists):
+            return name, ()
+        return name, add_undelivered(_described(alerted.opened.change))
+
+    return page_of(ctx.each(of_role, [item.key.sort for item in items]), after)
 
 
 def incidents_of(ctx: Context, status: RoleStatus) -> tuple[IncidentStatus, ...]:
@@ -47,8 +94,53 @@ def incidents_of(ctx: Context, status: RoleStatus) -> tuple[IncidentStatus, ...]
 
 
 def ack(ctx: Context, request: AckRequest) -> AckReply:
-    once = receipt(ctx, ACK, request)
+    def rule(change: RoleChange, covered: list[Incident]) -> None:
+        if not any(request.incident in (None, each.id) for each in covered):
+            role = change.role
+            raise NotFound(f"role {role.name} in team/{role.team} has no such open alert")
+        _require_paged(ctx, change.role, request.agent)
+        acknowledge(change, request.agent, request.for_seconds, request.note)
 
+    return _act(ctx, request, receipt(ctx, ACK, request), "alerts ack", rule)
+
+
+def unack(ctx: Context, request: UnackRequest) -> AckReply:
+    def rule(change: RoleChange, covered: list[Incident]) -> None:
+        before = change.role
+        unacknowledge(change, request.agent)
+        _require_paged(ctx, before, request.agent)
+
+    return _act(ctx, request, receipt(ctx, UNACK, request), "alerts unack", rule)
+
+
+def ack_many(ctx: Context, request: AckManyRequest) -> AckManyReply:
+    """Each role has its own receipt, so a repeated request finishes what the first began."""
+    shared = asdict(request)
+    del shared["alerts"]
+
+    def one(alert: AlertSeen) -> AckReply | Refused:
+        try:
+            return ack(ctx, AckRequest(role=alert.role, seen=alert.seen, **shared))
+        except (Changed, Forbidden, NotFound, Unreadable) as error:
+            return Refused(role=alert.role, code=error.code, detail=str(error))
+
+    each_once = {identity(each.role): each for each in request.alerts}
+    replies = write_each(ctx, one, list(each_once.values()))
+    done = (each for each in replies if isinstance(each, AckReply))
+    return AckManyReply(
+        team=request.team,
+        incidents=tuple(incident for each in done for incident in each.incidents),
+        refused=tuple(each for each in replies if isinstance(each, Refused)),
+    )
+
+
+def _act(
+    ctx: Context,
+    request: UnackRequest,
+    once: Receipt[AckReply],
+    action: str,
+    rule: Callable[[RoleChange, list[Incident]], None],
+) -> AckReply:
     def attempt() -> AckReply:
         alerted = _open(ctx, request.team, request.role)
         if earlier := once.earlier():
@@ -57,15 +149,9 @@ def ack(ctx: Context, request: AckRequest) -> AckReply:
             raise NotFound(f"no role {request.role} in team/{request.team}")
         change = alerted.opened.change
         covered = [each for each in acknowledgeable(change.role) if each.is_open]
-        if not any(request.incident in (None, each.id) for each in covered):
-            role = change.role
-            raise NotFound(f"role {role.name} in team/{role.team} has no such open alert")
-        paged = (name for each in acknowledgeable(change.role) for name in each.recipients)
-        # Whoever took the trouble on may extend that, even once only unpaged kinds are left.
-        taken_by = (change.role.ack.by,) if change.role.ack else ()
-        access.require_paged(ctx.key, request.agent, (*paged, *taken_by))
-        acknowledge(change, request.agent, request.for_seconds, request.note)
-        audit_role(ctx, alerted.opened, "alerts ack")
+        seen.alert(change.role, covered, change.now).require(request.seen)
+        rule(change, covered)
+        audit_role(ctx, alerted.opened, action)
         incidents = _described(change, lambda each: each.id in {one.id for one in covered})
         reply = AckReply(team=change.role.team, role=change.role.name, incidents=incidents)
         alerted.opened.writes += once.writes(reply)
@@ -73,6 +159,12 @@ def ack(ctx: Context, request: AckRequest) -> AckReply:
         return reply
 
     return retrying(ctx, attempt)
+
+
+def _require_paged(ctx: Context, role: Role, agent: str) -> None:
+    paged = (name for each in acknowledgeable(role) for name in each.recipients)
+    # Whoever took the trouble on may extend that, even once only unpaged kinds are left.
+    access.require_paged(ctx.key, agent, (*paged, *([role.ack.by] if role.ack else [])))
 
 
 def read_link(ctx: Context, token: str) -> tuple[IncidentStatus, str]:

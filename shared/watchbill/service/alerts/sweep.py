@@ -27,6 +27,7 @@ from watchbill.repository.holdings import add_holdings
 from watchbill.repository.incidents import open_alerted
 from watchbill.repository.outages import missed_sweeps, record_outage
 from watchbill.repository.outboxes import queue_alerts
+from watchbill.repository.past_incidents import past_writes
 from watchbill.repository.records import decode, due_pages, encode, load, pages, retrying
 from watchbill.repository.reindex import reindex
 from watchbill.repository.sinks import Sinks, load_sinks, sink_errors
@@ -259,7 +260,7 @@ class _Run:
                 outboxes = queue_alerts(
                     ctx, self.sinks(), role.team, role.name, found.alerts, found.resumed
                 )
-            writes += outboxes
+            writes += [*outboxes, *past_writes(found.ended)]
             alerted.opened.not_before = found.grace_until
             alerted.commit(ctx, swept=True)
             self.queued += [write.key for write in outboxes]
