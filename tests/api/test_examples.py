@@ -90,6 +90,7 @@ def test_nginx_passes_waits_and_forwarded_headers_and_logs_no_token(served, tmp_
         assert "made-up" not in served.log.read_text()
         served.process.kill()
         served.process.wait()
+        assert http.get("/ping/s3cret/start").status_code == 502
         assert http.get("/ack?token=s3cret").status_code == 502
         eventually(lambda: "/ack 502" in (tmp_path / "watchbill.log").read_text())
     assert not any("s3cret" in log.read_text() for log in tmp_path.glob("watchbill*.log"))

@@ -90,16 +90,29 @@ def test_curl(client):
     assert client.presence("acme")[0].summary == "deploying"
 
 
-def test_cron(client, tmp_path):
-    shell(examples("recipes.md", "sh", "cron")[0], "-e")
+def test_cron(client, served, tmp_path):
+    shell(examples("recipes.md", "sh", "cron")[0], "-e", env=os.environ | served.env("admin"))
+    ping_url = f"{served.url}/ping/{served.key('ping', role='backup')}"
     names = ("PATH", "WATCHBILL_URL", "WATCHBILL_KEY")
-    lines = (f"export {name}={shlex.quote(os.environ[name])}\n" for name in names)
+    variables = {name: os.environ[name] for name in names} | {"PING_URL": ping_url}
+    lines = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
     Path(".watchbill.env").write_text("".join(lines))
-    for entry in examples("recipes.md", "crontab"):
-        shell(entry.split(maxsplit=5)[5], env={"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"})
-    assert Path("ran").read_text() == "backup\nindex indexer\n"
-    assert client.status("acme", "backup").status == "HELD"
-    assert kinds(client, "indexer") == "defined claimed released"
+    entries = "".join(examples("recipes.md", "crontab")).splitlines()
+    held, indexer, pinged = (entry.split(maxsplit=5)[5] for entry in entries)
+    cron = {"env": {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"}}
+    for role, entry in zip(("backup", "indexer", "backup"), entries, strict=True):
+        assert entry.startswith(f"{client.status('acme', role).schedule} ")
+    for line in (held, indexer, pinged):
+        shell(line, **cron)
+    assert Path("ran").read_text() == "backup backup\nindex indexer\nbackup\n"
+    assert not client.status("acme", "backup").failing
+
+    Path("backup.sh").write_text("#!/bin/sh\necho no space left; exit 3\n")
+    shell(held, code=3, **cron)
+    assert client.status("acme", "backup").last_failure.output == "no space left"
+    shell(pinged, **cron)
+    backup = client.status("acme", "backup")
+    assert (backup.failing, backup.failures, backup.last_failure.exit_code) == (True, 2, 3)
 
 
 def test_hooks(client, tmp_path):
@@ -153,3 +166,14 @@ def test_the_skill_keeps_to_the_agent_skills_format():
     assert fields["name"] == (DOCS / SKILL).parent.name
     assert len(fields["description"]) <= 1024 and len(fields["compatibility"]) <= 500
     assert len(body.splitlines()) < 500
+
+
+def test_schedules(client, served, monkeypatch):
+    for name in ("WATCHBILL_URL", "WATCHBILL_KEY"):
+        monkeypatch.delenv(name)
+    Path("triage.sh").write_text("#!/bin/sh\n[ -e once ] && echo no space left && exit 3; : > once")
+    Path("triage.sh").chmod(0o755)
+    operator = {"WATCHBILL_HOME": str(served.home), "SERVICE_URL": served.url}
+    shell("".join(examples("schedules.md", "sh")), "-e", env=os.environ | operator)
+    failure = client.status("acme", "triage").last_failure
+    assert (failure.agent, failure.exit_code, failure.output) == ("ping", 3, "no space left")

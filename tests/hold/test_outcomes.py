@@ -12,6 +12,7 @@ from tests.hold.holding import COMMAND, WORKER, kinds
 from tests.support.serving import WATCHBILL, eventually
 from tests.support.world import run_command
 from watchbill.client import deadlines
+from watchbill.client.waiting import Outcome
 from watchbill.fold.names import agent_key
 from watchbill.hold.run import outcome_of
 from watchbill.hold.signals import Received
@@ -54,7 +55,7 @@ def test_a_crash_loop_is_unhealthy_until_a_run_ends_well(hold):
 )
 def test_only_a_signal_that_was_passed_on_excuses_an_exit_code(report, signals, outcome):
     received = [Received(number, False, at) for number, at in signals]
-    assert outcome_of(report, received, at=100) == outcome
+    assert outcome_of(report, received, at=100) == (outcome and Outcome(*outcome))
 
 
 def test_a_term_ends_a_stopped_command_and_is_no_failure(hold, operator):

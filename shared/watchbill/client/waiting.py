@@ -58,6 +58,7 @@ class Outcome(NamedTuple):
 
     failure: Literal["exited", "raised", "stalled", "failed"] | None = None
     exit_code: int | None = None
+    output: str = ""
 
 
 def supervised_claim(

@@ -20,6 +20,7 @@ from watchbill.fold.times import spell_duration
 from watchbill.hold import signals, watchdog
 from watchbill.hold.signals import Received
 from watchbill.hold.supervisor import UNGUARDED, Supervisor
+from watchbill.hold.tail import Tail
 from watchbill.operations.leases import ClaimRequest
 
 # A command that has released or handed off the role has this long to exit.
@@ -37,7 +38,14 @@ class Interrupted(BaseException):
 class HoldRun:
     """One run of `hold`. It takes over the signals, so the process must do nothing else."""
 
-    def __init__(self, client: Client, request: ClaimRequest, note: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        request: ClaimRequest,
+        note: Callable[[str], None],
+        keeps_tail: bool = False,
+    ) -> None:
+        self._keeps_tail = keeps_tail
         self._client, self._request, self._write = client, request, note
         self._received: list[Received] = []
         # This is set for as long as any of the command is running.
@@ -63,10 +71,11 @@ class HoldRun:
         return code if code >= 0 else 128 - code
 
     def _run(self, command: Sequence[str], wait_seconds: float, progress: float | None) -> int:
-        with closing(Supervisor(command, progress)) as supervisor:
+        tail = Tail() if self._keeps_tail else None
+        with closing(Supervisor(command, progress, tail=tail)) as supervisor:
             if wait_seconds or self._request.takeover:
                 supervisor.prepare()
-            return self._hold(supervisor, self._take_turn(wait_seconds), progress)
+            return self._hold(supervisor, self._take_turn(wait_seconds), progress, tail)
 
     def _take_turn(self, wait_seconds: float) -> Grant:
         turn = take_turn(self._request, wait_seconds, self._on_wait)
@@ -110,10 +119,16 @@ class HoldRun:
             self._command = None
         return report
 
-    def _hold(self, supervisor: Supervisor, grant: Grant, progress: float | None) -> int:
+    def _hold(
+        self, supervisor: Supervisor, grant: Grant, progress: float | None, tail: Tail | None
+    ) -> int:
         with self._tenure(supervisor, grant) as lease:
             report = self._supervise(supervisor, variables_for(Tenure.of(grant.reply)))
-            self._outcome = outcome_of(report, self._received, now())
+            outcome = outcome_of(report, self._received, now())
+            output = tail.text() if tail else ""
+            self._outcome = outcome and outcome._replace(output=output)
+        if tail:
+            tail.flush(give_up=lambda: bool(self._received))
         time.sleep(HEAD_START_SECONDS)
         if report == watchdog.STALLED:
             raise Stalled(

@@ -21,6 +21,7 @@ from watchbill.hold import watchdog
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants
 from watchbill.hold.signals import Received, in_foreground
 from watchbill.hold.streams import Streams
+from watchbill.hold.tail import Tail
 from watchbill.hold.witness import Witness
 
 SURVEY_SECONDS = 1.0
@@ -33,10 +34,14 @@ class Supervisor:
     """Once the command has been started, orders may come from any thread."""
 
     def __init__(
-        self, command: Sequence[str], progress_seconds: float | None, streams: Streams | None = None
+        self,
+        command: Sequence[str],
+        progress_seconds: float | None,
+        streams: Streams | None = None,
+        tail: Tail | None = None,
     ) -> None:
         """With `streams`, the command may be run again each time that it has ended."""
-        self._streams = streams
+        self._streams, self._tail = streams, tail
         # When the lease stops the command, and when this run of it must end in any case.
         self._stop_at = self._ends_at = math.inf
         self._grace = 0.0
@@ -66,6 +71,8 @@ class Supervisor:
             # Without -P, a file in the working folder could stand in for a module.
             self._watchdog = subprocess.Popen(
                 [sys.executable, "-P", "-m", watchdog.__name__, *settings, *self._command],
+                stdout=self._tail.stdout if self._tail else None,
+                stderr=self._tail.stderr if self._tail else None,
                 close_fds=False,
             )
         if not self._streams:

@@ -116,7 +116,7 @@ class FinishRequest(LeaseRequest, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.output = kept_output(self.output) if self.failure else ""
+        self.output = kept_output(self.output) if self.failure or self.exit_code else ""
         if not self.session:
             raise BadInput("session is empty; give the one that claimed the role")
 

@@ -37,7 +37,7 @@ class Nightly(World):
         while self.now < end:
             self.now = min(self.now + SWEEP_EVERY, end)
             each()
-            self.call(catalog.SWEEP)
+            self.call(catalog.SWEEP, team=None)
 
     def begin(self, options=""):
         return self.ok(f"roles claim acme triage --agent bot {options}")
@@ -50,7 +50,7 @@ class Nightly(World):
         self.begin()
         self.wait("10m")
         self.end(options)
-        self.call(catalog.SWEEP)
+        self.call(catalog.SWEEP, team=None)
 
     def ping(self, suffix="", body=b"", method="POST", rid=None):
         if self._path is None:
@@ -61,7 +61,7 @@ class Nightly(World):
             HttpRequest(method, self._path + suffix, query, "", body)
         )
         assert (response.status, response.body) == (200, b"OK"), response
-        self.call(catalog.SWEEP)
+        self.call(catalog.SWEEP, team=None)
 
     def alerts(self):
         """Those that the webhook has had since the last call."""

@@ -89,7 +89,12 @@ class HoldOptions(NamedTuple):
 
 @click.command(cls=Verb)
 @hold_options
-def hold(**given: Any) -> None:
+@click.option(
+    "--tail",
+    is_flag=True,
+    help="If CMD fails, keep the last few KB of its output for the alert and the history.",
+)
+def hold(tail: bool, **given: Any) -> None:
     """Run CMD while holding a role, and end it if the role is lost.
 
     CMD gets the fencing token in $WATCHBILL_TOKEN. Exits with CMD's code, or with 4 if the role
@@ -100,4 +105,5 @@ def hold(**given: Any) -> None:
     # Windows cannot import it, and `--help` must work there.
     from watchbill.hold.run import HoldRun
 
-    finish(HoldRun(client, request, note).run(options.command, options.wait, options.progress))
+    holding = HoldRun(client, request, note, tail)
+    finish(holding.run(options.command, options.wait, options.progress))

@@ -83,6 +83,9 @@ def _is_last_failure(role: Role, lease: Lease) -> bool:
 def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
     """End all that a hold's session has. If its tenure was over already, returns how it ended."""
     role = change.role
+    if role.runs and report.exit_code and not report.failure:
+        # A signal stopped the work, so the run is not done.
+        report = replace(report, failure=Cause.EXITED)
     lease = claims.fresh_lease(role, agent)
     lease = lease if lease and lease.session == report.session else None
     current = isinstance(lease, Granted) and lease.token == report.token
@@ -105,6 +108,9 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
         _confirm(change, earlier, report, own=True)
     if lease:
         cause, exit_code = (report.failure, report.exit_code) if current else (None, None)
+        if role.runs and isinstance(lease, Holding) and not current:
+            # The claim has answered a time of the schedule, but its work never began or was cut.
+            cause = Cause.FAILED
         ending = _give_up(
             change,
             lease,
