@@ -67,12 +67,9 @@ def readme_example(checkout):
     return (checkout / "README.md").read_text().partition("```sh")[2].partition("```")[0]
 
 
-def assert_acknowledged(shown):
-    assert "claimed reviewer as ann" in shown
-    assert "reviewer in team/acme: HELD" in shown
-    assert "Role reviewer in team/acme is vacant" in shown
-    assert "acknowledged" in shown.splitlines()[-1]
-    assert "by maya" in shown.splitlines()[-1]
+def assert_replied_and_paged(shown):
+    assert "Release 2.4 is built" in shown
+    assert "Role builder in team/acme is vacant" in shown
 
 
 def test_the_readme_works_on_the_lowest_versions_that_are_allowed(checkout, tmp_path):
@@ -90,7 +87,7 @@ def test_the_readme_works_on_the_lowest_versions_that_are_allowed(checkout, tmp_
     mistyped = run(command, "roles", "clam", **there | {"check": False})
     assert mistyped.returncode == 2 and "Traceback" not in mistyped.stderr
     with serving(home, command=[command], cwd=tmp_path) as served:
-        assert_acknowledged(run("sh", "-ec", readme_example(checkout), **there).stdout)
+        assert_replied_and_paged(run("sh", "-ec", readme_example(checkout), **there).stdout)
         assert httpx.get(f"{served.url}/metrics").is_success
     assert "Traceback" not in served.log.read_text()
 
@@ -106,7 +103,7 @@ def test_make_service_takes_no_python_from_the_installers_home(checkout, tmp_pat
     run(checkout / ".venv" / "bin" / "watchbill", "--version", env=env, check=True)
 
 
-def test_the_readme_takes_a_fresh_clone_to_an_acknowledged_alert(checkout, tmp_path):
+def test_the_readme_takes_a_fresh_clone_to_a_finished_job_and_a_page(checkout, tmp_path):
     log, env = tmp_path / "log", user_env() | {"WATCHBILL_HOME": str(tmp_path / "home")}
     with log.open("wb") as output:
         make = subprocess.Popen(
@@ -133,5 +130,5 @@ def test_the_readme_takes_a_fresh_clone_to_an_acknowledged_alert(checkout, tmp_p
             os.killpg(make.pid, signal.SIGKILL)
         make.wait()
     assert json.loads(reply.stdout)["liveness"] == "live"
-    assert_acknowledged(shown)
+    assert_replied_and_paged(shown)
     assert not (checkout / ".venv" / "bin" / "pytest").exists()
