@@ -20,7 +20,7 @@ from pathlib import Path
 LAMBDA_PLATFORMS = ("aarch64-manylinux_2_34", "x86_64-manylinux_2_34")
 # botocore describes over 400 services; these are the ones that handlers call.
 AWS_SERVICES = {"dynamodb", "lambda", "sns", "ssm"}
-NOT_ON_LAMBDA = shutil.ignore_patterns("__pycache__", ".*", "cli", "hold")
+NOT_ON_LAMBDA = shutil.ignore_patterns("__pycache__", ".*", "cli", "hold", "hosts")
 
 
 def install_dependencies(uv: str, layer: Path, *selection: str) -> None:

@@ -42,7 +42,7 @@ class Machine:
                 (links / name).symlink_to(found)
         # A login shell would otherwise get the system's PATH.
         (self.home / ".profile").write_text(f"export PATH={links}\n")
-        self.model, self._processes = Model(), []
+        self.model, self._processes, self._terminals = Model(), [], []
         self.env = {
             "PATH": str(links),
             "HOME": str(self.home),
@@ -72,6 +72,7 @@ class Machine:
     def terminal(self, *command, **options):
         terminal = Terminal(command, **self._place | options)
         self._processes.append(terminal.process)
+        self._terminals.append(terminal)
         return terminal
 
     def pids(self):
@@ -96,7 +97,11 @@ class Machine:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
+        if failure:
+            print(*(each.text for each in self._terminals[-2:]), sep="\n\n")
+            for request in self.model.requests[-3:]:
+                print("The model was shown:", request.news[-1500:])
         self.kill()
         self.model.close()
         shutil.rmtree(self.root, ignore_errors=True)

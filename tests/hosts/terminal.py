@@ -51,6 +51,11 @@ class Terminal:
     def press(self, keys):
         os.write(self._keyboard, keys.encode())
 
+    def choose(self, number):
+        """Pick an item in a menu of Codex's, which ignores keys for its first moments."""
+        eventually(lambda: f"› {number}." in self.text or self.press(number) or time.sleep(0.5))
+        self.press("\r")
+
     def enter(self, line):
         self.press(line)
         self.shows(line)

@@ -28,6 +28,13 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
         "acme deployer --agent bob --wait -- ./deploy.sh",
     ),
     "work": ("acme reviewer --agent cy --exit-when-idle -- wc -w",),
+    "run": (
+        "acme reviewer --agent cy -- claude",
+        "acme reviewer --agent cy --wait --stay -- codex exec 'Do your duties.'",
+    ),
+    "plugin install": ("claude-code acme reviewer --agent cy",),
+    "plugin uninstall": ("claude-code",),
+    "plugin trust": ("codex",),
     "presence beat": (
         "acme --agent ann -s 'Reviewing the release'",
         "acme --agent ann --role deployer --activity blocked --reason 'Needs an approval'",

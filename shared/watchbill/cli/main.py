@@ -41,6 +41,8 @@ watchbill = LazyGroup(
         "teams": "teams:teams",
         "hold": "agents.hold:hold",
         "work": "agents.work:work",
+        "run": "agents.run:run",
+        "plugin": "agents.plugin:plugin",
         "presence": "agents.presence:presence",
         "agents": "agents.presence:agents",
         "inbox": "agents.inbox:inbox",

@@ -41,6 +41,7 @@ _INNERMOST = tuple(f"WATCHBILL_{field.upper()}" for field in Tenure._fields)
 _ALL = "WATCHBILL_TENURES"
 # The user's own `$WATCHBILL_SESSION`, which a hold has overwritten.
 _OUTER_SESSION = "WATCHBILL_OUTER_SESSION"
+VARIABLES = (*_INNERMOST, _ALL, _OUTER_SESSION)
 
 
 def new_session() -> str:

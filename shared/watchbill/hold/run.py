@@ -18,6 +18,7 @@ from watchbill.fold.names import same
 from watchbill.fold.notes import Remark, for_command
 from watchbill.fold.times import spell_duration
 from watchbill.hold import signals, watchdog
+from watchbill.hold.daemons import kept_below
 from watchbill.hold.signals import Received
 from watchbill.hold.supervisor import UNGUARDED, Supervisor
 from watchbill.hold.tail import Tail
@@ -37,6 +38,9 @@ class Interrupted(BaseException):
 
 class HoldRun:
     """One run of `hold`. It takes over the signals, so the process must do nothing else."""
+
+    # How long the command has between a loss and TERM. A successor waits for it.
+    notice_seconds = 0.0
 
     def __init__(
         self,
@@ -60,6 +64,7 @@ class HoldRun:
         """Returns the exit code."""
         # A damaged environment is refused before anything is written.
         _ = self._client.sessions
+        command = kept_below(command)
         signals.listen(self._on_signal)
         try:
             code = self._run(command, wait_seconds, progress)
@@ -92,7 +97,7 @@ class HoldRun:
 
         def on_loss(loss: LeaseLost) -> None:
             if lease is self._lease:
-                supervisor.stop(WIND_DOWN_SECONDS if lease.given_up else 0)
+                supervisor.stop(WIND_DOWN_SECONDS if lease.given_up else self.notice_seconds)
 
         try:
             for warning in for_command(grant.reply).warnings:

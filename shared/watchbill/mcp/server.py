@@ -51,10 +51,13 @@ _STOPPING = (
 )
 
 
-def mcp_server(session: McpSession, own_team: str | None, ttl_seconds: float) -> MCPServer[Any]:
+def mcp_server(
+    session: McpSession, own_team: str | None, ttl_seconds: float, instructions: str = ""
+) -> MCPServer[Any]:
     """The server of one model, as `watchbill mcp` runs it."""
     server = new_server(
-        "Watchbill records who holds each role in a team of agents. You are "
+        instructions
+        or "Watchbill records who holds each role in a team of agents. You are "
         f"{session.client.agent}"
         f"{f' in team {own_team}' if own_team else ''}. Act in a role only after `claim` "
         "succeeds, and `release` or `handoff` when you finish. Every tool call here renews "

@@ -27,13 +27,15 @@ from watchbill.fold.errors import (
 )
 from watchbill.fold.roles.config import KEYS
 from watchbill.fold.times import MINUTE, spell_duration, stamp
+from watchbill.hosts.checks import installed_here, plugin_problems
 
 
 @verb(team_argument)
 def doctor(team: str, as_json: bool) -> None:
     """Find faults in the set-up, and say how to mend each.
 
-    It checks the database or service, the key, the clock, sweeps, sinks and roles.
+    It checks the database or service, the key, the clock, sweeps, sinks and roles, and the
+    plugin of an agent host if this folder has one.
     """
     client, remote = CommandClient(), settings.remote_settings()
     place = remote[0] if remote else settings.operator_deployment("records").place
@@ -48,6 +50,7 @@ def doctor(team: str, as_json: bool) -> None:
         health, watch, facts = _unreachable(team, error), None, []
     else:
         health, watch, facts = diagnose(found, idle), found.watch, list(_facts(found))
+        health = _with_plugins(health, facts)
         if remote:
             health = replace(health, warnings=(*health.warnings, *_clock(found.watch)))
     lines = [f"{label:<9}{fact}" for label, fact in (("backend", backend), *facts)]
@@ -57,6 +60,18 @@ def doctor(team: str, as_json: bool) -> None:
     shown = asdict(health) | {"backend": backend, "watch": watch}
     answer(as_json, shown, *lines, f"doctor: {verdict(health)}")
     finish(exit_code(health))
+
+
+def _with_plugins(health: Health, facts: list[tuple[str, str]]) -> Health:
+    problems = []
+    for plugin, role in installed_here(health.team):
+        facts.append(("plugin", f"{plugin.host.title} takes {role.role}, as {role.agent}"))
+        problems += [
+            Finding(level=Level.UNHEALTHY, kind="plugin", role=role.role, **each._asdict())
+            for each in plugin_problems(plugin, role)
+        ]
+    healthy = health.healthy and not problems
+    return replace(health, healthy=healthy, problems=(*health.problems, *problems))
 
 
 def _idle_keys(client: CommandClient, found: TeamSnapshot) -> dict[str, tuple[str, ...]]:
