@@ -37,6 +37,7 @@ ACTS_AS_ONE_AGENT = {
     "inbox/archive",
     "inbox/take",
     "inbox/done",
+    "inbox/collect",
     "inbox/return",
     "checkpoint/save",
     "ask",
@@ -62,6 +63,7 @@ SAMPLES = {
     "question": "5f3a9c1e",
 }
 ALSO_NEEDED = {
+    "inbox/collect": {"role": "pager", "name": "note.md"},
     **{call: {"for_seconds": 60} for call in ("park", "teams/park")},
     "wait": {"until": "held", "role": "pager"},
 }

@@ -85,6 +85,10 @@ class Scene:
         return self.client.questions(TEAM, "gate")[-1].id
 
     @property
+    def archived(self):
+        return self.client.inbox(TEAM, "@reviewer", archived=True)[-1].name
+
+    @property
     def notes(self):
         path = self.team.folder / "notes.md"
         path.write_text("Half way")
@@ -215,6 +219,7 @@ REPEATED = (
          "inbox take acme reviewer", variant="with a checkpoint"),
     Case(op.DONE, lambda c, s: c.inbox_done(TEAM, "reviewer", s.taken, "Done"),
          "inbox done acme reviewer {0.taken} --reply Done"),
+    Case(op.COLLECT_REPLY, lambda c, s: c.inbox_collect(TEAM, "reviewer", s.archived)),
 
     Case(op.ASK, lambda c, s: c.ask(TEAM, "reviewer", "Merge it?"),
          "ask acme reviewer Merge?"),

@@ -86,6 +86,7 @@ def _mail(ada, bo):
         assert ada.inbox_retry("acme", "desk", name).state == "waiting"
         assert ada.inbox_take("acme", "desk").checkpoint.text == "half"
         assert ada.inbox_done("acme", "desk", name).done
+        assert ada.inbox_collect("acme", "desk", name).met
     assert [each.text for each in bo.checkpoints("acme", "desk")] == ["half"]
     ada.delete("acme", "desk")
 

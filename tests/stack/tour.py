@@ -174,6 +174,7 @@ class Tour:
         self.call("inbox/done", **holder, name=jobs[0], reply="Done")
         if not self.call("wait", until="reply", role="desk", name=jobs[0])["reply"]:
             raise Stopped("wait: there is no reply")
+        self.call("inbox/collect", role="desk", name=jobs[0], agent="bo")
         for name in jobs[1:]:
             self.call("inbox/take", **holder)
             self.call("inbox/return", **holder, name=name, failed=True)

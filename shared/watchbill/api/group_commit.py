@@ -14,6 +14,7 @@ from watchbill.fold.names import EVERYONE
 from watchbill.operations.catalog import (
     BEAT,
     CLAIM,
+    COLLECT_REPLY,
     DONE,
     FINISH,
     RELEASE,
@@ -26,9 +27,8 @@ from watchbill.store.protocol import LOCK_SECONDS, Locked
 
 # These requests are short and call nothing but the store, so they run on the event loop itself.
 # On a thread, passing the interpreter lock to and fro would cost more than the work.
-GROUPED = frozenset(
-    operation.path for operation in (CLAIM, RELEASE, FINISH, BEAT, WAIT, TAKE, DONE, RETURN)
-)
+_MAIL = (TAKE, DONE, RETURN, COLLECT_REPLY)
+GROUPED = frozenset(each.path for each in (CLAIM, RELEASE, FINISH, BEAT, WAIT, *_MAIL))
 # A group closes when the loop has turned this often with nothing new, which takes far less time
 # than a flush and lets in the requests that are on their way.
 QUIET_TURNS = 2

@@ -1,6 +1,7 @@
 """The long polls that `serve` keeps, filed by what they wait on, so a change wakes only its own."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -84,6 +85,8 @@ class WaitingRoom:
         self._loop = asyncio.get_running_loop()
         self._polls: dict[Call, _LongPoll] = {}
         self._subjects: dict[Key, _Subject] = {}
+        # How many polls wait for each kind of thing.
+        self._polls_for: Counter[str] = Counter()
         # These keys have changed since the last `settle`. None stands for any key.
         self._changed: list[Key | None] = []
         # These answers wait for the transaction to be stored.
@@ -167,6 +170,7 @@ class WaitingRoom:
                 self._wake()
 
         self._polls[call] = poll
+        self._polls_for[poll.pending.question.until] += 1
         timer = self._loop.call_later(poll.pending.seconds, self._time_up, poll)
         poll.alarms.callback(timer.cancel)
         call.hung_up.add_done_callback(hang_up)
@@ -183,6 +187,7 @@ class WaitingRoom:
     def _drop(self, call: Call) -> None:
         if poll := self._polls.pop(call, None):
             poll.alarms.close()
+            self._polls_for[poll.pending.question.until] -= 1
             for key in poll.subjects:
                 subject = self._subjects[key]
                 del subject.polls[call]
@@ -258,6 +263,8 @@ class WaitingRoom:
             if (key := layout.role_key(team, name)) in self._subjects:
                 # A notice does not change the role's record, and a taker may be waiting for it.
                 self._changed.append(key)
+            if not self._polls_for["mail"]:
+                return []
             with suppress(Unreadable):
                 role = open_role(self._ctx, team, name).change.role
                 members += [lease.agent for lease in role.mail_recipients]

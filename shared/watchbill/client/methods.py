@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Literal, TypeVar
 
@@ -27,7 +26,7 @@ from watchbill.fold.alerts.incident import IncidentStatus
 from watchbill.fold.alerts.monitoring import MonitoringState
 from watchbill.fold.alerts.outbox import Backlog
 from watchbill.fold.audit import AuditEntry
-from watchbill.fold.errors import BadInput, NoAnswer, Unreadable, WatchbillError
+from watchbill.fold.errors import BadInput, NoAnswer, Unreadable
 from watchbill.fold.inbox import addressed_role
 from watchbill.fold.notes import with_notes
 from watchbill.fold.presence import ActivityState, AgentPresence, Mode
@@ -265,14 +264,7 @@ class Methods(BaseClient):
         if not waits:
             return sent
         self._sent(sent)
-        question = request_for(catalog.WAIT, team=team, until="reply", role=role, name=sent.name)
-        answer = yield from until_met(question, waits)
-        if answer.reply:
-            # The caller has the reply now, so it need not wait in the inbox as well.
-            with suppress(WatchbillError):
-                yield from self._call(
-                    catalog.ARCHIVE, team=team, member=self.agent, name=answer.reply.name
-                )
+        answer = yield from self._reply_to(team, role or "", sent.name, waits)
         assert answer.asked
         return replace(
             sent,
@@ -283,11 +275,16 @@ class Methods(BaseClient):
         )
 
     @method
-    def inbox_reply(
+    def inbox_collect(
         self, team: str, role: str, name: str, *, timeout: Duration | None = None
     ) -> Steps[WaitReply]:
-        """Wait until a message to a role is done or set aside. `reply` has any reply to it."""
-        return _until_met(timeout, team=team, until="reply", role=role, name=name)
+        """Wait until a message to a role is done or set aside. Any `reply` to it is archived."""
+        limit = math.inf if timeout is None else seconds("timeout", timeout)
+        return self._reply_to(team, role, name, limit)
+
+    def _reply_to(self, team: str, role: str, name: str, limit: float) -> Steps[WaitReply]:
+        about = {"team": team, "role": role, "name": name, "agent": self.agent}
+        return until_met(request_for(catalog.COLLECT_REPLY, **about), limit, catalog.COLLECT_REPLY)
 
     @method
     def inbox_take(

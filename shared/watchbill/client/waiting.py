@@ -8,7 +8,7 @@ import math
 import random
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -27,6 +27,7 @@ from watchbill.fold.errors import (
 )
 from watchbill.fold.names import same
 from watchbill.fold.notes import Remark
+from watchbill.operations.base import Operation
 from watchbill.operations.catalog import CLAIM, FINISH, WAIT
 from watchbill.operations.leases import ClaimReply, ClaimRequest, FinishRequest
 from watchbill.operations.waiting import WaitReply, WaitRequest
@@ -152,13 +153,15 @@ def take_turn(
         raise
 
 
-def until_met(request: WaitRequest, patience: float) -> Steps[WaitReply]:
+def until_met(
+    request: WaitRequest, patience: float, operation: Operation[Any, WaitReply] = WAIT
+) -> Steps[WaitReply]:
     """An outage is waited out. One that outlasts the wait raises, since the answer is unknown."""
     give_up_at = now() + patience
     while True:
         asked = replace(request, wait_seconds=poll_seconds(give_up_at) if patience else None)
         try:
-            reply = yield from call(WAIT, asked, retry_seconds=give_up_at - now())
+            reply = yield from call(operation, asked, retry_seconds=give_up_at - now())
         except Unreachable:
             if now() >= give_up_at:
                 raise

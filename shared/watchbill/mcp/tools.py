@@ -393,7 +393,7 @@ def acknowledge(
 
 
 def _reply(session: McpSession, team: str, role: str, name: str, timeout: float) -> Result:
-    found = session.client.inbox_reply(team, role, name, timeout=timeout)
+    found = session.client.inbox_collect(team, role, name, timeout=timeout)
     assert found.asked
     if found.reply and same(found.reply.to, session.client.agent):
         # The model has the reply now, so it need not wait in the inbox as well.

@@ -186,6 +186,12 @@ RETRY = _listed(Operation(
     lambda: (ops.mail.RetryRequest, ops.mail.QueuedReply),
     "Bring back a message that was set aside",
 ))
+COLLECT_REPLY = _listed(Operation(
+    "POST", "/v1/inbox/collect", Function.BEAT, Scope.AGENT, "service.waiting:collect",
+    lambda: (ops.waiting.CollectRequest, ops.waiting.WaitReply),
+    "Wait for the reply to a message that you sent to a role, and archive that reply",
+    actor="agent",
+))
 SAVE_CHECKPOINT = _listed(Operation(
     "POST", "/v1/checkpoint/save", Function.BEAT, Scope.AGENT, "service.checkpoints:save",
     lambda: (ops.mail.SaveCheckpointRequest, ops.mail.SaveCheckpointReply),

@@ -44,6 +44,13 @@ class WaitRequest(Request, kw_only=True):
             raise BadInput(f"until {self.until} takes {' and '.join(needed)}, and nothing else")
 
 
+class CollectRequest(WaitRequest, kw_only=True):
+    """A wait for a reply by the agent that it is to, who then need not archive it."""
+
+    agent: str
+    until: Literal["reply"] = "reply"
+
+
 class WaitReply(Reply, frozen=True, kw_only=True):
     met: bool
     # If it is not met: when to ask again. Null if that is not worth a request.

@@ -1,18 +1,20 @@
 """Whether what a caller waits for has happened. It answers at once; keeping it is `serve`'s job."""
 
+from contextlib import suppress
 from itertools import islice
 
 from msgspec.structs import replace
 
 from watchbill.fold.errors import NotFound, Unreadable
 from watchbill.fold.inbox import Message, role_address
+from watchbill.fold.names import same
 from watchbill.fold.notes import Remark
 from watchbill.fold.roles import asking, claims, queue
 from watchbill.fold.roles.question import describe_question
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.status import describe
-from watchbill.operations.inbox import MessageState
-from watchbill.operations.waiting import WaitReply, WaitRequest
+from watchbill.operations.inbox import ArchiveRequest, MessageState
+from watchbill.operations.waiting import CollectRequest, WaitReply, WaitRequest
 from watchbill.repository.bulk import page_of
 from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition, message_key, row_of
@@ -20,7 +22,7 @@ from watchbill.repository.mailboxes import shown
 from watchbill.repository.records import decode
 from watchbill.repository.role_queue import open_mailbox
 from watchbill.repository.roles import no_role, open_role
-from watchbill.service.inbox import listed
+from watchbill.service.inbox import archive, listed
 from watchbill.store.protocol import Item
 
 ASK_SECONDS = 2.0
@@ -56,6 +58,17 @@ def wait(ctx: Context, request: WaitRequest) -> WaitReply:
     return WaitReply(
         met=met, status=describe(change), retry_after_seconds=retry, changes_at=changes_at
     )
+
+
+def collect(ctx: Context, request: CollectRequest) -> WaitReply:
+    """On `serve`, this shares its flush with the `done` that it waited for."""
+    found = wait(ctx, request)
+    reply = found.reply
+    if reply and reply.state is MessageState.WAITING and same(reply.to, request.agent):
+        # Another copy of this request may have archived it since.
+        with suppress(NotFound):
+            archive(ctx, ArchiveRequest(team=request.team, member=reply.to, name=reply.name))
+    return found
 
 
 def _reply_to(ctx: Context, team: str, address: str, name: str) -> WaitReply:

@@ -5,7 +5,7 @@ import pytest
 from watchbill.fold import limits
 from watchbill.fold.outages import Outage
 from watchbill.fold.roles import mail
-from watchbill.operations.catalog import DONE, RETRY, TAKE, WAIT
+from watchbill.operations.catalog import COLLECT_REPLY, DONE, RETRY, TAKE, WAIT
 from watchbill.repository.layout import Partition, message_key
 from watchbill.repository.outages import record_outage
 from watchbill.store.protocol import Put
@@ -335,3 +335,12 @@ def test_a_full_record_takes_nothing_new_but_lets_work_end(desk, monkeypatch):
     desk.claim("ann")
     assert desk.run("done", "ann", name).code == 0
     desk.world.ok("roles release acme desk --agent ann")
+
+
+def test_collecting_archives_the_reply_for_its_sender_alone(desk):
+    name = desk.send("2 + 2?")
+    desk.claim("ann")
+    desk.do("ann", "--reply 4")
+    for agent, left in (("eve", 1), ("zed", 0), ("zed", 0)):
+        assert desk.world.call(COLLECT_REPLY, role="desk", name=name, agent=agent).reply.body == "4"
+        assert len(desk.listed("zed")) == left
