@@ -125,7 +125,6 @@ BUGS = {
     "anyone saves a checkpoint": (checkpoints, "holder_of", any_holder, Promise.FORMER_HOLDER),
     "reply apart from done": (OpenRole, "commit", reply_before_the_rest, Promise.DONE_ONCE),
     "set-aside message dropped": (OpenRole, "commit", nothing_kept_aside, Promise.MAIL_KEPT),
-    "orderly end is a failed attempt": blaming(Cause.RELEASED, Cause.HANDED_OFF),
     "lapse is no failed attempt": blaming(Cause.LAPSED, Cause.VANISHED),
     "claim gets an old checkpoint": (
         leases,
@@ -155,6 +154,7 @@ BUGS = {
 SHIFT_BUGS = {
     "backoff only doubles": (mail, "BACKOFF_FACTOR", 2, Promise.ATTEMPTS),
     "unserved a second late": unserved_with("_mail_due", late_by_a_second),
+    "orderly end is a failed attempt": blaming(Cause.RELEASED, Cause.HANDED_OFF),
     "stuck holders overlooked": unserved_with("_stuck_due", lambda row, role: NEVER),
     "second answer taken": (asking, "answer", taken_for_open, Promise.FIRST_ANSWER),
     "answer left out of the mail": (asking, "answer", answered_in_secret, Promise.ANSWER_KEPT),
