@@ -9,7 +9,7 @@ from tests.simulation.model_pager import CONTEST, KINDS, Incident, Pager, first_
 from tests.simulation.promises import Promise, require
 from tests.simulation.wire import OWN_SINKS, WORKING_SINKS, incident_of
 
-# Past this many messages about a role, a sweep leaves its other incidents for the next.
+# Past this many messages and recoveries, a sweep leaves its other incidents for the next.
 MESSAGES_AT_ONCE = 8
 # Of the alerts about a role that were given up on, this many are kept for a retry, and so is every
 # recovery.
@@ -105,7 +105,7 @@ class Alerts:
     def swept(self, name, role, record, events, mail, holders, asked):
         """A sweep wrote the role's `record`, with those events and messages.
 
-        `asked` has the ids of its alerts about questions, which `questions.py` checks.
+        `asked` has its alerts about questions, which `questions.py` checks.
         """
         pager, wanted = self.pagers[name], []
         stored = {each.get("kind", "vacant"): each for each in record.get("incidents", ())}
@@ -142,10 +142,11 @@ class Alerts:
         others = [each for each in mail if not _is_daily(each)]
         for notice in filter(_is_daily, mail):
             self._noticed(notice)
-        trouble = (each for each in others if not any(each["name"][-9:-3] in id_ for id_ in asked))
+        trouble = (each for each in others if not any(each["name"][-9:-3] in e.id for e in asked))
         found = sorted((each["topic"].split("-")[1], each["member"]) for each in trouble)
         require(found == sorted(wanted), Promise.INBOXES, name, "wrote", found, "not", wanted)
-        if len(others) > MESSAGES_AT_ONCE:
+        kinds = [each["kind"] for each in events] + [each.kind for each in asked]
+        if len(others) + kinds.count("recovered") > MESSAGES_AT_ONCE:
             self.cut_short.add(name)
         else:
             self.cut_short.discard(name)

@@ -42,14 +42,15 @@ class Questions:
             self.seen["answer reserved"] += bool(after.desk.letter(question.letter).not_before)
 
     def swept(self, name, role, outboxes):
-        """A sweep wrote the role, and these writes of its outboxes. Returns the new alerts' ids."""
-        known = set(self.alert_ids)
+        """A sweep wrote the role, and these writes of its outboxes. Returns the new alerts."""
+        new = []
         for write in outboxes:
             for alert in msgpack.decode(write.body, type=Outbox).pending:
                 if KIND in (alert.kind, alert.about) and alert.id not in self.alert_ids:
                     self.alert_ids.add(alert.id)
+                    new.append(alert)
                     (self._page if alert.kind == KIND else self._call_off)(name, role, alert)
-        return self.alert_ids - known
+        return new
 
     def check_nothing_due(self, name, role):
         still_open, paged = {each.id for each in role.desk.open_questions}, self.paged[name].keys()

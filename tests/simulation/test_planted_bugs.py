@@ -392,7 +392,6 @@ ALERTING = (
     Promise.SETTLED,
 )
 LIKELIEST = {Promise.SEATS: "pools"} | dict.fromkeys(ALERTING, "alerts")
-THEME_OF = dict.fromkeys(MAIL_BUGS, "mail") | {"no understaffed alert": "pools"}
 
 
 def drill(run):
@@ -433,7 +432,7 @@ def test_it_is_caught(bug, monkeypatch):
     play = quiet_shift if bug in planted_mail.SHIFT_BUGS else play
     with monkeypatch.context() as planted:
         planted.setattr(*plant)
-        seed = first_seed_that_breaks(promise, play, THEME_OF.get(bug))
+        seed = first_seed_that_breaks(promise, play, "mail" if bug in MAIL_BUGS else None)
     # The bug is to blame, and not the seed.
     if play is Run.play:
         seen_in(seed)
