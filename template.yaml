@@ -291,7 +291,7 @@ Resources:
               Condition:
                 ForAllValues:StringLike:
                   dynamodb:LeadingKeys:
-                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, ended#*,
+                    [role#*, holding#*, doc#*, history#*, checkpoint#*, marker#*, past#*, ended#*,
                      presence#*, inbox#*, aside#*, archive#*, body#*, task#*, team#*, outbox#*,
                      incident#*, audit#*, key, sink, sweep]
             # END

@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium
+from tests.support.on_call import from_page_to_recovery
 
 
 def link_in(request):
@@ -38,6 +39,9 @@ def test_a_delivered_link_acknowledges_and_the_board_parks(stack, stack_webhook)
         expect(page.get_by_role("heading", name="Acknowledged")).to_be_visible(timeout=30_000)
         ack = status()["incidents"][0]["ack"]
         assert (ack["by"], ack["note"]) == ("maya", "on it, Zoë")
+        page.reload()
+        expect(page.get_by_role("heading", name="Acknowledged")).to_be_visible(timeout=30_000)
+        assert status()["incidents"][0]["ack"] == ack
         assert page.goto(link[:-4] + "AAAA").status == 404
 
         page.goto(link)
@@ -50,6 +54,15 @@ def test_a_delivered_link_acknowledges_and_the_board_parks(stack, stack_webhook)
         expect(page.locator("#detail-status")).to_have_text("parked", timeout=30_000)
         assert status()["status"] == "DORMANT"
     assert link.partition("token=")[2] not in stack.logs()
+
+
+def test_either_link_is_enough_on_a_phone(stack, stack_webhook):
+    from_page_to_recovery(
+        lambda *words: stack.watchbill(*words).stdout,
+        stack.scheduled_sweep,
+        stack_webhook,
+        stack.proxy_env["HTTPS_PROXY"],
+    )
 
 
 def test_a_question_pages_with_no_sweep_and_its_link_answers(stack, stack_webhook):

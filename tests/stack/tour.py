@@ -1,8 +1,10 @@
 """Every operation, on each of its paths through the store, as plain HTTP calls."""
 
 import time
+from base64 import urlsafe_b64encode
 from uuid import uuid4
 
+from msgspec import msgpack
 from msgspec.structs import fields as fields_of
 
 from watchbill.fold.limits import CHECKPOINTS_KEPT
@@ -121,6 +123,12 @@ class Tour:
         self.call("sweep")
         if not any(each["ended_at"] for each in self.call("alerts", since="1h")):
             raise Stopped("alerts: no past incident")
+        # A link whose incident is not open is looked for among those that are over.
+        token = urlsafe_b64encode(msgpack.encode([TEAM, "dead", "maya", b"old"])).decode()
+        shown = self.http.get(self.urls["status"] + "/ack", params={"token": token})
+        posted = self.http.post(self.urls["admin"] + "/ack", data={"token": token})
+        if (shown.status_code, posted.status_code) != (404, 404):
+            raise Stopped(f"an old link: {shown.status_code} and {posted.status_code}")
 
     def tidying(self):
         self.call("beat", agent="gone")

@@ -1,23 +1,26 @@
 """An alert's link. Mail scanners open links, so a GET only shows a form, and its POST acts."""
 
 import logging
+from collections.abc import Mapping
 
 from watchbill.api.decoding import query_fields
-from watchbill.api.exchange import HttpRequest, HttpResponse
+from watchbill.api.exchange import HttpRequest, HttpResponse, require_method
 from watchbill.board import ack_page, question_page
 from watchbill.fold.alerts.links import Link, read_token
 from watchbill.fold.errors import (
     AlreadyExists,
     BadInput,
+    Changed,
     Forbidden,
     NotFound,
     TooLarge,
     WatchbillError,
+    WrongMethod,
 )
 from watchbill.fold.limits import REQUEST_BYTES
 from watchbill.repository.context import Context
 from watchbill.service import questions
-from watchbill.service.alerts.incidents import ack_by_link, read_link
+from watchbill.service.alerts.incidents import ack_by_link, read_link, signer
 
 log = logging.getLogger(__name__)
 
@@ -25,17 +28,24 @@ ACK_PATH = "/ack"
 
 
 def answer_link(
-    ctx: Context, request: HttpRequest, admin_url: str | None, has_board: bool
+    ctx: Context,
+    request: HttpRequest,
+    methods: tuple[str, ...],
+    admin_url: str | None,
+    has_board: bool,
 ) -> HttpResponse:
     """On a stack the form posts to `admin_url`, since the status function cannot write."""
     form_url = admin_url and admin_url.rstrip("/") + ACK_PATH
+    allow = {}
     try:
+        require_method(request, *methods)
         status, title, body = _answer(ctx, request, form_url, has_board)
     except WatchbillError as error:
         status, (title, text) = error.http_status, _explained(error)
         body = ack_page.notice(title, text)
+        allow = {"allow": error.facts["allow"]} if isinstance(error, WrongMethod) else {}
     html, headers = ack_page.document(title, body, form_url)
-    return HttpResponse(status, html, "text/html; charset=utf-8", headers)
+    return HttpResponse(status, html, "text/html; charset=utf-8", headers | allow)
 
 
 def _answer(
@@ -51,21 +61,36 @@ def _answer(
     if (linked := read_token(token)).question:
         given = fields.get("answer", [""])[0].replace("\r\n", "\n") if posted else None
         return _question(ctx, linked, action, token, name, given)
-    status, refusal = 200, ""
-    if posted:
-        try:
-            incident = ack_by_link(ctx, token, name, note)
-        except BadInput as error:
-            status, refusal = error.http_status, f"Not acknowledged: {error}."
-        else:
-            done = ack_page.notice("Acknowledged", "Those who were paged will be told.", "held")
-            link = ack_page.board_link(incident.role) if has_board else ""
-            return 200, "Acknowledged", done + ack_page.summary(incident) + link
-    incident, to = read_link(ctx, token)
-    typed = (name, note) if posted else (to, "")
-    form = ack_page.form(action, token, *typed, refusal)
-    link = ack_page.board_link(incident.role) if has_board else ""
-    return status, "Acknowledge", ack_page.summary(incident) + form + link
+    status, said = _act(ctx, fields, token, name, note) if posted else (200, "")
+    shown = read_link(ctx, token)
+    board = ack_page.board_link(shown.incident.role) if has_board else ""
+    if shown.incident.ended_at:
+        # As with a link that is not known, the status tells a program that nothing can be done.
+        return NotFound.http_status, "It is over", ack_page.ended(shown.incident, posted) + board
+    typed = (name or shown.to, note if status != 200 else "")
+    form = ack_page.form(shown.incident, action, token, *typed)
+    title = "Acknowledged" if shown.incident.ack else "Acknowledge"
+    return status, title, said + ack_page.summary(shown) + form + ack_page.output(shown) + board
+
+
+def _act(
+    ctx: Context, fields: Mapping[str, list[str]], token: str, name: str, note: str
+) -> tuple[int, str]:
+    """The status, and what the page says first. A form that is sent again acts only once."""
+    mark, take_back = fields.get("seen", [None])[0], "take_back" in fields
+    try:
+        ack_by_link(ctx, token, name, note, mark, take_back=take_back)
+    except BadInput as error:
+        return error.http_status, ack_page.refusal(f"Nothing was done: the {error}.")
+    except (Changed, NotFound) as error:
+        shown = read_link(ctx, token)
+        stands = (ack.by, ack.note) if (ack := shown.incident.ack) else None
+        if stands != (None if take_back else (signer(shown.to, name), note)):
+            text = "Nothing was done, because this changed after you opened it. Look again below."
+            return error.http_status, ack_page.refusal(text)
+    if take_back:
+        return 200, ack_page.notice("Taken back", "The pages will go on.", "notice")
+    return 200, ack_page.notice("Acknowledged", "Those who were paged will be told.", "held")
 
 
 def _question(
@@ -93,9 +118,11 @@ def _question(
 def _explained(error: WatchbillError) -> tuple[str, str]:
     if isinstance(error, NotFound):
         return "Nothing to acknowledge", (
-            "This link's incident is over. If the role is in trouble again, use the link in its "
-            "latest alert."
+            "This link's incident is over, and no record of it is left. If the role is in trouble "
+            "again, use the link in its latest alert."
         )
+    if isinstance(error, WrongMethod):
+        return "Open the alert's link", "This address shows nothing. Use the link in the alert."
     if isinstance(error, BadInput):
         return "This link cannot be used", f"{str(error)[0].upper()}{str(error)[1:]}."
     # The cause names the table or file, and the caller may be anyone.

@@ -16,7 +16,6 @@ from watchbill.api.exchange import (
     PageHandler,
     get_only,
     json_response,
-    require_method,
 )
 from watchbill.api.openapi import openapi
 from watchbill.board.page import page, page_without_nonce
@@ -42,8 +41,8 @@ def pages(
     board_etag = cache(lambda: _etag(page_without_nonce(urls)))
 
     def link(request: HttpRequest) -> HttpResponse:
-        require_method(request, *LINK_METHODS[function])
-        return answer_link(service.context, request, urls.get(Function.ADMIN), has_board)
+        methods = LINK_METHODS[function]
+        return answer_link(service.context, request, methods, urls.get(Function.ADMIN), has_board)
 
     def board(request: HttpRequest) -> HttpResponse:
         html, headers = page(urls)

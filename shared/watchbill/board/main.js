@@ -251,6 +251,13 @@ function signOut(cause) {
   setText(byId("refusal"), cause ? `Not signed in: ${cause}.` : "");
   byId("sign-in").hidden = false;
   byId("key").focus();
+  followAlertLink();
+}
+
+// With no key that works, an alert's link leads to that incident's own page.
+function followAlertLink() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("alert");
+  if (token) location.replace(`ack?${new URLSearchParams({ token })}`);
 }
 
 function openRole(role) {
@@ -330,6 +337,7 @@ addEventListener("hashchange", () => {
   if (given !== null) signIn(given);
   else board?.followAddress();
   if (board) toAddress({}, { state: SIGNED_IN });
+  else followAlertLink();
 });
 addEventListener("online", () => board?.refresh());
 document.addEventListener("visibilitychange", () => document.hidden || board?.refresh());

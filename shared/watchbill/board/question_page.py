@@ -2,8 +2,8 @@
 
 from html import escape
 
+from watchbill.board.ack_page import theirs
 from watchbill.fold.roles.question import QuestionStatus
-from watchbill.fold.text import printable
 
 
 def form(
@@ -12,7 +12,7 @@ def form(
     """No option is chosen to begin with, so a stray tap or Enter approves nothing."""
     choices = "".join(
         f'<label><input type="radio" name="answer" value="{escape(each)}" required>'
-        f"{_theirs(each)}</label>"
+        f"{theirs(each)}</label>"
         for each in question.options
     )
     field = (
@@ -22,11 +22,11 @@ def form(
         f"{escape(typed)}</textarea></label>"
     )
     return (
-        f'<section class="notice"><h1>{_theirs(question.role)} has a question</h1>'
+        f'<section class="notice"><h1>{theirs(question.role)} has a question</h1>'
         f'{_asked(question)}</section><form method="post" action="{escape(action)}">'
         f'<input type="hidden" name="token" value="{escape(token)}">{field}'
         f'<label>Your name<input name="name" value="{escape(name)}" autocapitalize="off"></label>'
-        + (f'<p class="refusal" role="alert">{_theirs(refusal)}</p>' if refusal else "")
+        + (f'<p class="refusal" role="alert">{theirs(refusal)}</p>' if refusal else "")
         + '<button class="primary">Send the answer</button>'
         '<p class="soft">The first answer stands, and cannot be changed.</p></form>'
     )
@@ -34,10 +34,10 @@ def form(
 
 def closed(question: QuestionStatus, *, by_reader: bool) -> str:
     title = "Answered" if by_reader else f"Already {question.state}"
-    said = f'<p class="asked">{_theirs(question.answer)}</p>' if question.answer else ""
+    said = f'<p class="asked">{theirs(question.answer)}</p>' if question.answer else ""
     return (
         f'<section class="{"held" if by_reader else "notice"}"><h1>{escape(title)}</h1>{said}'
-        f'<p class="soft">By {_theirs(question.closed_by or "")}, '
+        f'<p class="soft">By {theirs(question.closed_by or "")}, '
         f"{question.closed_at:%d %b %Y, %H:%M} UTC.</p></section>"
         f"<section>{_asked(question)}</section>"
     )
@@ -45,12 +45,7 @@ def closed(question: QuestionStatus, *, by_reader: bool) -> str:
 
 def _asked(question: QuestionStatus) -> str:
     return (
-        f'<p class="soft">{_theirs(question.agent)} asked in team {_theirs(question.team)}, '
-        f"{question.asked_at:%d %b %Y, %H:%M} UTC (question {_theirs(question.id)}):</p>"
-        f'<blockquote class="asked">{_theirs(question.text)}</blockquote>'
+        f'<p class="soft">{theirs(question.agent)} asked in team {theirs(question.team)}, '
+        f"{question.asked_at:%d %b %Y, %H:%M} UTC (question {theirs(question.id)}):</p>"
+        f'<blockquote class="asked">{theirs(question.text)}</blockquote>'
     )
-
-
-def _theirs(text: str) -> str:
-    shown = printable(text.replace("\r\n", "\n"), keep="\n\t")
-    return f"<bdi>{escape(shown)}</bdi>"

@@ -38,8 +38,8 @@ class CommandClient(Client):
         return HomeSessions(given_session())
 
     def has_roles(self, team: str) -> bool:
-        """Of the lists of roles, timelines have the shortest pages. No history is this recent."""
-        request = request_for(catalog.TIMELINES, team=team, since="0s")
+        """Of the lists of roles, timelines have the shortest pages. A second has little history."""
+        request = request_for(catalog.TIMELINES, team=team, since="1s")
         return next(all_rows(self.backend, catalog.TIMELINES, request), None) is not None
 
     def _waiting(self, obstacle: WatchbillError) -> None:

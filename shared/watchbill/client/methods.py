@@ -513,10 +513,15 @@ class Methods(BaseClient):
 
     @method
     def report(
-        self, team: str, *, since: Instant | timedelta | None = None, roles: Sequence[str] = ()
+        self,
+        team: str,
+        *,
+        since: Instant | timedelta | None = None,
+        until: Instant | timedelta | None = None,
+        roles: Sequence[str] = (),
     ) -> Steps[list[Coverage]]:
         """How well each role was attended, by default over seven days."""
-        return self._rows(catalog.REPORT, team=team, since=since, roles=roles)
+        return self._rows(catalog.REPORT, team=team, since=since, until=until, roles=roles)
 
     @method
     def timelines(

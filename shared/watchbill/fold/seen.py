@@ -9,6 +9,8 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
+import msgspec
+
 from watchbill.fold.alerts.incident import Acknowledgement, Incident
 from watchbill.fold.errors import Changed
 from watchbill.fold.names import same
@@ -49,14 +51,14 @@ def tenure(role: Role, agent: str) -> Present:
 
 
 def incident_mark(incident: Incident, ack: Acknowledgement | None) -> str:
-    """The incident's id, and a digest of the acknowledgement that covers it, if one does."""
-    if ack is None:
+    """The incident's id and, once it has been acknowledged, a digest of how that stands.
+
+    So the mark does not come back when an acknowledgement ends.
+    """
+    if not (ack or incident.acks):
         return incident.id
-    return f"{incident.id}.{hashlib.sha256(repr(_terms(ack)).encode()).hexdigest()[:8]}"
-
-
-def _terms(ack: Acknowledgement) -> tuple[object, ...]:
-    return ack.by, epoch_ms(ack.at), epoch_ms(ack.until), ack.note
+    digest = hashlib.sha256(msgspec.json.encode((incident.acks, ack))).hexdigest()
+    return f"{incident.id}.{digest[:8]}"
 
 
 def alert(role: Role, incidents: Collection[Incident], now: datetime) -> Present:

@@ -285,7 +285,7 @@ TIMELINES = _listed(Operation(
 ))
 REPORT = _listed(Operation(
     "GET", "/v1/report", Function.STATUS, Scope.READ, "service.reports:report",
-    lambda: (ops.reports.WindowRequest, Page[ops.reports.Coverage]),
+    lambda: (ops.reports.ReportRequest, Page[ops.reports.Coverage]),
     "List how well each role was attended",
 ))
 

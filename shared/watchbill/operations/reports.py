@@ -27,6 +27,12 @@ class WindowRequest(PagedRequest, kw_only=True):
         self.roles = tuple(role_name("a role", role) for role in self.roles)
 
 
+class ReportRequest(WindowRequest, kw_only=True):
+    """`until` is read as `since` is. Default: now."""
+
+    until: str | None = None
+
+
 class Timeline(Reply, frozen=True, kw_only=True):
     role: str
     # Each status lasts until the next, and the last until `at`. Null: the role did not exist.

@@ -17,9 +17,9 @@ from watchbill.fold.roles.change import RoleChange, status_without_contenders
 from watchbill.fold.roles.coverage import Coverage
 from watchbill.fold.roles.events import Event
 from watchbill.fold.roles.role import Role, Status
-from watchbill.fold.times import EPOCH, parse_duration, parse_time, spell_duration, stamp
+from watchbill.fold.times import EPOCH, NEVER, parse_duration, parse_time, spell_duration, stamp
 from watchbill.operations.base import Page, Row
-from watchbill.operations.reports import Timeline, WindowRequest
+from watchbill.operations.reports import ReportRequest, Timeline, WindowRequest
 from watchbill.repository.context import Context
 from watchbill.repository.history import newest_first
 from watchbill.repository.layout import Partition, role_key
@@ -81,8 +81,12 @@ def timelines(ctx: Context, request: WindowRequest) -> Page[Timeline]:
     return _read_page(ctx, request, partial(_timeline, ctx))
 
 
-def report(ctx: Context, request: WindowRequest) -> Page[Coverage]:
-    return _read_page(ctx, request, partial(_coverage, ctx, request.team))
+def report(ctx: Context, request: ReportRequest) -> Page[Coverage]:
+    now = ctx.clock()
+    until = NEVER if request.until is None else _window_edge("until", request.until, now)
+    if until <= (since := window_start(request.since, now)):
+        raise BadInput(f"until is not after since, which is {stamp(since)}; give an earlier since")
+    return _read_page(ctx, request, partial(_coverage, ctx, request.team, until))
 
 
 def _timeline(ctx: Context, window: RoleWindow) -> Timeline:
@@ -107,22 +111,24 @@ def _timeline(ctx: Context, window: RoleWindow) -> Timeline:
     )
 
 
-def _coverage(ctx: Context, team: str, window: RoleWindow) -> Coverage:
+def _coverage(ctx: Context, team: str, until: datetime, window: RoleWindow) -> Coverage:
+    until = min(until, window.now)
     if window.role is None:
         return Coverage(
             team=team,
             role=window.name,
             status=Status.UNKNOWN,
-            unknown_seconds=(window.now - window.since).total_seconds(),
+            unknown_seconds=(until - window.since).total_seconds(),
             warnings=tuple(window.warnings),
             since=window.since,
+            until=until,
             at=window.now,
         )
     role = window.role
 
     def measure(part: RoleWindow) -> Coverage:
         events = part.events(ctx, role, coverage.needed_events, REPORT_EVENTS_PER_ROLE)
-        return coverage.coverage(role, events, part.since, part.now, known_outages(ctx))
+        return coverage.coverage(role, events, part.since, part.now, known_outages(ctx), until)
 
     found = measure(window)
     if window.kept_from:
@@ -183,18 +189,20 @@ def _window(item: Item, since: datetime, now: datetime) -> RoleWindow | None:
 
 
 def window_start(text: str, now: datetime) -> datetime:
-    try:
-        seconds = parse_duration("since", text)
-    except BadInput:
-        try:
-            since = parse_time("since", text)
-        except BadInput:
-            raise BadInput(
-                f"since {text[:60]!r} is neither a duration nor a time; write it as 30d, 12h, "
-                "2031-08-05 or 2031-08-05T09:00:00Z"
-            ) from None
-    else:
-        since = now - timedelta(seconds=min(seconds, (now - EPOCH).total_seconds()))
-    if since > now:
+    if (since := _window_edge("since", text, now)) > now:
         raise BadInput(f"since is in the future (it is now {stamp(now)}); give an earlier time")
     return since
+
+
+def _window_edge(name: str, text: str, now: datetime) -> datetime:
+    try:
+        seconds = parse_duration(name, text)
+    except BadInput:
+        try:
+            return parse_time(name, text)
+        except BadInput:
+            raise BadInput(
+                f"{name} {text[:60]!r} is neither a duration nor a time; write it as 30d, 12h, "
+                "2031-08-05 or 2031-08-05T09:00:00Z"
+            ) from None
+    return now - timedelta(seconds=min(seconds, (now - EPOCH).total_seconds()))

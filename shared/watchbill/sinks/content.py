@@ -1,6 +1,5 @@
 """What a message says: facts for a program, and plain text for a person."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,6 +10,7 @@ from watchbill.fold.alerts.alert import Alert
 from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.names import distinct
 from watchbill.fold.roles.question import Asking
+from watchbill.fold.text import is_web_address
 from watchbill.fold.times import iso
 
 EMAIL_LIMIT = 64 * 1024
@@ -20,7 +20,6 @@ _CLOSING_BYTES = 200
 _RECIPIENTS_NAMED = 4
 # A message has the most of these last lines of output that it has room for.
 _OUTPUT_LINES = (40, 5, 0)
-_WEB_ADDRESS = re.compile(r"https?://[^\s<>|\[\]]+")
 
 
 def severity_of(alert: Alert) -> str:
@@ -79,7 +78,7 @@ def subject(alerts: Sequence[Alert]) -> str:
 
 def links(alert: Alert) -> dict[str, str]:
     """By their labels. A runbook is a link only if it is a plain web address."""
-    runbook = alert.runbook if _WEB_ADDRESS.fullmatch(alert.runbook or "") else None
+    runbook = alert.runbook if is_web_address(alert.runbook or "") else None
     action = "Answer" if alert.question else "Acknowledge"
     found = {"Runbook": runbook, action: alert.ack_url, "Board": alert.board_url}
     return {label: url for label, url in found.items() if url}

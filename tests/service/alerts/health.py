@@ -17,6 +17,7 @@ def verdict(rig, command="check acme"):
 
 
 def watched(rig):
+    rig.alter(public_url="https://wb.example")
     rig.ok("escalate --every 30d")
 
 

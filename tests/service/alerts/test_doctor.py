@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tests.service.alerts.health import over_http, verdict, watched
 from tests.service.alerts.rig import Rig
+from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.errors import ClockSkew
 from watchbill.fold.roles.role import Role
 from watchbill.operations.catalog import DEFINE
@@ -104,4 +105,14 @@ def test_doctor_names_a_key_that_a_stored_document_predates(rig):
     assert len(rig.store.calls) > usual
 
     rig.call(DEFINE, role="pager", document=text)
+    assert verdict(rig, "doctor acme") == (0, [], [])
+
+
+def test_doctor_says_when_alerts_have_no_link(rig):
+    rig.sink("hook")
+    rig.define("pager")
+    rig.sweep(source=Source.SCHEDULE, every_seconds=60)
+    assert verdict(rig, "doctor acme") == (0, [], ["no_links"])
+    assert "serve --public-url" in rig.ok("doctor acme").out
+    watched(rig)
     assert verdict(rig, "doctor acme") == (0, [], [])

@@ -10,7 +10,7 @@ import msgspec
 
 from watchbill.cli.client import CommandClient
 from watchbill.cli.options import team_argument, verb
-from watchbill.cli.terminal.output import note, say, say_json, say_text, warn
+from watchbill.cli.terminal.output import TROUBLE, finish, note, say, say_json, say_text, warn
 from watchbill.documents.disk import read_text, shown, some
 from watchbill.documents.lint import LintLevel, lint, role_files
 from watchbill.documents.paths import Kind
@@ -42,13 +42,16 @@ class PlannedChange(msgspec.Struct, frozen=True, kw_only=True):
 @verb(team_argument)
 @click.argument("directory", metavar="DIR", type=click.Path(True, file_okay=False, path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Show the difference and change nothing.")
+@click.option(
+    "--check", is_flag=True, help="As --dry-run, and exit 3 if the team differs from DIR."
+)
 @click.option("--prune", is_flag=True, help="Delete roles that have no document in DIR.")
 @click.option("--force", is_flag=True, help="Let --prune delete a role that is held.")
 def apply(
-    team: str, directory: Path, dry_run: bool, prune: bool, force: bool, as_json: bool
+    team: str, directory: Path, dry_run: bool, check: bool, prune: bool, force: bool, as_json: bool
 ) -> None:
     """Create and update roles from the documents in DIR."""
-    wanted, client = _documents(directory), CommandClient()
+    wanted, client, dry_run = _documents(directory), CommandClient(), dry_run or check
     # Every read comes before the first write, so a failed read changes nothing.
     roles = client.roles(team)
     stored = {identity(each.role): each for each in roles}
@@ -78,10 +81,14 @@ def apply(
         warn(f"{step.role}: {warning}" for warning in step.warnings)
         if not as_json:
             _show(step, dry_run, force)
+    differing = [step.role for step in steps if check and step.action != "unchanged"]
     if as_json:
         say_json(steps)
+    elif differing:
+        say(f"team/{team} differs from the folder in {some(differing)}")
     elif not any(step.action in _DONE for step in steps):
         say(f"team/{team} is up to date with {len(wanted)} role document(s)")
+    finish(TROUBLE if differing else 0)
 
 
 def _documents(directory: Path) -> dict[str, str]:

@@ -25,12 +25,13 @@ _FORMULA = re.compile(r'(^|;)(?=[\s"]*[-=+@＝＋－＠])')
 @click.option(
     "--since", default="7d", show_default=True, metavar="D|TIME", help="Where the window starts."
 )
+@click.option("--until", metavar="D|TIME", help="Where the window ends. Default: now.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe in a spreadsheet.")
-def report(team: str, since: str, as_csv: bool, as_json: bool) -> None:
+def report(team: str, since: str, until: str | None, as_csv: bool, as_json: bool) -> None:
     """Say how well each role was covered. Exits 1 if any of that is unknown."""
     if as_csv and as_json:
         raise BadInput("--csv and --json contradict each other; give one")
-    rows = CommandClient().report(team, since=since)
+    rows = CommandClient().report(team, since=since, until=until)
     warn(warning for row in rows for warning in row.warnings)
     if as_json:
         say_json(rows)
@@ -48,7 +49,7 @@ def _unknown(row: Coverage) -> bool:
 
 
 def _say_table(rows: list[Coverage]) -> None:
-    say(f"team/{rows[0].team} from {stamp(rows[0].since)} to {stamp(rows[0].at)}")
+    say(f"team/{rows[0].team} from {stamp(rows[0].since)} to {stamp(rows[0].until or rows[0].at)}")
     header = ("ROLE", "NOW", "HELD", "VACANCIES", "LONGEST GAP", "INCIDENTS", "PAGES", "TO RECOVER")
     click.echo(table((*header, "HOLDERS"), map(_table_row, rows), colour=1))
     if scheduled := [row for row in rows if row.runs_missed is not None]:

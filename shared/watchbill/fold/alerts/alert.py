@@ -72,7 +72,7 @@ class Alert(Record, frozen=True, kw_only=True):
     # Who is paged next and when, unless it is acknowledged or ends.
     next: str | None = None
     next_at: datetime | None = None
-    # What a link needs to acknowledge this incident, or to answer its question.
+    # What a link needs to show and acknowledge this incident, or to answer its question.
     ack_token: str | None = None
     question: Asking | None = None
     # Where people reach the service. Only a sink's copy has it: any key can read an inbox.
@@ -86,13 +86,14 @@ class Alert(Record, frozen=True, kw_only=True):
     def board_url(self) -> str | None:
         if self.public_url is None or self.kind == TEST:
             return None
-        return f"{self.public_url}/#role={quote(self.role, safe='')}"
+        # With the token, the board sends a reader who has no key on to the incident's own page.
+        alert = f"&alert={self.ack_token}" if self.ack_token else ""
+        return f"{self.public_url}/#role={quote(self.role, safe='')}{alert}"
 
     @property
     def ack_url(self) -> str | None:
-        return (
-            self.public_url and self.ack_token and f"{self.public_url}/ack?token={self.ack_token}"
-        )
+        token = self.ack_token if self.is_page else None
+        return self.public_url and token and f"{self.public_url}/ack?token={token}"
 
     @property
     def is_page(self) -> bool:

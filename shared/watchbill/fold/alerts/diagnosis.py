@@ -53,6 +53,12 @@ def _set_up(watch: MonitoringState) -> Iterator[Finding]:
             "no sink serves this team, so alerts go only to inboxes",
             "add one, as with `watchbill sinks add NAME --kind slack --url -`",
         )
+    elif watch.has_links is False and watch.last(Source.SCHEDULE):
+        yield warning(
+            "no_links",
+            "alerts have no link to act on, since the scheduled sweep has no --public-url",
+            "run `watchbill serve --public-url URL`, with the address at which people reach it",
+        )
     github = watch.last(Source.GITHUB)
     if github and watch.at > after(github.at, STAND_IN_SECONDS[Source.GITHUB]):
         yield warning(

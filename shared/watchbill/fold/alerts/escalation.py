@@ -159,7 +159,8 @@ def _pass_on_news(change: RoleChange, incident: Incident, sweeper: Sweeper, foun
             return
         if role.exists:
             change.update(recoveries=(*others, Recovery(kind=kind, at=state.at)))
-        change.record(EventKind.RECOVERED, detail=f"no longer {kind}", about=kind)
+        detail = f"no longer {kind}"
+        change.record(EventKind.RECOVERED, detail=detail, about=kind, since=incident.opened_at)
     elif ack := incident.untold_ack:
         tell(acknowledgement(role, incident, ack, sweeper.fallback))
         change.put_incident(incident.after(Acknowledge(ack.at)))

@@ -180,6 +180,11 @@ class Incident(IncidentFacts, frozen=True, kw_only=True):
         return self.kind.partition(SUBJECT_MARK)[2]
 
     @property
+    def opened_at(self) -> datetime:
+        """Its first page. The first sign of its trouble may be far earlier."""
+        return self.page_log[0].at if self.page_log else self.since
+
+    @property
     def is_open(self) -> bool:
         return not isinstance(self.state, Recovering)
 

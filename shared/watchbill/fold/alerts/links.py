@@ -1,7 +1,8 @@
-"""The token in an alert's link. It can acknowledge one open incident, or answer one question."""
+"""The token in an alert's link. It opens one incident or one question, and nothing else."""
 
 import base64
 import hmac
+from collections.abc import Iterable
 
 import msgspec
 
@@ -49,12 +50,8 @@ def read_token(token: str) -> Link:
     return Link(*names, link.signature, link.question)
 
 
-def linked_incident(role: Role | None, link: Link) -> Incident:
-    """A forged link gets the same answer as an old one, and so learns nothing of the role."""
-    for incident in role.incidents if role else ():
-        if _is_signed(link, incident) and incident.is_open and not incident.subject:
-            return incident
-    raise NotFound("this link's incident is over, so there is nothing to acknowledge")
+def linked_incident(incidents: Iterable[Incident], link: Link) -> Incident | None:
+    return next((each for each in incidents if _is_signed(link, each) and not each.subject), None)
 
 
 def linked_question(role: Role, link: Link) -> Question:

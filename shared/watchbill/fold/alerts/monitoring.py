@@ -74,6 +74,8 @@ class MonitoringState(msgspec.Struct, frozen=True, kw_only=True):
     fallback: str | None = None
     # Why the store cannot be written. A stack has alarms for that, and always gives null.
     write_fault: str | None = None
+    # Whether alerts carry links, which takes a public address. A 0.2.0 service does not say.
+    has_links: bool | None = None
 
     def last(self, source: Source) -> SweepSeen | None:
         return next((heartbeat for heartbeat in self.sweeps if heartbeat.source == source), None)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from watchbill.fold.alerts import trouble
 from watchbill.fold.alerts.alert import ACKNOWLEDGED, Alert, alert_id
 from watchbill.fold.alerts.chain import first_told, includes
-from watchbill.fold.alerts.conditions import condition
+from watchbill.fold.alerts.conditions import Facts, condition
 from watchbill.fold.alerts.incident import Acknowledgement, Incident
 from watchbill.fold.alerts.links import link_token
 from watchbill.fold.inbox import SENDER, Message, message_name
@@ -56,6 +56,16 @@ def page(
     )
 
 
+def linked_facts(role: Role, incident: Incident) -> Facts:
+    """What a page would say now, with the last tenure and what it printed if it failed."""
+    row = condition(incident.kind)
+    facts = row.facts(role) if row.applies_to(role) else Facts()
+    last = facts.ending or (None if role.granted else role.last_holder)
+    failed = role.failures.last if role.failures else None
+    printed = last and failed and failed.token == last.token
+    return facts._replace(ending=failed if printed else last)
+
+
 def acknowledgement(role: Role, incident: Incident, ack: Acknowledgement, fallback: str) -> Alert:
     alert = news(role, incident, ACKNOWLEDGED, ack.at, fallback, iso(ack.at), ack.by)
     alert = replace(alert, agents=(ack.by,), detail=ack.note)
@@ -81,6 +91,10 @@ def news(
         incident=incident.id,
         acks_expired=incident.acks_expired,
         replacing=incident.replacing,
+        # The link is made out to the first who heard.
+        ack_token=link_token(role, incident, heard)
+        if (heard := incident.recipients[::-1])
+        else None,
     )
 
 

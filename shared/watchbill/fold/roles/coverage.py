@@ -13,6 +13,7 @@ from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.role import Role, Status
 from watchbill.fold.roles.run_counts import RunCounts
 from watchbill.fold.roles.timeline import follows, spans_backwards
+from watchbill.fold.times import NEVER
 
 # What time in each status adds to coverage, which is the mean of these over the window. Time in
 # any other status is left out, and None means that there is no coverage to give.
@@ -60,6 +61,8 @@ class Coverage(msgspec.Struct, frozen=True, kw_only=True):
     runs_missed: int | None = None
     mean_run_seconds: float | None = None
     longest_run_seconds: float | None = None
+    # The end of the window. `status` is as of `at`.
+    until: datetime | None = None
 
 
 def needed_events(newest_first: Iterable[Event], since: datetime) -> Iterator[Event]:
@@ -83,18 +86,23 @@ def coverage(
     since: datetime,
     now: datetime,
     outages: KnownOutages = tuple,
+    until: datetime = NEVER,
 ) -> Coverage:
     """`newest_first` is what `needed_events` picks. It is read once, and none of it is kept."""
     change = RoleChange(role, now, outages)
+    until = max(since, min(until, change.now))
     recoveries, holders = _Recoveries(since), _Holders(since)
-    runs = RunCounts(change.role, since, change.now)
+    runs = RunCounts(change.role, since, until, change.now)
     counts: Counter[EventKind] = Counter()
 
     def tallied(event: Event) -> Event:
         went_nowhere = event.kind is EventKind.PAGED and not event.told
-        counts[event.kind] += event.at >= since and not went_nowhere
-        recoveries.add(event)
-        holders.add(event)
+        # A later event counts only for a lease or an incident that had begun by the window's end.
+        if min(event.at, event.since or event.at) <= until:
+            counts[event.kind] += event.at >= since and not went_nowhere
+            holders.add(event)
+        if event.at <= until:
+            recoveries.add(event)
         runs.add(event)
         return event
 
@@ -103,6 +111,8 @@ def coverage(
     lengths: defaultdict[Status | None, timedelta] = defaultdict(timedelta)
     longest_gap, vacancies, vacant = 0.0, 0, False
     for span in spans_backwards(role, map(tallied, newest_first), since, change.now):
+        if (span := span._replace(end=min(span.end, until))).seconds <= 0:
+            continue
         lengths[span.status] += span.end - span.start
         if span.status is Status.VACANT:
             longest_gap = max(longest_gap, span.seconds)
@@ -131,11 +141,12 @@ def coverage(
         escalations=recoveries.escalations,
         recoveries=recoveries.count,
         mean_recovery_seconds=recoveries.seconds / recoveries.count if recoveries.count else None,
-        holders=holders.names(change.role),
+        holders=holders.names(change.role, until),
         since=since,
+        until=until,
         at=change.now,
         incidents=counts[EventKind.RECOVERED]
-        + sum(not each.subject for each in change.role.incidents),
+        + sum(not each.subject and each.opened_at <= until for each in change.role.incidents),
         pages=counts[EventKind.PAGED],
         **runs.fields(),
     )
@@ -202,10 +213,12 @@ class _Holders:
                 self._removed[event.token] = event.agent
         self._deleted |= before and event.kind is EventKind.DELETED
 
-    def names(self, role: Role) -> tuple[str, ...]:
+    def names(self, role: Role, until: datetime) -> tuple[str, ...]:
         found = {key: name for key, name in self._settled.items() if name}
         found |= {identity(name): name for name in reversed(self._removed.values())}
-        found |= {identity(lease.agent): lease.agent for lease in role.granted}
+        found |= {
+            identity(lease.agent): lease.agent for lease in role.granted if lease.since <= until
+        }
         return tuple(found[key] for key in sorted(found))
 
 

@@ -61,7 +61,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
     agent: str | None = None
     token: int | None = None
     detail: str = ""
-    # The lease that the event is about, as it stood then.
+    # The lease that the event is about, as it stood then. A recovery has its incident's `since`.
     since: datetime | None = None
     refreshed_at: datetime | None = None
     refreshes: int | None = None

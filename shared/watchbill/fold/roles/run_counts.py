@@ -17,8 +17,8 @@ from watchbill.fold.times import INSTANT
 class RunCounts:
     """Events are added newest first."""
 
-    def __init__(self, role: Role, since: datetime, now: datetime) -> None:
-        self._role, self._since, self._now = role, since, now
+    def __init__(self, role: Role, since: datetime, until: datetime, now: datetime) -> None:
+        self._role, self._since, self._until, self._now = role, since, until, now
         self._on_time = self._late = self._failed = self._missed = self._timed = 0
         self._seconds = self._longest = 0.0
         # These runs went on or ended after their leases had lapsed, so a lapse was not their end.
@@ -27,20 +27,26 @@ class RunCounts:
     def add(self, event: Event) -> None:
         if event.at < self._since or not self._role.runs:
             return
-        if event.scheduled_at:
+        if event.scheduled_at and event.at <= self._until:
             self._late += event.late
             self._on_time += not event.late
         if event.missed:
             self._missed += sum(1 for _ in self._times(event.missed))
         if event.kind is EventKind.LAPSED and event.token in self._outlasted:
             return
-        self._failed += event.cause in FAILURES
+        within = event.at <= self._until
+        self._failed += within and event.cause in FAILURES
         ended = event.cause or event.kind is EventKind.RELEASED
         if event.token and event.kind is not EventKind.LAPSED:
             if ended or event.kind is EventKind.RESUMED:
                 self._outlasted.add(event.token)
             # A run that reported only its end has no length.
-            if ended and event.since and (seconds := (event.at - event.since).total_seconds()):
+            if (
+                within
+                and ended
+                and event.since
+                and (seconds := (event.at - event.since).total_seconds())
+            ):
                 self._timed, self._seconds = self._timed + 1, self._seconds + seconds
                 self._longest = max(self._longest, seconds)
 
@@ -61,4 +67,5 @@ class RunCounts:
         }
 
     def _times(self, missed: Missed) -> Iterator[datetime]:
-        return missed.schedule.between(max(missed.since, self._since - INSTANT), missed.until)
+        since = max(missed.since, self._since - INSTANT)
+        return missed.schedule.between(since, min(missed.until, self._until + INSTANT))

@@ -62,6 +62,7 @@ def watch(
         unreadable_sinks=len(sinks.damaged),
         fallback=fallback,
         write_fault=ctx.store.write_fault(),
+        has_links=sinks.public_url is not None,
     )
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec.structs import asdict
 
 from watchbill.fold import access, seen
 from watchbill.fold.alerts import links
+from watchbill.fold.alerts.conditions import Facts
 from watchbill.fold.alerts.escalation import acknowledge, unacknowledge
 from watchbill.fold.alerts.incident import Incident, IncidentStatus, PastIncident
+from watchbill.fold.alerts.pages import linked_facts
 from watchbill.fold.alerts.trouble import acknowledgeable, describe_incident, describe_past
 from watchbill.fold.audit import Actor, Via
 from watchbill.fold.errors import Changed, Forbidden, NotFound, Unreadable
@@ -36,13 +39,14 @@ from watchbill.repository.context import Context
 from watchbill.repository.holdings import load_index_state
 from watchbill.repository.incidents import AlertedRole, open_alerted
 from watchbill.repository.layout import SEPARATOR, Partition, role_key
-from watchbill.repository.past_incidents import ended_since
+from watchbill.repository.past_incidents import ended_since, latest_of
 from watchbill.repository.receipts import Receipt, receipt
 from watchbill.repository.records import decode, from_cursor, retrying
 from watchbill.repository.undelivered import Incidents, undelivered_in
 
 # A cursor among the past incidents starts with this, which no role's name does.
 _PAST = SEPARATOR
+_OVER = "this link's incident is over, so there is nothing to acknowledge"
 
 
 def alerts(ctx: Context, request: AlertsRequest) -> Page[IncidentStatus]:
@@ -167,33 +171,73 @@ def _require_paged(ctx: Context, role: Role, agent: str) -> None:
     access.require_paged(ctx.key, agent, (*paged, *([role.ack.by] if role.ack else [])))
 
 
-def read_link(ctx: Context, token: str) -> tuple[IncidentStatus, str]:
-    """The incident that a link is for, and who its alert went to. It writes nothing."""
-    link, alerted, incident = _linked(ctx, token)
-    change = alerted.opened.change
-    return describe_incident(change.role, incident, change.now), link.to
+class Linked(NamedTuple):
+    """All that a link's holder may see. Once the incident is over, it has no facts."""
+
+    incident: IncidentStatus
+    # Who its alert went to.
+    to: str
+    facts: Facts = Facts()
+    runbook: str | None = None
 
 
-def ack_by_link(ctx: Context, token: str, name: str = "", note: str = "") -> IncidentStatus:
+def read_link(ctx: Context, token: str) -> Linked:
+    """It writes nothing. A forged link reads as a very old one, and so learns nothing."""
+    link = links.read_token(token)
+    if found := _linked(ctx, link):
+        change, incident = found[0].opened.change, found[1]
+        described = describe_incident(change.role, incident, change.now)
+        if not incident.is_open:
+            return Linked(described, link.to)
+        facts = linked_facts(change.role, incident)
+        return Linked(described, link.to, facts, change.role.config.runbook)
+    for past in latest_of(ctx, link.team, link.role):
+        if links.linked_incident([past.incident], link):
+            return Linked(describe_past(past, ctx.clock()), link.to)
+    raise NotFound(_OVER)
+
+
+def ack_by_link(
+    ctx: Context,
+    token: str,
+    name: str = "",
+    note: str = "",
+    mark: str | None = None,
+    *,
+    take_back: bool = False,
+) -> IncidentStatus:
+    """`mark` is the incident's `seen`, as the page showed it."""
+    link = links.read_token(token)
+    by = signer(link.to, name)
     bounded("note", note, NOTE_BYTES)
 
     def attempt() -> IncidentStatus:
-        link, alerted, incident = _linked(ctx, token)
-        change, by = alerted.opened.change, agent_name("name", name) if name.strip() else link.to
-        acknowledge(change, by, None, note, by_link=True)
-        audit_role(ctx, alerted.opened, "alerts ack", actor=Actor(via=Via.LINK, name=link.to))
+        if not (found := _linked(ctx, link)) or not found[1].is_open:
+            raise NotFound(_OVER)
+        alerted, incident = found
+        change = alerted.opened.change
+        seen.alert(change.role, [incident], change.now).require(mark)
+        if take_back:
+            unacknowledge(change, by)
+        else:
+            acknowledge(change, by, None, note, by_link=True)
+        action = "alerts unack" if take_back else "alerts ack"
+        audit_role(ctx, alerted.opened, action, actor=Actor(via=Via.LINK, name=link.to))
         alerted.commit(ctx)
         return _described(change, lambda each: each.id == incident.id)[0]
 
     return retrying(ctx, attempt)
 
 
-def _linked(ctx: Context, token: str) -> tuple[links.Link, AlertedRole, Incident]:
-    link = links.read_token(token)
+def signer(to: str, name: str) -> str:
+    """Who acts through a link: the name that was typed, or else whom its alert went to."""
+    return agent_name("name", name) if name.strip() and name != to else to
+
+
+def _linked(ctx: Context, link: links.Link) -> tuple[AlertedRole, Incident] | None:
     alerted = _open(ctx, link.team, link.role)
-    incident = links.linked_incident(alerted.opened.change.role if alerted else None, link)
-    assert alerted
-    return link, alerted, incident
+    incident = alerted and links.linked_incident(alerted.opened.change.role.incidents, link)
+    return (alerted, incident) if alerted and incident else None
 
 
 def _open(ctx: Context, team: str, role: str) -> AlertedRole | None:
