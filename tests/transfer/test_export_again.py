@@ -1,5 +1,6 @@
 """An export into a folder that holds an earlier one."""
 
+import os
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -81,7 +82,7 @@ def test_an_edit_that_the_store_has_too_is_no_loss(world, team):
 
 
 def test_an_export_can_be_repeated_wherever_it_stops(world, copy, team, monkeypatch):
-    move, warned = Path.replace, set()
+    move, warned = os.replace, set()
     for allowed in count():
         moves = count()
 
@@ -92,7 +93,7 @@ def test_an_export_can_be_repeated_wherever_it_stops(world, copy, team, monkeypa
 
         world.ok(f"roles define acme helm --sla-hours {allowed + 1}")
         with monkeypatch.context() as patch:
-            patch.setattr(Path, "replace", interrupted)
+            patch.setattr(os, "replace", interrupted)
             code = world.run("export acme out").code
         if code == 0:
             break

@@ -97,15 +97,15 @@ def export(team: str, directory: Path, dry_run: bool, as_json: bool) -> None:
                 advance(count)
                 yield row
 
-        manifest = writer.export(team, counted(), directory, dry_run=dry_run)
-    for problem in manifest.unreadable:
+        exported = writer.export(team, counted(), directory, dry_run=dry_run)
+    for problem in exported.unreadable:
         note(f"not exported: {problem}")
-    folder, files = shown(directory / "team" / manifest.folder), len(manifest.files)
+    folder, files = shown(exported.folder), exported.files
     report = {"team": team, "folder": folder, "dry_run": dry_run, "files": files}
     action = "would export" if dry_run else "exported"
     line = f"{action} team/{team} to {folder}: {files:,} file(s)"
-    answer(as_json, report | {"unreadable": manifest.unreadable}, line)
-    finish(TROUBLE if manifest.unreadable else 0)
+    answer(as_json, report | {"unreadable": exported.unreadable}, line)
+    finish(TROUBLE if exported.unreadable else 0)
 
 
 @contextmanager

@@ -1,10 +1,15 @@
 """Frontmatter values, written as YAML that any reader takes the same way."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from watchbill.fold.times import iso
+
+if TYPE_CHECKING:
+    import yaml
 
 # Text that needs no quotes for any reader. PyYAML's own choice would suit only YAML 1.1.
 _OTHER_TYPE = r"(?i:null|true|false|yes|no|on|off|[yn])\Z|[0-9][\w.:+-]*(?: |\Z)"
@@ -23,30 +28,44 @@ def dump(
     # Most commands need no PyYAML, and it would slow their start.
     import yaml
 
-    def events(value: object, flow_style: bool) -> Iterator[yaml.Event]:
-        if isinstance(value, Mapping):
-            yield yaml.MappingStartEvent(None, None, True, flow_style=flow_style)
-            for key, item in value.items():
-                yield from (*events(key, flow), *events(item, flow))
-            yield yaml.MappingEndEvent()
-        elif isinstance(value, list | tuple):
-            yield yaml.SequenceStartEvent(None, None, True, flow_style=flow_style)
-            for item in value:
-                yield from events(item, flow)
-            yield yaml.SequenceEndEvent()
-        elif isinstance(value, str):
-            style = None if plain.fullmatch(value) else _quote_for(value)
-            yield yaml.ScalarEvent(None, None, (True, True), value, style=style)
-        else:
-            text = iso(value) if isinstance(value, datetime) else "null" if value is None else value
-            yield yaml.ScalarEvent(None, None, (True, True), str(text))
+    events: list[yaml.Event] = [yaml.StreamStartEvent(), yaml.DocumentStartEvent()]
 
-    stream = [yaml.StreamStartEvent(), yaml.DocumentStartEvent(), *events(fields, False)]
-    stream += [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
+    def add(value: object, flow_style: bool = flow) -> None:
+        if isinstance(value, str):
+            events.append(_scalar(value, plain))
+        elif isinstance(value, datetime):
+            events.append(_scalar(iso(value), None))
+        elif isinstance(value, Mapping):
+            events.append(yaml.MappingStartEvent(None, None, True, flow_style=flow_style))
+            for key, item in value.items():
+                add(key)
+                add(item)
+            events.append(yaml.MappingEndEvent())
+        elif isinstance(value, list | tuple):
+            events.append(yaml.SequenceStartEvent(None, None, True, flow_style=flow_style))
+            for item in value:
+                add(item)
+            events.append(yaml.SequenceEndEvent())
+        else:
+            events.append(_scalar("null" if value is None else str(value), None))
+
+    add(fields, False)
+    events += [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
     # libyaml is much faster, but it escapes emoji, and coord-engine would not unescape them.
-    fast = yaml.__with_libyaml__ and not _EMOJI.search(str(fields))
-    dumper = yaml.CSafeDumper if fast else yaml.SafeDumper
-    return yaml.emit(stream, Dumper=dumper, width=2**30, allow_unicode=True)
+    for dumper in (yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper, yaml.SafeDumper):
+        text = yaml.emit(events, Dumper=dumper, width=2**30, allow_unicode=True)
+        if "\\U" not in text:
+            break
+    return text
+
+
+@lru_cache(maxsize=64)
+def _scalar(text: str, plain: re.Pattern[str] | None) -> "yaml.ScalarEvent":
+    """Keys and many values come again in each file of an export."""
+    import yaml
+
+    style = None if plain is None or plain.fullmatch(text) else _quote_for(text)
+    return yaml.ScalarEvent(None, None, (True, True), text, style=style)
 
 
 def inline(value: object, plain: re.Pattern[str] = PLAIN_VALUE) -> str:

@@ -150,9 +150,10 @@ def read_marker(text: str, source: str, role: str, day: date) -> Marker:
 
 def write_message(message: Message) -> str:
     """A body that is valid OKF is the whole file, if that reads back as this message."""
-    by_name = named_message(message.member, message.name, message.body, NEVER)
-    if by_name == message and PRODUCER not in message.body and is_okf(message.body):
-        return message.body
+    body = message.body
+    whole = PRODUCER not in body and is_okf(body)
+    if whole and named_message(message.member, message.name, body, NEVER) == message:
+        return body
     return render(
         {
             "type": "Message",

@@ -23,7 +23,7 @@ def strict_task(text: str) -> str:
 
 def is_okf(text: str) -> bool:
     try:
-        return _is_strict(text, parse(text, "document"))
+        return text.startswith("---") and _is_strict(text, parse(text, "document"))
     except BadInput:
         return False
 

@@ -1,10 +1,12 @@
 """What an export adds to a team's Markdown, so that nothing is lost."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 
 from watchbill.documents.disk import is_file, read_text, shown
 from watchbill.fold.errors import BadInput
@@ -25,8 +27,11 @@ _MANIFEST_BYTES = 1024**3
 class FileHash:
     """A hash of a file's content that ignores line endings, since git may convert them."""
 
-    def __init__(self) -> None:
+    __slots__ = ("_hash",)
+
+    def __init__(self, data: bytes = b"") -> None:
         self._hash = hashlib.sha256()
+        self.add(data)
 
     def add(self, data: bytes) -> None:
         self._hash.update(data.replace(b"\r", b""))
@@ -35,7 +40,7 @@ class FileHash:
         return self._hash.hexdigest()[:32]
 
 
-class Written(msgspec.Struct, kw_only=True, omit_defaults=True):
+class Written(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     hash: str = msgspec.field(name="digest")
     # The stored record that the file shows; see `record_name`.
     record: str = ""
@@ -79,6 +84,16 @@ class RecordLine(msgspec.Struct, kw_only=True, omit_defaults=True):
     revision: Revision | None = None
     events: Events | None = None
     checkpoint: Checkpoint | None = None
+
+
+def write_manifest(stream: BinaryIO, head: Manifest, files: Iterable[tuple[str, Written]]) -> None:
+    """Each file gets one line, so that a long list of them need not be in memory."""
+    encode = msgspec.json.encode
+    before, after = msgspec.json.format(encode(replace(head, files={}))).split(b'"files": {}')
+    stream.write(before + b'"files": {')
+    for number, (path, file) in enumerate(files):
+        stream.write(b"%s\n    %s: %s" % (b"," if number else b"", encode(path), encode(file)))
+    stream.write(b"\n  }" + after + b"\n")
 
 
 def read_manifest(folder: Path) -> Manifest | None:

@@ -1,11 +1,10 @@
 """Replacing an earlier export without losing any file that a user added or edited."""
 
-import hashlib
+import io
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -17,6 +16,7 @@ from watchbill.fold.errors import BadInput
 from watchbill.operations.transfer import RolePast
 from watchbill.transfer.folders.manifest import MANIFEST, RECORD, FileHash, Manifest, RecordLine
 from watchbill.transfer.folders.safe_names import folded
+from watchbill.transfer.folders.staging import Staging
 
 
 class Replacement:
@@ -24,7 +24,7 @@ class Replacement:
 
     def __init__(self, target: Path, new: Manifest, earlier: Manifest, unread: set[str]) -> None:
         self.target, self.written = target, list(new.files)
-        taken = set(map(folded, new.files))
+        taken = set(map(folded, new.files)) if unread else ()
         # The earlier export may hold the last good copy of a damaged record.
         kept = {
             path: file
@@ -36,17 +36,10 @@ class Replacement:
         # A lease that was released since would otherwise come back with the next import.
         self.stale = {*earlier.files, *(earlier.replacing or ())} - set(self.final.files)
         touched = sorted({*self.stale, *self.written})
-        for folder in {(target / path).parent for path in touched}:
-            require_inside(target, folder)
-        found = {path: file_hash for path in touched if (file_hash := hash_of(target / path))}
-        ours = {
-            (folded(path), file_hash)
-            for each in (earlier, new)
-            for path, file_hash in each.hashes()
-        }
-        if edited := [
-            path for path, file_hash in found.items() if (folded(path), file_hash) not in ours
-        ]:
+        for folder in set(map(os.path.dirname, touched)):
+            require_inside(target, f"{target}/{folder}")
+        found = {path: file_hash for path in touched if (file_hash := hash_of(f"{target}/{path}"))}
+        if edited := _edited(found, earlier, new):
             raise BadInput(
                 f"the export would replace or remove what was added or edited in {shown(target)}"
                 f" ({some(edited)}); move or delete those files, or export to another folder",
@@ -54,7 +47,7 @@ class Replacement:
             )
         self.interim = replace(self.final, names=every_name, replacing=found)
 
-    def apply(self, staging: Path) -> None:
+    def apply(self, staging: Staging) -> None:
         """Wherever this stops, the manifest knows each file, so the export can be run again."""
         self.target.mkdir(mode=0o700, parents=True, exist_ok=True)
         # An earlier export's files may stay in the folder. Some file systems have no modes.
@@ -66,29 +59,26 @@ class Replacement:
             with suppress(OSError):
                 os.removedirs((self.target / path).parent)
         for path in self.written:
-            self._move_in(staging, path)
+            staging.move_in(path, self.target)
         self._write_manifest(staging, self.final)
 
-    def _write_manifest(self, staging: Path, manifest: Manifest) -> None:
-        text = msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
-        stage(staging, MANIFEST, text)
-        self._move_in(staging, MANIFEST)
-
-    def _move_in(self, staging: Path, path: str) -> None:
-        file = self.target / path
-        file.parent.mkdir(parents=True, exist_ok=True)
-        staged(staging, path).replace(file)
+    def _write_manifest(self, staging: Staging, manifest: Manifest) -> None:
+        staging.add_manifest(manifest, manifest.files.items())
+        staging.move_in(MANIFEST, self.target)
 
 
-def stage(staging: Path, path: str, data: bytes) -> None:
-    """Add to a file that only its owner can read, as an export holds sessions, secrets and mail."""
-    with open(staged(staging, path), "ab", opener=partial(os.open, mode=0o600)) as stream:
-        stream.write(data)
-
-
-def staged(staging: Path, path: str) -> Path:
-    """Where a file waits to be moved in. The place is flat, since folders are slow to make."""
-    return staging / hashlib.sha256(path.encode()).hexdigest()
+def _edited(found: dict[str, str], earlier: Manifest, new: Manifest) -> list[str]:
+    """The files whose hashes neither export gives them, under any spelling of their paths."""
+    known = earlier.files
+    changed = [path for path in found if path not in known or known[path].hash != found[path]]
+    wanted = {found[path] for path in changed}
+    ours = {
+        (folded(path), file_hash)
+        for each in (earlier, new)
+        for path, file_hash in each.hashes()
+        if file_hash in wanted
+    }
+    return [path for path in changed if (folded(path), found[path]) not in ours]
 
 
 def earlier_past(target: Path, earlier: Manifest, name: str) -> Iterator[RolePast]:
@@ -109,20 +99,20 @@ def earlier_past(target: Path, earlier: Manifest, name: str) -> Iterator[RolePas
                 yield RolePast(role=role, events=line.events)
 
 
-def require_inside(directory: Path, path: Path) -> None:
+def require_inside(directory: Path, path: Path | str) -> None:
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(directory)):
         raise BadInput(f"{shown(path)} leads out of {shown(directory)}; export to another folder")
 
 
-def hash_of(path: Path) -> str | None:
+def hash_of(path: Path | str) -> str | None:
     """A file's hash, or None if nothing is there. A link or a folder matches no exported file."""
     try:
-        if not stat.S_ISREG(path.lstat().st_mode):
+        if not stat.S_ISREG(os.lstat(path).st_mode):
             return "not a file"
     except FileNotFoundError:
         return None
     file_hash = FileHash()
-    with path.open("rb") as stream:
+    with io.FileIO(path) as stream:
         while chunk := stream.read(64 * 1024):
             file_hash.add(chunk)
     return str(file_hash)

@@ -31,26 +31,26 @@ class SafePaths:
 
     def __init__(self) -> None:
         self.true_names: dict[str, str] = {}
-        self._paths: dict[tuple[str, str, bool], str] = {}
-        self._taken: set[str] = set()
+        self._folders: dict[tuple[str, ...], str] = {(): ""}
+        # Hashes take less memory than paths, and a collision would only cost a name its spelling.
+        self._taken: set[int] = set()
 
-    def path(self, *parts: str) -> str:
-        """The safe path of a file, given the names of its folders and then its own."""
-        path = ""
-        for depth, name in enumerate(parts, 1):
-            path = self._child(path, name, file=depth == len(parts))
-        return path
+    def new_file(self, folder: tuple[str, ...], name: str) -> str:
+        """A path that no other file has, given the names of its folders and its own."""
+        return self._child(self._folder(folder), name, file=True)
+
+    def _folder(self, names: tuple[str, ...]) -> str:
+        if names not in self._folders:
+            self._folders[names] = self._child(self._folder(names[:-1]), names[-1], file=False)
+        return self._folders[names]
 
     def _child(self, parent: str, name: str, *, file: bool) -> str:
-        if known := self._paths.get((parent, name, file)):
-            return known
         prefix = f"{parent}/" if parent else ""
         # A folder named like a document would stand in the way of that document.
         safe = safe_name(name, file=file, taken=not file and name.lower().endswith(".md"))
-        while folded(prefix + safe) in self._taken:
+        while (key := hash(folded(prefix + safe))) in self._taken:
             safe = safe_name(safe, taken=True, file=file)
-        path = self._paths[parent, name, file] = prefix + safe
-        self._taken.add(folded(path))
+        self._taken.add(key)
         if safe != name:
-            self.true_names[path] = name
-        return path
+            self.true_names[prefix + safe] = name
+        return prefix + safe

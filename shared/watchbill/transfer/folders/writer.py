@@ -1,13 +1,16 @@
 """A team's records, written as an OKF folder."""
 
+import os
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 
 from watchbill.documents.disk import shown
 from watchbill.documents.markdown import as_text
@@ -18,7 +21,6 @@ from watchbill.fold.errors import BadInput
 from watchbill.fold.names import identity
 from watchbill.fold.presence import Presence
 from watchbill.fold.roles.events import Event, EventKind
-from watchbill.fold.roles.role import Role
 from watchbill.fold.times import spell_hours
 from watchbill.operations.transfer import ExportedRole, ExportRow, RolePast, TransferRecord
 from watchbill.transfer import file_formats
@@ -31,8 +33,9 @@ from watchbill.transfer.folders.manifest import (
     Written,
     read_manifest,
 )
-from watchbill.transfer.folders.replacing import Replacement, earlier_past, require_inside, stage
+from watchbill.transfer.folders.replacing import Replacement, earlier_past, require_inside
 from watchbill.transfer.folders.safe_names import SafePaths, safe_name
+from watchbill.transfer.folders.staging import Staging
 from watchbill.transfer.strict_yaml import strict_role, strict_task
 
 _ROOT_INDEX = '---\nokf_version: "0.2"\n---\n# Teams\n\n* [Teams](team/) - One folder for each\n'
@@ -52,7 +55,13 @@ _MILESTONES = (
 )
 
 
-def export(team: str, rows: Iterable[ExportRow], directory: Path, *, dry_run: bool) -> Manifest:
+class Exported(NamedTuple):
+    folder: Path
+    files: int
+    unreadable: list[str]
+
+
+def export(team: str, rows: Iterable[ExportRow], directory: Path, *, dry_run: bool) -> Exported:
     """Write `team/TEAM/` in the folder. An earlier export there stays until all has been read."""
     target = directory / "team" / safe_name(team)
     require_inside(directory, target)
@@ -63,44 +72,75 @@ def export(team: str, rows: Iterable[ExportRow], directory: Path, *, dry_run: bo
                 f"{shown(target)} holds files that no export wrote; export to another folder"
             )
 
-        def prepare(staging: Path | None) -> tuple[Manifest, Replacement]:
-            writer = _Writer(team, staging)
+        with ExitStack() as cleanup:
+            staging, is_new = None, not os.path.lexists(target)
+            if not dry_run:
+                directory.mkdir(parents=True, exist_ok=True)
+                scratch = tempfile.TemporaryDirectory(prefix=".export-", dir=directory)
+                staging = Staging(Path(cleanup.enter_context(scratch), "team"), as_tree=is_new)
+                staging.folder.mkdir(mode=0o700)
+            spool = cleanup.enter_context(
+                tempfile.TemporaryFile(dir=None if dry_run else directory)
+            )
+            writer = _Writer(team, staging, spool)
             new = writer.write(
                 rows, lambda name: earlier_past(target, earlier, name) if earlier else ()
             )
-            return new, Replacement(target, new, earlier or new, writer.unread)
-
-        if dry_run:
-            return prepare(None)[0]
-        directory.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=directory) as staging:
-            manifest, replacement = prepare(Path(staging))
-            replacement.apply(Path(staging))
-        with suppress(FileExistsError), (directory / "index.md").open("xb") as index:
-            index.write(_ROOT_INDEX.encode())
+            if not is_new:
+                new = replace(new, files=dict(writer.files()))
+                replacement = Replacement(target, new, earlier or new, writer.unread)
+                if staging:
+                    replacement.apply(staging)
+            elif staging:
+                staging.add_manifest(new, writer.files())
+                target.parent.mkdir(exist_ok=True)
+                staging.folder.rename(target)
+        if not dry_run:
+            with suppress(FileExistsError), (directory / "index.md").open("xb") as index:
+                index.write(_ROOT_INDEX.encode())
     except OSError as error:
         where = shown(error.filename or directory)
         raise BadInput(f"{where} cannot be written: {error.strerror}") from None
-    return manifest
+    return Exported(target, writer.count, new.unreadable)
+
+
+class _RoleRecord(NamedTuple):
+    """A role's `RECORD`, which grows as its past is read, and the last numbers that it may hold."""
+
+    role: str
+    path: str
+    file_hash: FileHash
+    last_event: int
+    last_revision: int
+    last_checkpoint: int
 
 
 class _Writer:
-    """With no folder it writes nothing, and only works out the manifest."""
+    """With no staging it writes nothing, and only works out the manifest.
 
-    def __init__(self, team: str, folder: Path | None) -> None:
-        self.team, self.folder = team, folder
+    The list of files goes to `spool`, since a large team's would take most of the memory.
+    """
+
+    def __init__(self, team: str, staging: Staging | None, spool: BinaryIO) -> None:
+        self.team, self.staging, self.spool = team, staging, spool
         self.paths = SafePaths()
-        self.files: dict[str, tuple[FileHash, str]] = {}
+        self.count = 0
+        self.top_folders: set[str] = set()
         # The records that exist and could not be written.
         self.unread: set[str] = set()
-        self.roles: dict[str, Role] = {}
+        self.roles: dict[str, _RoleRecord] = {}
         self.roster: dict[str, Presence] = {}
         self.role_lines: list[str] = []
         self.milestones: list[tuple[str, Event]] = []
 
+    def files(self) -> Iterator[tuple[str, Written]]:
+        self.spool.seek(0)
+        return map(msgspec.json.Decoder(tuple[str, Written]).decode, self.spool)
+
     def write(
         self, rows: Iterable[ExportRow], rescue: Callable[[str], Iterable[RolePast]]
     ) -> Manifest:
+        """Returns the manifest, apart from its `files`."""
         unreadable = []
         for row in rows:
             if row.unreadable:
@@ -114,18 +154,12 @@ class _Writer:
         for name, agent in agent_files(self.roster).items():
             text = file_formats.write_presence(self.roster[agent])
             self._put(Place(Kind.PRESENCE, name=name), record_name(Kind.PRESENCE, agent), text)
-        self._append("index.md", self._index().encode())
-        self._append("log.md", self._log().encode())
-        return Manifest(
-            team=self.team,
-            folder=safe_name(self.team),
-            names=self.paths.true_names,
-            files={
-                path: Written(hash=str(file_hash), record=record)
-                for path, (file_hash, record) in sorted(self.files.items())
-            },
-            unreadable=unreadable,
-        )
+        for each in self.roles.values():
+            self._list(each.path, each.file_hash, record_name(Kind.ROLE, each.role))
+        self._write("index.md", self._index())
+        self._write("log.md", self._log())
+        folder, names = safe_name(self.team), self.paths.true_names
+        return Manifest(team=self.team, folder=folder, names=names, unreadable=unreadable)
 
     def _add(self, record: TransferRecord) -> None:
         if record.role and record.role.saved:
@@ -147,7 +181,7 @@ class _Writer:
 
     def _add_marker(self, marker: Marker) -> None:
         role = self.roles.get(identity(marker.role))
-        place = Place(Kind.MARKER, role.name if role else marker.role, f"{marker.day}.md")
+        place = Place(Kind.MARKER, role.role if role else marker.role, f"{marker.day}.md")
         if role:
             self._put(place, record_name(*place), file_formats.write_marker(marker))
         else:
@@ -155,8 +189,16 @@ class _Writer:
 
     def _add_role(self, exported: ExportedRole) -> None:
         role, record = exported.role.to_role(), record_name(Kind.ROLE, exported.role.name)
-        self.roles[identity(role.name)] = role
-        self._record(role.name, RecordLine(exported=exported))
+        self.roles[identity(role.name)] = kept = _RoleRecord(
+            role=role.name,
+            path=self.paths.new_file(("roles", role.name), RECORD),
+            file_hash=FileHash(),
+            last_event=role.events,
+            # The revision in force is on the record's first line.
+            last_revision=role.revision - bool(role.defined),
+            last_checkpoint=role.checkpoint.number if role.checkpoint else 0,
+        )
+        self._record(kept, RecordLine(exported=exported))
         if role.defined and exported.revision:
             text = exported.revision.text
             path = self._put(
@@ -172,37 +214,44 @@ class _Writer:
         """Leaves out what was written after the role itself was read."""
         role = self.roles.get(identity(past.role))
         events = past.events.events if past.events else ()
-        if role is None or (events and events[-1].number > role.events):
+        if role is None or (events and events[-1].number > role.last_event):
             return
-        # The revision in force is on the record's first line.
-        if past.revision and past.revision.number > role.revision - bool(role.defined):
+        if past.revision and past.revision.number > role.last_revision:
             return
-        saved = past.checkpoint
-        if saved and saved.number > (role.checkpoint.number if role.checkpoint else 0):
+        if past.checkpoint and past.checkpoint.number > role.last_checkpoint:
             return
-        line = RecordLine(revision=past.revision, events=past.events, checkpoint=saved)
-        self._record(role.name, line)
-        self.milestones += [(role.name, event) for event in events if event.kind in _MILESTONES]
+        line = RecordLine(revision=past.revision, events=past.events, checkpoint=past.checkpoint)
+        self._record(role, line)
+        self.milestones += [(role.role, event) for event in events if event.kind in _MILESTONES]
 
-    def _record(self, role: str, line: RecordLine) -> None:
-        path = self.paths.path("roles", role, RECORD)
-        self._append(path, msgspec.json.encode(line) + b"\n", record_name(Kind.ROLE, role))
+    def _record(self, role: _RoleRecord, line: RecordLine) -> None:
+        data = msgspec.json.encode(line) + b"\n"
+        role.file_hash.add(data)
+        if self.staging:
+            self.staging.append(role.path, data)
 
     def _put(self, place: Place, record: str, text: str, as_written: str | None = None) -> str:
-        path = self.paths.path(*place.folder, place.name)
-        self._append(path, text.encode(), record)
+        path = self.paths.new_file(place.folder, place.name)
+        self._write(path, text, record)
         if as_written is not None and as_written != text:
-            beside = self.paths.path(*place.folder, place.name + AS_WRITTEN)
-            self._append(beside, as_written.encode(), record)
+            beside = self.paths.new_file(place.folder, place.name + AS_WRITTEN)
+            self._write(beside, as_written, record)
         return path
 
-    def _append(self, path: str, data: bytes, record: str = "") -> None:
-        self.files.setdefault(path, (FileHash(), record))[0].add(data)
-        if self.folder:
-            stage(self.folder, path, data)
+    def _write(self, path: str, text: str, record: str = "") -> None:
+        data = text.encode()
+        self._list(path, FileHash(data), record)
+        if self.staging:
+            self.staging.append(path, data)
+
+    def _list(self, path: str, file_hash: FileHash, record: str) -> None:
+        self.count += 1
+        self.top_folders.add(path.partition("/")[0])
+        entry = (path, Written(hash=str(file_hash), record=record))
+        self.spool.write(msgspec.json.encode(entry) + b"\n")
 
     def _index(self) -> str:
-        used = {path.partition("/")[0] for path in self.files}
+        used = self.top_folders
         folders = [
             f"* [{name}]({name}/) - {what}\n" for name, what in _FOLDERS.items() if name in used
         ]

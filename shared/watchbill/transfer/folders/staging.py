@@ -1,0 +1,49 @@
+"""Where an export's files wait until all of the team has been read."""
+
+# Making a `Path` takes about as long as writing a small file, so paths here are text.
+# ruff: noqa: PTH103, PTH105, PTH112, PTH120
+
+import hashlib
+import os
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from watchbill.transfer.folders.manifest import MANIFEST, Manifest, Written, write_manifest
+
+# Only the owner can read the files, as an export holds sessions, secrets and mail.
+_open_private = partial(os.open, mode=0o600)
+
+
+class Staging:
+    """A tree can be moved in whole. Files that move one by one lie flat, as folders are slow."""
+
+    def __init__(self, folder: Path, *, as_tree: bool) -> None:
+        self.folder, self._as_tree = folder, as_tree
+
+    def place(self, path: str) -> str:
+        name = path if self._as_tree else hashlib.sha256(path.encode()).hexdigest()
+        return f"{self.folder}/{name}"
+
+    def append(self, path: str, data: bytes) -> None:
+        place, flags = self.place(path), os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        try:
+            file = _open_private(place, flags)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(place))
+            file = _open_private(place, flags)
+        try:
+            while data:
+                data = data[os.write(file, data) :]
+        finally:
+            os.close(file)
+
+    def move_in(self, path: str, target: Path) -> None:
+        file = f"{target}/{path}"
+        if not os.path.isdir(folder := os.path.dirname(file)):
+            os.makedirs(folder)
+        os.replace(self.place(path), file)
+
+    def add_manifest(self, head: Manifest, files: Iterable[tuple[str, Written]]) -> None:
+        with open(self.place(MANIFEST), "wb", opener=_open_private) as stream:
+            write_manifest(stream, head, files)
