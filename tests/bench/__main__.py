@@ -20,11 +20,13 @@ BENCHMARKS = (
     "doors",
     "scale",
     "sweep",
+    "large_team",
     "delivery",
     "memory",
     "contention",
     "cost",
     "files",
+    "export",
     "board",
     "operations",
 )

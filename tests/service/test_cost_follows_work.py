@@ -14,9 +14,9 @@ from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.names import agent_key
 from watchbill.operations import catalog as op
 from watchbill.repository import presence_files
-from watchbill.repository.layout import role_key
-from watchbill.service import status
-from watchbill.store.protocol import PAGE_ITEMS, Due, Reschedule
+from watchbill.repository.layout import index_state_key, role_key
+from watchbill.repository.roles import SMALL_TEAM_ROLES
+from watchbill.store.protocol import PAGE_ITEMS, Delete, Due, Reschedule
 
 
 @pytest.fixture
@@ -57,6 +57,47 @@ def test_a_sweep_of_one_team_mends_a_place_in_the_index_that_is_too_late(world):
     assert world.store.get(item.key).due == item.due
 
 
+def test_a_sweep_of_a_large_team_reads_its_due_roles_and_no_other_teams(world, tally):
+    add_alike_roles(world, 300)
+    for team in ("acme", "beta"):
+        world.call(op.DEFINE, team=team, role="pager", sla_hours=1)
+    world.wait("2h")
+    tally.clear()
+    assert [(each.team, each.role) for each in world.call(op.SWEEP).escalated] == [
+        ("acme", "pager")
+    ]
+    assert tally.read["role"] == SMALL_TEAM_ROLES + 1 and not tally.read["index"]
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_sweep_does_not_trust_the_due_times_of_a_team_that_is_not_indexed(world, tally, dry_run):
+    add_alike_roles(world, SMALL_TEAM_ROLES)
+    world.call(op.DEFINE, role="pager", sla_hours=1)
+    item = world.store.get(role_key("acme", "pager"))
+    late = Reschedule(item.key, item.version, Due("role", 2 * item.due.at))
+    world.store.commit([late, Delete(index_state_key("acme"), None)])
+    world.wait("2h")
+    assert [each.role for each in world.call(op.SWEEP, dry_run=dry_run).escalated] == ["pager"]
+
+
+def test_a_team_whose_first_roles_were_deleted_still_has_roles_to_sweep(world, tally):
+    add_alike_roles(world, SMALL_TEAM_ROLES + 1)
+    for number in range(SMALL_TEAM_ROLES):
+        world.call(op.DELETE, role=f"deploy-service-{number:04}")
+    assert world.ok("escalate acme --json").json["checked"] == 1
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["deploy-servce-0234", "deplyo-service-0234", "eploy-service-0234", "deploy-service-0234x"],
+)
+def test_a_mistyped_status_finds_its_role_in_a_large_team_without_reading_it(world, tally, typed):
+    add_alike_roles(world, 400)
+    tally.clear()
+    assert "did you mean deploy-service-0234" in str(world.call(op.STATUS, role=typed).warnings)
+    assert tally.read["role"] < 1.5 * SMALL_TEAM_ROLES
+
+
 def test_prune_reads_the_history_of_many_roles_once(world, tally):
     for number in range(60):
         add_tenures(world, f"job-{number}", 2)
@@ -85,14 +126,14 @@ def test_an_inbox_reads_roles_only_where_there_is_mail(world, tally):
     assert tally.read["role"] < PAGE_ITEMS + 20
 
 
-def test_alerts_describes_only_the_roles_that_have_some(world, tally):
+def test_alerts_reads_only_the_roles_that_have_some(world, tally):
     add_alike_roles(world, 20)
     world.call(op.DEFINE, role="pager", sla_hours=1)
     world.wait("2h")
     world.call(op.SWEEP)
-    with patch.object(status, "describe", wraps=status.describe) as describe:
-        assert [each.role for each in world.call(op.ALERTS)] == ["pager"]
-    assert describe.call_count == 1
+    tally.clear()
+    assert [each.role for each in world.call(op.ALERTS)] == ["pager"]
+    assert tally.read["role"] == 1
 
 
 def test_the_boards_trouble_and_roles_are_five_calls_with_the_key(world, tally):

@@ -91,6 +91,15 @@ def test_the_index_nominates_what_is_due_earliest_first(store):
     assert [each.key.sort for each in store.due("q", 99, entries[0]).entries] == ["exact", "late"]
 
 
+def test_a_partitions_due_items_come_in_the_order_of_their_keys(store):
+    times = {"a": 20, "b": 21, "c": 10}
+    store.commit([Put(Key("p", name), b"x", None, Due("q", at)) for name, at in times.items()])
+    store.commit([Put(Key("other", "b"), b"x", None, Due("q", 1)), Put(Key("p", "d"), b"x", None)])
+    a, c = store.get(Key("p", "a")), store.get(Key("p", "c"))
+    assert store.page_due("p", Due("q", 20)) == ([a, c], None)
+    assert store.page_due("p", Due("q", 20), "a") == ([c], None)
+
+
 def test_a_put_without_a_due_time_leaves_the_index(store):
     store.commit([Put(A, b"x", None, Due("q", 1))])
     store.commit([Put(A, b"x", None)])

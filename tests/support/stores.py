@@ -58,7 +58,7 @@ class Watched:
 
     def __getattr__(self, name):
         value = getattr(self.inner, name)
-        if name not in ("get", "page", "due", "commit", "merge"):
+        if name not in ("get", "page", "page_due", "due", "commit", "merge"):
             return value
 
         def call(*arguments, **options):

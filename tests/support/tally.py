@@ -19,7 +19,7 @@ class Tally(Watched):
 
     def __getattr__(self, name):
         value = super().__getattr__(name)
-        if name not in ("get", "page", "due", "commit", "merge"):
+        if name not in ("get", "page", "page_due", "due", "commit", "merge"):
             return value
 
         def call(first, /, *arguments, **options):
@@ -34,7 +34,7 @@ class Tally(Watched):
         match name:
             case "get":
                 self.read[first.partition.partition("#")[0]] += result is not None
-            case "page":
+            case "page" | "page_due":
                 self.read[first.partition("#")[0]] += len(result.items)
             case "due":
                 self.read["index"] += len(result.entries)

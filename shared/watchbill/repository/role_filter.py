@@ -12,6 +12,7 @@ from watchbill.repository.layout import SEPARATOR, Owner, parts, row_of
 from watchbill.repository.records import if_readable
 from watchbill.store.protocol import (
     PAGE_ITEMS,
+    Due,
     DueEntry,
     DuePage,
     Item,
@@ -60,6 +61,9 @@ class RoleFilter(StoreWrapper):
     def due(self, queue: str, until: int, after: DueEntry | None = None) -> DuePage:
         access.require_every_role(self._key, "reading what is due")
         return self.inner.due(queue, until, after)
+
+    def page_due(self, partition: str, due: Due, after: str | None = None) -> Items:
+        return self.page(partition, after=after)
 
     def partitions(self) -> list[str]:
         access.require_every_role(self._key, "listing the partitions")

@@ -39,13 +39,15 @@ from watchbill.repository.records import (
     retrying,
     version_of,
 )
-from watchbill.store.protocol import ABSENT, FORMAT, PAGE_ITEMS, Due, Item, Put, Write
+from watchbill.store.protocol import ABSENT, FORMAT, Due, Item, Put, Write
 
 # Each list in a role has a limit, but all of them full would not fit in DynamoDB's 400 KB. A record
 # of this size takes no new entry, which leaves room for those that it has to grow and to end.
 ROLE_BYTES = 330 * 1024
-SMALL_TEAM_ROLES = 32
-NEIGHBOURS = 2
+# A team of this size is read whole, where a larger one is searched.
+SMALL_TEAM_ROLES = 100
+# How many roles a search for a name reads from the team's start, and on each side of that name.
+QUICK_SEARCH, FULL_SEARCH = (32, 2), (SMALL_TEAM_ROLES, 10)
 
 
 class Repair(Enum):
@@ -243,21 +245,36 @@ def duties_of(ctx: Context, role: Role) -> tuple[str | None, str | None]:
 def near_matches(ctx: Context, role: Role, *, quick: bool = False) -> Note | None:
     """A warning that names the roles which a mistyped name may have meant.
 
-    Other writers may be waiting for a claim, so it asks for a `quick` search. In a large team, that
-    compares only the names that sort next to this one.
+    Other writers may be waiting for a claim, so it asks for a `quick` search. In a large team,
+    either search goes by the names that sort next to this one.
     """
     import difflib
 
     key = layout.role_key(role.team, role.name)
-    read, more = ctx.store.page(key.partition, limit=SMALL_TEAM_ROLES if quick else PAGE_ITEMS)
+    first, beside = QUICK_SEARCH if quick else FULL_SEARCH
+    read, more = ctx.store.page(key.partition, limit=first)
     if more:
-        neighbours = partial(ctx.store.page, key.partition, after=key.sort, limit=NEIGHBOURS)
+        neighbours = partial(ctx.store.page, key.partition, after=key.sort, limit=beside)
         read = [*(() if quick else read), *neighbours().items, *neighbours(backwards=True).items]
     items = {item.key.sort: item for item in read if item.key != key}
     close = difflib.get_close_matches(key.sort, items)
+    if more and close and not quick and (guess := _respelled(key.sort, close[0])):
+        # A page, unlike a get, leaves out a role that the caller's key may not see.
+        for item in ctx.store.page(key.partition, guess, limit=1).items:
+            if item.key.sort == guess:
+                items[guess], close = item, [guess]
     found = (if_readable(items[name], Role) for name in close)
     names = [each.name for each in found if each and each.exists]
     return Remark.NEAR_MATCHES(roles=" or ".join(names)) if names else None
+
+
+def _respelled(typed: str, similar: str) -> str | None:
+    """Names in a large team share words, so a similar one may show how to mend the first slip."""
+    import difflib
+
+    blocks = difflib.SequenceMatcher(None, typed, similar).get_matching_blocks()
+    rejoined = next((each for each in blocks if (each.a or each.b) and each.size > 1), None)
+    return similar[: rejoined.b] + typed[rejoined.a :] if rejoined else None
 
 
 def _new_role(ctx: Context, team: str, name: str, now: datetime) -> OpenRole:

@@ -93,16 +93,30 @@ class DynamoStore(Store):
         if prefix:
             query["KeyConditionExpression"] += " AND begins_with(sk, :prefix)"
             query["ExpressionAttributeValues"][":prefix"] = {"S": prefix}
+        return self._page(partition, after, Limit=limit, ScanIndexForward=not backwards, **query)
+
+    def page_due(self, partition: str, due: Due, after: str | None = None) -> Items:
+        """The index may lag, so DynamoDB filters the partition itself, a megabyte in each call.
+
+        An earlier release may still be writing, with due times that follow its own rules.
+        """
+        return self._page(
+            partition,
+            after,
+            KeyConditionExpression="pk = :pk",
+            FilterExpression="#due <= :due OR #format < :format",
+            ExpressionAttributeNames={"#due": "due", "#format": "format"},
+            ExpressionAttributeValues={
+                ":pk": {"S": partition},
+                ":due": {"N": str(due.at)},
+                ":format": {"N": str(FORMAT)},
+            },
+        )
+
+    def _page(self, partition: str, after: str | None, **query: Any) -> Items:
         if after:
             query["ExclusiveStartKey"] = _key(Key(partition, after))
-        reply = self._call(
-            "query",
-            TableName=self.table,
-            ConsistentRead=True,
-            Limit=limit,
-            ScanIndexForward=not backwards,
-            **query,
-        )
+        reply = self._call("query", TableName=self.table, ConsistentRead=True, **query)
         last = reply.get("LastEvaluatedKey")
         return Items(list(map(self._read, reply["Items"])), last["sk"]["S"] if last else None)
 

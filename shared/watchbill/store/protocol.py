@@ -138,6 +138,10 @@ class Store(Protocol):
         A store that lets a fast clock write also lists the keys written well after `until`.
         """
 
+    def page_due(self, partition: str, due: Due, after: str | None = None) -> Items:
+        """As `page`, but a store may leave out what `due` would not list. This never lags."""
+        return self.page(partition, after=after)
+
     def partitions(self) -> list[str]:
         """The name of every partition, in order. On DynamoDB this reads the whole table."""
 
@@ -227,6 +231,9 @@ class StoreWrapper(Store):
 
     def due(self, queue: str, until: int, after: DueEntry | None = None) -> DuePage:
         return self.inner.due(queue, until, after)
+
+    def page_due(self, partition: str, due: Due, after: str | None = None) -> Items:
+        return self.inner.page_due(partition, due, after)
 
     def partitions(self) -> list[str]:
         return self.inner.partitions()

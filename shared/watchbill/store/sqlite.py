@@ -80,13 +80,28 @@ class SqliteStore(Store):
             low, high = (low, after.encode()) if backwards else (after.encode() + b"\x00", high)
         query = (
             f"SELECT sk, {_COLUMNS} FROM item "
-            "WHERE pk = ? AND sk >= CAST(? AS TEXT) AND sk < CAST(? AS TEXT) "
+            "WHERE pk = :pk AND sk >= CAST(:low AS TEXT) AND sk < CAST(:high AS TEXT) "
             f"ORDER BY sk {'DESC' if backwards else 'ASC'}"
         )
+        return self._page(partition, limit, query, {"pk": partition, "low": low, "high": high})
+
+    def page_due(self, partition: str, due: Due, after: str | None = None) -> Items:
+        # The plus keeps SQLite from walking the partition.
+        query = (
+            f"SELECT sk, {_COLUMNS} FROM item WHERE pk = :pk AND +sk > :after AND sk IN ("
+            "SELECT sk FROM item INDEXED BY due "
+            "WHERE queue = :queue AND due <= :at AND pk = :pk UNION "
+            "SELECT sk FROM item INDEXED BY written "
+            "WHERE queue = :queue AND written > :ahead AND pk = :pk) ORDER BY sk"
+        )
+        values = {"pk": partition, "after": after or "", "ahead": due.at + _AHEAD_MS}
+        return self._page(partition, PAGE_ITEMS, query, values | due._asdict())
+
+    def _page(self, partition: str, limit: int, query: str, values: Mapping[str, object]) -> Items:
         items: list[Item] = []
         size = 0
         with self._database as db:
-            for sort, *row in db.execute(query, (partition, low, high)):
+            for sort, *row in db.execute(query, values):
                 if len(items) >= limit or size >= PAGE_BYTES:
                     return Items(items, items[-1].key.sort)
                 items.append(_item(Key(partition, sort), *row))

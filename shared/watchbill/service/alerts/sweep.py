@@ -23,17 +23,18 @@ from watchbill.operations.sweep import Escalated, Paged, SweepReply, SweepReques
 from watchbill.repository import layout
 from watchbill.repository.context import Context
 from watchbill.repository.heartbeats import store_heartbeat
-from watchbill.repository.holdings import add_holdings
+from watchbill.repository.holdings import add_holdings, load_index_state
 from watchbill.repository.incidents import open_alerted
 from watchbill.repository.outages import missed_sweeps, record_outage
 from watchbill.repository.outboxes import queue_alerts
 from watchbill.repository.past_incidents import past_writes
-from watchbill.repository.records import decode, due_pages, encode, load, pages, retrying
+from watchbill.repository.records import decode, due_pages, encode, load, retrying
 from watchbill.repository.reindex import reindex
+from watchbill.repository.roles import SMALL_TEAM_ROLES
 from watchbill.repository.sinks import Sinks, load_sinks, sink_errors
 from watchbill.service.alerts.delivery import deliver
 from watchbill.service.alerts.sender import Delivered
-from watchbill.store.protocol import FORMAT, Item, Key, Put
+from watchbill.store.protocol import FORMAT, Due, Item, Key, Put
 
 log = logging.getLogger(__name__)
 
@@ -55,10 +56,7 @@ def sweep_with(
     team = request.team or (ctx.key.team if ctx.key else None)
     _require_true_source(ctx, request, team)
     run = _Run(ctx, request.dry_run)
-    batches: Iterator[Sequence[Key | Item]] = (
-        pages(ctx.store, layout.Partition.ROLE.of(team)) if team else _due_roles(ctx)
-    )
-    for batch in batches:
+    for batch in _team_roles(run, team) if team else _due_roles(ctx):
         ctx.each(run.judge, batch)
         if not run.complete:
             break
@@ -139,10 +137,28 @@ def _due_roles(ctx: Context) -> Iterator[Sequence[Key | Item]]:
         yield [entry.key for entry in entries]
 
 
+def _team_roles(run: "_Run", team: str) -> Iterator[Sequence[Key | Item]]:
+    """All of a small team. Of a large one, enough to show that it has roles, and all that are due.
+
+    Until a team is indexed, its due times may follow an earlier release's rules.
+    """
+    ctx, partition = run.ctx, layout.Partition.ROLE.of(team)
+    items, last = ctx.store.page(partition, limit=SMALL_TEAM_ROLES)
+    yield items
+    indexed = last is not None and load_index_state(ctx, team).complete
+    while last is not None:
+        if indexed and run.checked:
+            due = Due(layout.ROLE_QUEUE, epoch_ms(ctx.clock()))
+            items, last = ctx.store.page_due(partition, due, last)
+        else:
+            items, last = ctx.store.page(partition, after=last)
+        yield items
+
+
 def _calm_role(ctx: Context, item: Item) -> Role | None:
     """The role, if it needs nothing yet and the index will bring it up in good time.
 
-    A sweep of one team meets every role. To judge these would rewrite each that was refreshed.
+    A sweep of one team meets roles that are not due. To judge them would rewrite the refreshed.
     """
     if item.due is None or item.due.at <= epoch_ms(ctx.clock()):
         return None
