@@ -246,15 +246,15 @@ function forget() {
 }
 
 function signOut(cause) {
+  followAlertLink();
   forget();
   byId("board").hidden = true;
   setText(byId("refusal"), cause ? `Not signed in: ${cause}.` : "");
   byId("sign-in").hidden = false;
   byId("key").focus();
-  followAlertLink();
 }
 
-// With no key that works, an alert's link leads to that incident's own page.
+// With no key, an alert's link leads to that incident's own page.
 function followAlertLink() {
   const token = new URLSearchParams(location.hash.slice(1)).get("alert");
   if (token) location.replace(`ack?${new URLSearchParams({ token })}`);
