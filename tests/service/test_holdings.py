@@ -12,7 +12,7 @@ from watchbill.operations.flat_role import FlatRole
 from watchbill.operations.sweep import SweepRequest
 from watchbill.repository import reindex
 from watchbill.repository.holdings import load_index_state
-from watchbill.repository.layout import holding_key, role_key
+from watchbill.repository.layout import holding_key, incident_key, role_key
 from watchbill.repository.records import decode, encode, scan
 from watchbill.repository.role_filter import RoleFilter
 from watchbill.store.protocol import COMMIT_WRITES, Delete, Put
@@ -178,3 +178,24 @@ def test_a_failure_to_index_is_reported_and_holds_up_no_alert(world):
     assert (reply.delivered, reply.degraded) == (1, True) and "not allowed" in reply.errors[0]
     world.store.before = refuse_what_dynamodb_would
     assert not sweep(world).degraded and listed(world) == {("ann", "job")}
+
+
+@pytest.mark.parametrize("indexed", ["just before", "just after"])
+def test_indexing_a_role_does_not_bring_back_an_incident_that_a_sweep_ends(world, indexed):
+    def index_first(name, arguments):
+        if name == "commit" and arguments[0][0].key == item.key:
+            world.store.before = refuse_what_dynamodb_would
+            reindex._index_role(world.ctx, item)
+
+    world.call(DEFINE, role="job", sla_hours=1)
+    world.wait("2h")
+    sweep(world)
+    world.call(CLAIM, role="job", agent="ann")
+    # An earlier release kept no copy.
+    world.store.commit([Delete(incident_key("acme", "job"), None)])
+    item = world.store.get(role_key("acme", "job"))
+    if indexed == "just before":
+        world.store.before = index_first
+    sweep(world)
+    reindex._index_role(world.ctx, item)
+    assert world.store.get(incident_key("acme", "job")) is None

@@ -52,7 +52,9 @@ class AlertedRole(msgspec.Struct):
         change = self.opened.change
         role, key = change.role, layout.incident_key(change.role.team, change.role.name)
         if not role.incidents:
-            return [Delete(key, version_of(self.copy))] if self.copy else []
+            # An upgrade may have made the first copy since this looked for one.
+            had = self.copy or change.settled.incidents
+            return [Delete(key, version_of(self.copy))] if had else []
         stored = _decoded(self.copy)
         if stored and (stored.defined, stored.incidents, stored.ack) == (
             role.defined,

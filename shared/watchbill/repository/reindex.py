@@ -21,7 +21,7 @@ from watchbill.repository.holdings import add_holdings, load_index_state, put_in
 from watchbill.repository.layout import Partition
 from watchbill.repository.records import decode, due_pages, encode, if_readable, retrying
 from watchbill.repository.roles import missing_copy
-from watchbill.store.protocol import Conflict, Due, Item, Key, Put, Reschedule, Store
+from watchbill.store.protocol import Due, Item, Key, Put, Reschedule, Store
 
 # A sweep has alerts to deliver after this, so it leaves the rest to the next one.
 SECONDS_PER_SWEEP = 5
@@ -69,9 +69,6 @@ def _teams(ctx: Context) -> list[str]:
 def _index_role(ctx: Context, item: Item) -> bool:
     """Returns whether that has made the role due."""
     add_holdings(ctx, item)
-    if (role := if_readable(item, Role)) and (copy := missing_copy(ctx, role)):
-        with suppress(Conflict):
-            ctx.store.commit(copy)
     already_read = [item]
     return retrying(
         ctx, lambda: _place(ctx, already_read.pop() if already_read else ctx.store.get(item.key))
@@ -86,8 +83,11 @@ def _place(ctx: Context, item: Item | None) -> bool:
     # Whatever fails here fails again when the role is judged, which reports it.
     with suppress(Exception):
         check_at = next_check(RoleChange(decode(item, Role), now))
-    if check_at is None or (item.due and item.due.at <= epoch_ms(max(check_at, now))):
-        return False
-    due = Due(layout.ROLE_QUEUE, epoch_ms(check_at))
-    ctx.store.commit([Reschedule(item.key, item.version, due)])
-    return check_at <= now
+    due = item.due
+    if check_at and not (due and due.at <= epoch_ms(max(check_at, now))):
+        due = Due(layout.ROLE_QUEUE, epoch_ms(check_at))
+    # Without the role's version, the copy could bring back an incident that has ended.
+    copy = missing_copy(ctx, role) if (role := if_readable(item, Role)) else []
+    if due and (copy or due != item.due):
+        ctx.store.commit([Reschedule(item.key, item.version, due), *copy])
+    return due is not None and due != item.due and due.at <= epoch_ms(now)
