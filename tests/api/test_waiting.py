@@ -122,6 +122,14 @@ def test_mail(team, write, order):
     assert [each["body"] for each in kept.result(SOON)["messages"]] == ["hello"]
 
 
+def test_a_wait_for_own_mail_lasts_through_the_mail_of_a_role(team):
+    team.call("claim", role="lead", agent="bo")
+    kept = team.wait("own_mail", member="bo")
+    for to in ("@lead", "bo"):
+        team.call("inbox/send", sender="ana", to=to, topic="t", body=to)
+    assert [each["body"] for each in kept.result(SOON)["messages"]] == ["bo"]
+
+
 def test_a_handoff_reaches_a_waiter_that_is_not_first(team):
     team.call("claim", role="lead", agent="ana")
     team.queue("bo")

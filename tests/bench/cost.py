@@ -4,16 +4,19 @@ import io
 import json
 import math
 import os
+import time
 from collections import Counter
-from contextlib import redirect_stdout
-from datetime import timedelta
+from contextlib import ExitStack, redirect_stdout
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import yaml
 
 from tests.bench.harness import emulated_table, scratch, verdict
+from tests.bench.idle_workers import idle
 from tests.support.ministack import ROOT
+from tests.support.stores import new_table
 from tests.support.world import World
 from watchbill.api import aws_lambda
 from watchbill.fold.access import Scope
@@ -23,6 +26,8 @@ from watchbill.service.keys import create_key
 
 AGENTS, MINUTES, MONTH_MINUTES = 100, 10, 30 * 24 * 60
 SLA_MINUTES = 24 * 60
+# A whole number of a worker's beats, renewals and takes.
+IDLE_SECONDS = 60
 # US dollars in us-east-1, with no free tier.
 PRICES = {
     "DynamoDB write units": 0.625e-6,
@@ -59,9 +64,11 @@ def meter(store, used):
             read = sum(map(size, reply.get("Items", [reply.get("Item", {})])))
             units = max(1, math.ceil(read / 4096))
             used["DynamoDB read units"] += units if request.get("ConsistentRead") else units / 2
+        elif operation == "transact_write_items":
+            # Steady traffic needs no transaction, and `priced` refuses a month that has one.
+            used["transactions"] += 1
         else:
-            # Steady traffic needs no transaction; one would need pricing here.
-            written = request["Item"] if operation == "put_item" else reply["Attributes"]
+            written = request.get("Item") or reply.get("Attributes") or request["Key"]
             used["DynamoDB write units"] += math.ceil(size(written) / 1024)
         return reply
 
@@ -131,6 +138,7 @@ def bill(usage):
 
 
 def priced(usage):
+    assert not usage["transactions"]
     template = yaml.load((ROOT / "template.yaml").read_text(), yaml.BaseLoader)
     gigabytes = int(template["Globals"]["Function"]["MemorySize"]) / 1024
     seconds = usage["Lambda requests"] * SECONDS_PER_CALL + usage["trips"] * SECONDS_PER_TRIP
@@ -141,8 +149,33 @@ def priced(usage):
     return sum(usage[name] * price for name, price in PRICES.items())
 
 
-def run():
+def idle_workers(folder):
+    """Each has a stack to itself, so that they can be counted over the same minute."""
+    with ExitStack() as running:
+        workers = {}
+        for verb in ("work", "run"):
+            world = World(store := new_table(), folder, datetime.now(UTC))
+            stack = Stack(world)
+            workers[verb] = stack, running.enter_context(idle(verb, stack, world, folder))
+            meter(store, stack.used)
+        before = {verb: stack.used.copy() for verb, (stack, _) in workers.items()}
+        logged = {verb: stack.log.tell() for verb, (stack, _) in workers.items()}
+        time.sleep(IDLE_SECONDS)
+        used = {verb: stack.used - before[verb] for verb, (stack, _) in workers.items()}
+        assert logged == {verb: stack.log.tell() for verb, (stack, _) in workers.items()}
+        starts = {verb: start() for verb, (_, start) in workers.items()}
+    for verb, seconds in starts.items():
+        scale = MONTH_MINUTES * 60 / IDLE_SECONDS
+        cost = priced(Counter({name: n * scale for name, n in used[verb].items()}))
+        verdict(f"an idle `{verb}`", f"${cost:.2f} a month", "under $1", cost < 1)
+        verdict("a message to it starts in", f"{seconds:.1f} s", "within 5 s", seconds <= 5)
+
+
+def run(only=None):
     with scratch() as folder, emulated_table() as store:
+        idle_workers(folder)
+        if only == "idle":
+            return
         world = World(store, folder)
         stack = Stack(world)
         agents = [f"reviewer-{number}@build-host" for number in range(AGENTS)]

@@ -4,7 +4,7 @@ import os
 import random
 import statistics
 import subprocess
-import time
+import sys
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
@@ -19,6 +19,15 @@ from watchbill.repository.layout import Partition, message_key
 from watchbill.repository.records import decode, encode, scan
 from watchbill.store.protocol import Put
 from watchbill.store.sqlite import SqliteStore
+
+# A child's peak memory starts from its parent's, so a small process does the measuring.
+MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+"""
 
 
 def fill(home, roles):
@@ -47,11 +56,8 @@ def fill(home, roles):
 def measured(command, env):
     """Seconds on the clock, seconds of processor time and peak MB."""
     os.sync()
-    began = time.perf_counter()
-    process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    printed = subprocess.check_output([sys.executable, "-c", MEASURE, *command], env=env)
+    return tuple(map(float, printed.split()))
 
 
 def run(roles=10_000):

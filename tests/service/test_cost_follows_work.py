@@ -197,3 +197,15 @@ def test_a_list_of_members_reads_many_at_once_but_not_all_their_mail(
     listed = [each.name for each in world.call(op.LIST, path="member")]
     assert listed == [f"m{number:02}/" for number in range(members)]
     assert len(tally.calls) <= calls and tally.read.total() <= read
+
+
+def test_a_wait_for_own_mail_is_one_read_and_ignores_the_mail_of_roles(world, tally):
+    world.call(op.CLAIM, role="desk", agent="ann")
+    send(world, "@desk")
+    tally.clear()
+    assert not world.call(op.WAIT, until="own_mail", member="ann").met
+    assert tally.calls == ["page"]
+    name = send(world, "ann").name
+    assert [each.name for each in world.call(op.WAIT, until="own_mail", member="ann").messages] == [
+        name
+    ]

@@ -12,6 +12,7 @@ from watchbill.operations.inbox import InboxMessage
 
 _NEEDED = {
     "mail": ("member",),
+    "own_mail": ("member",),
     "lost": ("role", "token"),
     "reply": ("role", "name"),
     "answer": ("role", "question"),
@@ -21,12 +22,13 @@ _NEEDED = {
 class WaitRequest(Request, kw_only=True):
     """`held` and `vacant` take a role, `lost` a role and a token, and `mail` a member.
 
+    `own_mail` is `mail` without that of the member's roles, and is asked for less often.
     `reply` takes a role and the name of a message to it, and is met once that has left the queue.
     `answer` takes a role and a question's id, and is met once that is answered or withdrawn.
     """
 
     team: str
-    until: Literal["held", "vacant", "lost", "mail", "reply", "answer"]
+    until: Literal["held", "vacant", "lost", "mail", "own_mail", "reply", "answer"]
     role: str | None = None
     token: int | None = None
     member: str | None = None

@@ -72,13 +72,21 @@ def inbox(ctx: Context, request: InboxRequest) -> Page[InboxMessage]:
 
 
 def listed(
-    ctx: Context, team: str, member: str, partitions: Sequence[Partition], cursor: str | None = None
+    ctx: Context,
+    team: str,
+    member: str,
+    partitions: Sequence[Partition],
+    cursor: str | None = None,
+    *,
+    own_only: bool = False,
 ) -> Iterator[tuple[str, InboxMessage]]:
     """In each partition, the member's own mailbox and then those of the roles that it holds.
 
     A message's place is the number of that step, and then its sort key.
     """
-    steps = [(partition, own) for partition in partitions for own in (True, False)]
+    steps = [
+        (partition, own) for partition in partitions for own in (True, False) if own or not own_only
+    ]
     starts = [f"{n}{under(member) if own else ROLE_MAIL}" for n, (_, own) in enumerate(steps)]
     place = from_cursor(cursor, *starts) or "0"
     roles = cache(partial(roles_of, ctx, team, member))

@@ -76,7 +76,8 @@ class Pending:
         elif isinstance(request, TakeRequest):
             self.question = Question("taken", request.token, request.agent, request.session or "")
         else:
-            self.question = Question(request.until, request.token, name=request.name)
+            until = "mail" if request.until == "own_mail" else request.until
+            self.question = Question(until, request.token, name=request.name)
 
     @property
     def subjects(self) -> tuple[Key, ...]:

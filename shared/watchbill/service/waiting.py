@@ -26,14 +26,17 @@ from watchbill.service.inbox import archive, listed
 from watchbill.store.protocol import Item
 
 ASK_SECONDS = 2.0
+# An idle session asks for this beside its role's mail, and each request to a stack is billed.
+OWN_MAIL_SECONDS = 10.0
 MESSAGES = 10
 
 
 def wait(ctx: Context, request: WaitRequest) -> WaitReply:
     if request.member is not None:
-        waiting = listed(ctx, request.team, request.member, [Partition.INBOX])
+        own_only = request.until == "own_mail"
+        waiting = listed(ctx, request.team, request.member, [Partition.INBOX], own_only=own_only)
         messages = tuple(page_of(islice(waiting, MESSAGES)).rows)
-        retry = None if messages else ASK_SECONDS
+        retry = None if messages else OWN_MAIL_SECONDS if own_only else ASK_SECONDS
         return WaitReply(met=bool(messages), messages=messages, retry_after_seconds=retry)
     if request.name is not None:
         return _reply_to(ctx, request.team, role_address(request.role or ""), request.name)
