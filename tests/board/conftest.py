@@ -41,9 +41,9 @@ class Tab:
         return self.host.requests
 
     def rows(self, section="roles"):
-        """Each row's cells by its name. A timeline reads as a screen reader would say it."""
+        """Each row's cells by its name. A timeline reads as it is spoken, and work is left out."""
         cells = self.page.locator(f"#{section} tbody tr").evaluate_all(
-            """rows => rows.map(row => [...row.cells].map(
+            """rows => rows.map(row => [...row.cells].slice(0, 6).map(
                 cell => cell.querySelector("svg")?.ariaLabel ?? cell.textContent))"""
         )
         return {name: rest for name, *rest in cells}

@@ -1,12 +1,11 @@
 """Acknowledging, parking, unparking and evicting from the board."""
 
-import json
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import hosting
 from watchbill.api.app import App
+from watchbill.fold.alerts.outbox import Refusal
 from watchbill.operations.base import Function
 from watchbill.operations.catalog import CLAIM, DEFINE, HISTORY, ROWS, STATUS, SWEEP, TEAM_PARK
 from watchbill.repository import layout
@@ -34,8 +33,8 @@ def test_trouble_says_who_was_paged_and_can_be_acknowledged(tab, paged):
     press(tab, "#findings", "Acknowledge")
     tab.page.get_by_label("Your name").fill("<b>Zoë")
     tab.page.get_by_label("Note").fill("on it")
-    press(tab, "#action", "Acknowledge")
-    expect(tab.page.locator("#findings")).to_contain_text(
+    press(tab, ".action", "Acknowledge")
+    expect(tab.page.locator("#taken")).to_contain_text(
         "Acknowledged by <b>Zoë, for 4h more: on it. Next: lead in 4h."
     )
     assert tab.world.call(STATUS, role="job").incidents[0].ack.by == "<b>Zoë"
@@ -53,7 +52,7 @@ def test_trouble_says_who_was_paged_and_can_be_acknowledged(tab, paged):
 def test_a_key_is_offered_only_what_it_allows(tab, paged, scope, pattern, offered):
     tab.open(tab.key(scope, agent_pattern=pattern))
     press(tab, "#roles", "job")
-    expect(tab.page.locator("#detail-now p").first).to_have_text(
+    expect(tab.page.locator("#detail-now p").nth(1)).to_have_text(
         "Last held by ann until Mar 3, 10:00, 1h 5m ago (lapsed).Last summary: indexing"
     )
     assert tab.page.locator("#detail-now button").all_text_contents() == offered
@@ -68,30 +67,20 @@ def test_a_stacks_board_parks_unparks_and_evicts_at_the_admin_function(tab, worl
         tab.open(tab.key("admin"))
         press(tab, "#roles", "job")
         press(tab, "#detail", "Evict ann")
-        press(tab, "#action", "Cancel")
+        press(tab, ".action", "Cancel")
         assert admin.requests == []
         for button, word in (("Evict ann", "vacant"), ("Park", "parked"), ("Unpark", "vacant")):
             press(tab, "#detail", button)
-            press(tab, "#action", button.split()[0])
+            press(tab, ".action", button.split()[0])
             expect(tab.page.locator("#detail-status")).to_have_text(word)
     kinds = [each.kind for each in world.call(HISTORY, role="job")]
     assert kinds[-3:] == ["evicted", "parked", "unparked"]
 
 
-def test_a_failure_is_shown_and_the_next_try_has_the_same_id(tab, paged):
-    tab.open(tab.key("admin"))
-    bodies = []
-    tab.page.on(
-        "request", lambda sent: sent.post_data and bodies.append(json.loads(sent.post_data))
-    )
-    press(tab, "#roles", "job")
-    press(tab, "#detail", "Park")
-    tab.page.route("**/v1/park", lambda route: route.abort(), times=1)
-    press(tab, "#action", "Park")
-    expect(tab.page.locator("#action")).to_contain_text("Park failed: the service cannot be")
-    press(tab, "#action", "Park")
-    expect(tab.page.locator("#detail-now")).to_contain_text("nobody is paged until Mar 3, 13:05")
-    assert bodies[0] == bodies[1] and bodies[0]["request_id"]
+def test_those_who_were_paged_are_listed_in_that_order(world, paged):
+    world.wait("10m")
+    world.call(SWEEP)
+    assert "".join(world.call(ROWS)[0].paging[0].says).startswith("Paged lead, deputy; the last")
 
 
 def test_hours_and_a_teams_park_are_told_apart(world):
@@ -100,7 +89,7 @@ def test_hours_and_a_teams_park_are_told_apart(world):
     assert (row.word, row.time_left, row.parked) == ("off hours", "resumes in 3h", False)
     world.call(TEAM_PARK, for_seconds=4 * 3600)
     (row,) = world.call(ROWS)
-    assert (row.word, row.time_left) == ("parked", "resumes in 4h")
+    assert (row.word, row.time_left) == ("parked", "park ends in 4h")
     assert row.quiet == "Parked with its team"
 
 
@@ -111,8 +100,15 @@ def test_a_damaged_role_still_shows_who_was_paged(world, paged):
     assert "".join(row.trouble[0].paging.says).startswith("Paged lead")
 
 
-def test_the_rows_of_roles_in_trouble_take_one_store_call(world, paged):
+def test_the_rows_take_two_store_calls_however_many_roles_are_in_trouble(world):
+    world.ok("sinks add pager --kind webhook --url http://127.0.0.1:9/hook")
+    world.alter(send=lambda sink, alerts: Refusal("answered 503"))
+    for number in range(12):
+        world.call(DEFINE, role=f"Job-{number}", sla_hours=1, maintainer="lead")
+    world.wait("2h")
+    world.call(SWEEP)
     calls = []
     world.store.before = lambda name, arguments: calls.append(name)
-    assert world.call(ROWS)[0].trouble[0].paging
-    assert calls == ["page"]
+    said = ["".join(row.trouble[0].paging.says) for row in world.call(ROWS)]
+    assert sum("has not yet arrived at sink pager" in each for each in said) == 12
+    assert calls == ["page", "page"]

@@ -106,11 +106,15 @@ def test_the_demo_has_a_week_of_history_and_leaves_nothing_behind(tmp_path, monk
         incidents = {each["role"]: each for each in read(link, "/v1/alerts?team=harbor").json()}
         assert incidents["backup-checker"]["ack"]["by"] in incidents["backup-checker"]["paged"]
         rows = read(link, "/v1/report?team=harbor").json()
+        roles = {each["role"]: each for each in read(link, "/v1/board/roles?team=harbor").json()}
+        reviewer = roles["reviewer"]
+        assert reviewer["mail"]["taken"] and reviewer["checkpoint"] and reviewer["questions"]
+        assert roles["support-triage"]["mail"]["set_aside"] and roles["nightly-audit"]["next_runs"]
         assert list(scratch.iterdir())
         served.process.terminate()
         served.process.wait()
     assert Counter(row["status"] for row in rows) == Counter(
-        HELD=4, VACANT=2, CONTESTED=1, DORMANT=1
+        HELD=4, VACANT=2, CONTESTED=1, DORMANT=2
     )
     on_call = next(row for row in rows if row["role"] == "on-call")
     assert (on_call["coverage"], on_call["holders"]) == (1, ["kestrel", "osprey"])

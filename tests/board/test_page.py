@@ -114,7 +114,7 @@ def test_each_status_with_trouble_first(tab, every_status, monkeypatch):
         ),
         ("vacant", ["vacant", "never claimed", "overdue in 21h", "vacant 3h", "0.0%"]),
         ("held", ["held", "ann", "7h left", "vacant 9h, held 3h", "25.0%"]),
-        ("parked", ["parked", "", "resumes in 1d 12h", "dormant 12h", "–"]),
+        ("parked", ["parked", "", "park ends in 1d 12h", "dormant 12h", "–"]),
     ]
     damaged, overdue, contested = tab.page.locator("#findings li").all_text_contents()
     assert "damaged cannot be judged" in damaged

@@ -50,7 +50,7 @@ def test_a_delivered_link_acknowledges_and_the_board_parks(stack, stack_webhook)
         page.keyboard.press("Enter")
         expect(page.locator("#detail-now")).to_contain_text("Acknowledged by maya", timeout=30_000)
         page.locator("#detail").get_by_role("button", name="Park").click()
-        page.locator("#action").get_by_role("button", name="Park").click()
+        page.locator(".action").get_by_role("button", name="Park").click()
         expect(page.locator("#detail-status")).to_have_text("parked", timeout=30_000)
         assert status()["status"] == "DORMANT"
     assert link.partition("token=")[2] not in stack.logs()

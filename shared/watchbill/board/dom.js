@@ -20,6 +20,11 @@ export const svg = (tag, attributes = {}, ...children) =>
 // A user's text, kept from reordering the words around it.
 export const theirs = (text) => el("bdi", {}, text);
 
+// A longer text of a user's, with its line breaks.
+export const quoted = (text) => el("blockquote", { dir: "auto" }, text.trim());
+
+export const heading = (text) => el("h3", {}, text);
+
 export const soft = (...children) => el("span", { class: "soft" }, children);
 
 export const listed = (nodes) => nodes.map((node, index) => [index > 0 && ", ", node]);

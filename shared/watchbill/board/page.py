@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 from watchbill.fold.roles.coverage import CREDIT
 from watchbill.operations.base import Function
+from watchbill.operations.batches import BATCH_ITEMS
 from watchbill.operations.board import MOST_EVENTS, STATUS_WORDS
-from watchbill.operations.catalog import BOARD_ELSEWHERE
+from watchbill.operations.catalog import BOARD_ACTIONS, BOARD_ELSEWHERE
 from watchbill.operations.reports import MOST_ROLES
 
 FOLDER = Path(__file__).parent
@@ -26,6 +27,8 @@ UNESCAPED = " !$&'()*+,/:;=>[]`|"
 CONSTANTS = {
     "STATUS_WORDS": STATUS_WORDS,
     "CREDIT": {STATUS_WORDS[status]: credit for status, credit in CREDIT.items()},
+    "FUNCTION_OF": {op.path.removeprefix("/v1/"): op.function for op in BOARD_ACTIONS},
+    "MOST_ALERTS": BATCH_ITEMS,
     "MOST_EVENTS": MOST_EVENTS,
     "MOST_ROLES": MOST_ROLES,
 }

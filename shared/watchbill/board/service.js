@@ -1,14 +1,24 @@
 // Calling the service that sent this page, and its other functions. The key goes nowhere else.
 
+import { FUNCTION_OF } from "board/constants.js";
 import { MINUTE } from "board/words.js";
 
 export const KEY_SHAPE = /wb_[0-9a-f]{12}_[0-9a-f]{64}/;
 const TIMEOUT = 20_000;
 // A proxy may serve the page under a path, with or without a slash at its end.
-const HOME = location.origin + location.pathname.replace(/\/+$/, "");
+export const HOME = location.origin + location.pathname.replace(/\/+$/, "");
 
-// The key is no good, so trying again will not help.
-export class Refused extends Error {}
+// An error that the service itself gave, and not a reply that was lost on the way.
+export class Problem extends Error {
+  constructor(status, { code, detail }) {
+    super(detail ?? `the service answered ${status}`);
+    Object.assign(this, { status, code });
+  }
+
+  get ofTheKey() {
+    return ["key_refused", "forbidden"].includes(this.code);
+  }
+}
 
 export class Service {
   #key;
@@ -27,7 +37,7 @@ export class Service {
 
   async post(path, fields) {
     const body = JSON.stringify({ team: this.team, ...fields });
-    await this.#fetch(`${await this.#urlOf("admin")}/v1/${path}`, { method: "POST", body });
+    return (await this.#fetch(`${await this.#urlOf(FUNCTION_OF[path])}/v1/${path}`, { method: "POST", body })).body;
   }
 
   // Behind a proxy the service may not know its own address, so the page's own is used.
@@ -90,10 +100,7 @@ export class Service {
       throw new Error(`the service answered ${response.status}, and not as Watchbill`);
     }
     const body = JSON.parse(text);
-    if (!response.ok) {
-      const Failure = ["key_refused", "forbidden"].includes(body.code) ? Refused : Error;
-      throw new Failure(body.detail ?? `the service answered ${response.status}`);
-    }
+    if (!response.ok) throw new Problem(response.status, body);
     return { body, cursor: response.headers.get("link")?.match(/[?&]cursor=([\w-]+)/)?.[1] };
   }
 }

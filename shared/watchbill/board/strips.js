@@ -23,12 +23,16 @@ export function totalsOf(spans) {
 
 // The mean of the service's CREDIT over time. The week slides at each refresh, and asking the
 // service for the new figure would read every role's history again.
-export function heldShare(totals) {
+export function heldShare(role, totals) {
+  // A role with a schedule is judged by its runs, which may take only a moment.
+  if (role.schedule_words) return "–";
   const counted = Object.entries(totals).filter(([word]) => word in CREDIT);
   if (counted.some(([word]) => CREDIT[word] === null)) return "unknown";
   const sum = (weigh) => counted.reduce((all, [word, time]) => all + weigh(word) * time, 0);
   return counted.length ? percent(sum((word) => CREDIT[word]) / sum(() => 1)) : "–";
 }
+
+export const longestGap = (spans) => spans.reduce((most, { word, start, end }) => (word === "vacant" ? Math.max(most, end - start) : most), 0);
 
 const STRIP_WIDTH = 1000;
 // A short stretch of these is drawn wide enough to see.

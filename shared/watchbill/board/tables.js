@@ -3,6 +3,7 @@
 import { byId, changed, draw, el, fill, keep, listed, setText, soft, theirs } from "board/dom.js";
 import { drawAxis, heldShare, spansOf, strip, stripFacts, totalsOf } from "board/strips.js";
 import { WEEK, between, mark, searchable } from "board/words.js";
+import { activityFact, fact, workFacts } from "board/work.js";
 
 const AGENT_ORDER = ["unknown", "live", "no beat", "lapsed", "idle", "stale"];
 const NAMES_SHOWN = 3;
@@ -29,7 +30,7 @@ function tally(words) {
 function sayIfEmpty(section, part, shown, noun, command) {
   let text = "";
   if (!part.value) text = part.error ? `The ${noun} could not be read.` : "Reading…";
-  else if (!part.value.length) text = `No ${noun} yet. To add one: `;
+  else if (!part.value.length) text = command ? `No ${noun} yet. To add one: ` : `This key sees no ${noun}.`;
   else if (!shown.length) text = `No ${noun} match the filter.`;
   const note = section.querySelector(".empty");
   draw(note, [text, part.value?.length === 0 && command], ([, hint]) => [text, hint && el("code", {}, hint)]);
@@ -37,7 +38,7 @@ function sayIfEmpty(section, part, shown, noun, command) {
   section.querySelector("table").hidden = Boolean(text);
 }
 
-function some(nodes) {
+export function some(nodes) {
   const rest = nodes.length - NAMES_SHOWN;
   return [listed(nodes.slice(0, NAMES_SHOWN)), rest > 0 && soft(` +${rest} more`)];
 }
@@ -57,13 +58,13 @@ export function drawRoles(part, timelines, filter, viewer) {
     matches(filter, role.role, role.word, role.status, role.maintainer, named(role), waitersOf(role)),
   );
   setText(byId("roles-count"), tally(shown.map((role) => role.word)));
-  sayIfEmpty(byId("roles"), part, shown, "roles", viewer?.first_role);
+  sayIfEmpty(byId("roles"), part, shown, "roles", !viewer?.role_patterns.length && viewer?.first_role);
   if (all.length) drawAxis(byId("axis"), Date.parse(all[0].at));
   keep(
     byId("roles").querySelector("tbody"),
     shown,
     (role) => role.role,
-    (role) => tableRow(roleButton(role.role), 5),
+    (role) => tableRow(roleButton(role.role), 6),
     (row, role) => drawRole(row, role, timelines.of(role)),
   );
 }
@@ -80,7 +81,7 @@ function holdersOf(role) {
 }
 
 function drawRole(row, role, timeline) {
-  const [, status, holders, left, week, share] = row.cells;
+  const [, status, holders, left, week, share, work] = row.cells;
   draw(status, [role.word, role.look], () => mark(role.word, role.look));
   const waiting = waitersOf(role);
   draw(holders, [role.claimants, role.reason, role.last_holder, role.ended, role.stopping, role.seats, waiting], () => [
@@ -89,11 +90,12 @@ function drawRole(row, role, timeline) {
     waiting.length > 0 && soft(" · waiting: ", some(waiting.map(theirs))),
   ]);
   setText(left, role.time_left);
+  draw(work, workFacts(role), (facts) => facts.map(fact));
   if (!timeline || !changed(row, [role.at, { ...timeline, changes: null }])) return;
   const now = Date.parse(role.at);
   const spans = spansOf(timeline, now);
   draw(week, stripFacts(spans, now), strip);
-  setText(share, heldShare(totalsOf(spans)));
+  setText(share, heldShare(role, totalsOf(spans)));
 }
 
 export function drawRoster(part, roles, filter, viewer) {
@@ -105,8 +107,8 @@ export function drawRoster(part, roles, filter, viewer) {
       held.set(identity, [...(held.get(identity) ?? []), role.role]);
       // Only a roster that was read can show that a holder never sent a beat.
       if (!part.value || agents.has(identity)) continue;
-      const { summary } = role.leases.find((lease) => lease.agent === agent);
-      agents.set(identity, { agent, identity, state: "no beat", summary, workstreams: [], warnings: [] });
+      const { summary, activity } = role.leases.find((lease) => lease.agent === agent);
+      agents.set(identity, { agent, identity, state: "no beat", summary, activity, at: role.at, workstreams: [], warnings: [] });
     }
   }
   const rolesOf = (agent) => held.get(agent.identity) ?? [];
@@ -130,9 +132,11 @@ function drawAgent(row, agent, roles) {
   draw(state, agent.state, (word) => mark(word, word === "no beat" ? "stale" : word));
   draw(holding, roles, () => listed(roles.map(roleButton)));
   setText(seen, agent.last_seen ? `${between(agent.last_seen, agent.at)} ago` : "");
-  draw(work, [agent.summary, agent.workstreams, agent.warnings], () => [
+  const doing = agent.activity && activityFact(agent.activity, agent.at);
+  draw(work, [agent.summary, agent.workstreams, agent.warnings, doing], () => [
     agent.workstreams.map((name) => el("bdi", { class: "tag" }, name)),
     theirs([agent.summary, ...agent.warnings].join(" ").trim()),
+    doing && el("div", {}, fact(doing)),
   ]);
 }
 

@@ -45,7 +45,14 @@ export const mark = (word, look = word) => el("span", { class: `mark ${look}` },
 // The service's messages put commands in backticks.
 export const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
 
-// The service's words and users' text, by turns.
-export const phrase = (parts) => parts.map((text, index) => text && (index % 2 ? theirs(text) : withCode(text)));
+// The service writes times in UTC, and every time on the page is in the reader's zone.
+export const localTimes = (text, now) =>
+  text.replace(/\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g, (time) => (Number.isNaN(Date.parse(time)) ? time : when(time, now)));
+
+// The service's words and users' text, by turns. With `now`, the times in them are made local.
+export const phrase = (parts, now) =>
+  parts.map((part, index) => part && (index % 2 ? theirs : withCode)(now ? localTimes(part, now) : part));
+
+export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/[^.?!]$/, "$&.");
 
 export const searchable = (text) => text.normalize("NFC").toLowerCase();

@@ -342,9 +342,9 @@ SECRETS = _listed(Operation(
     "Read what `check` finds wrong with the sinks' secrets",
 ))
 DETAIL = _listed(Operation(
-    "GET", "/v1/board/role", Function.STATUS, Scope.READ, "service.board:detail",
+    "GET", "/v1/board/role", Function.STATUS, Scope.READ, "service.board_role:detail",
     lambda: (ops.board.DetailRequest, ops.board.RoleDetail),
-    "Read a role's duties and latest events",
+    "Read a role's duties, oldest mail, checkpoint and latest events",
 ))
 # fmt: on
 
@@ -353,6 +353,8 @@ BOARD_ACTIONS: tuple[Operation[Any, Any], ...] = (
     ACK,
     ACK_MANY,
     UNACK,
+    ANSWER,
+    RETRY,
     PARK,
     UNPARK,
     TEAM_PARK,

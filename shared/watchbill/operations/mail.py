@@ -59,6 +59,9 @@ class RetryRequest(Request, kw_only=True):
     team: str
     role: str
     name: str
+    # Refuse if the message is no longer set aside, and do not cut its backoff short.
+    if_set_aside: bool = False
+    request_id: str | None = None
 
 
 class QueuedReply(Reply, frozen=True, kw_only=True):

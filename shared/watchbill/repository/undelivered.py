@@ -2,37 +2,44 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 
 from msgspec.structs import replace
 
 from watchbill.fold.alerts.incident import IncidentStatus, Undelivered
 from watchbill.fold.alerts.outbox import Failed, Outbox, undelivered
 from watchbill.fold.errors import Unreadable
+from watchbill.fold.names import identity
 from watchbill.fold.roles.events import EventKind
 from watchbill.repository.context import Context
-from watchbill.repository.layout import Partition
-from watchbill.repository.outboxes import FAN_OUT, stored_outboxes
-from watchbill.repository.records import if_readable
+from watchbill.repository.layout import Partition, parts, under
+from watchbill.repository.outboxes import FAN_OUT, sink_of
+from watchbill.repository.records import if_readable, scan
 from watchbill.repository.roles import OpenRole, change_role
-from watchbill.repository.teams import has_records
 from watchbill.store.protocol import Item
 
 Incidents = tuple[IncidentStatus, ...]
 
 
-def undelivered_in(ctx: Context, team: str) -> Callable[[Incidents], Incidents]:
+def undelivered_in(
+    ctx: Context, team: str, role: str | None = None
+) -> Callable[[Incidents], Incidents]:
     """A function that adds to one role's incidents what its outboxes still hold of them.
 
-    Most teams have no outbox, and one read then serves all their roles.
+    One listing, made at the first incident, serves the team's roles, or else the one that is named.
     """
-    any_outbox = cache(partial(has_records, ctx, team, [Partition.OUTBOX]))
+
+    @cache
+    def outboxes() -> dict[str, dict[str, Item]]:
+        found: dict[str, dict[str, Item]] = {}
+        for item in scan(ctx.store, Partition.OUTBOX.of(team), under(role) if role else ""):
+            if (sink := sink_of(item.key)) != FAN_OUT:
+                found.setdefault(parts(item.key)[0], {})[sink] = item
+        return found
 
     def completed(incidents: Incidents) -> Incidents:
-        if not (incidents and any_outbox()):
+        if not (incidents and (items := outboxes().get(identity(incidents[0].role)))):
             return incidents
-        items = stored_outboxes(ctx, team, incidents[0].role)
-        items.pop(FAN_OUT, None)
         return tuple(replace(each, undelivered=_missing(items, each.id)) for each in incidents)
 
     return completed

@@ -1,25 +1,29 @@
 """The reads that only the board needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from itertools import chain, islice
 from typing import Any
 
 from msgspec.structs import asdict
 
 from watchbill.fold import access
 from watchbill.fold.access import AccessKey
+from watchbill.fold.alerts.chain import first_told
 from watchbill.fold.alerts.conditions import CONDITIONS, Condition, condition
 from watchbill.fold.alerts.health import Finding, Level, TeamSnapshot, check, secret_findings
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.alerts.incident import IncidentState, IncidentStatus
-from watchbill.fold.errors import BadInput, Forbidden, NotFound, Unreadable
+from watchbill.fold.errors import BadInput, Forbidden, Unreadable
 from watchbill.fold.names import arguments, identity
+from watchbill.fold.presence import ActivityState
 from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.question import Question, describe_question
 from watchbill.fold.roles.role import Role, Status
 from watchbill.fold.roles.status import RoleStatus, unreadable
+from watchbill.fold.roles.wanted import unparked_at
+from watchbill.fold.text import printable
 from watchbill.fold.times import apart
 from watchbill.operations.base import (
     Operation,
@@ -34,25 +38,29 @@ from watchbill.operations.board import (
     STATUS_WORDS,
     Alerting,
     Claimant,
-    DetailRequest,
+    OpenQuestion,
     Paging,
-    RoleDetail,
     RoleRow,
     Trouble,
     Viewer,
 )
-from watchbill.operations.catalog import ACK, BACKLOGS, BOARD_ACTIONS, ROLES
+from watchbill.operations.catalog import (
+    ACK,
+    ANSWER,
+    BACKLOGS,
+    BOARD_ACTIONS,
+    ROLES,
+    TEAM_PARK,
+    TEAM_UNPARK,
+)
 from watchbill.repository.context import Context
-from watchbill.repository.history import newest_first
-from watchbill.repository.layout import role_key
-from watchbill.repository.outages import known_outages
-from watchbill.repository.records import load, reading_once
-from watchbill.repository.roles import duties_of
+from watchbill.repository.records import reading_once
 from watchbill.repository.undelivered import Incidents, undelivered_in
 from watchbill.service.alerts.health import watch
 from watchbill.service.alerts.incidents import incidents_of
 from watchbill.service.dispatch import Service
 from watchbill.service.status import role_page
+from watchbill.service.teams import team_park
 
 # The words for a role with no trouble, the most urgent first, with their style sheet classes.
 CALM_LOOKS = {
@@ -60,6 +68,8 @@ CALM_LOOKS = {
     "stopping": "idle",
     "vacant": "vacant",
     "held": "held",
+    "scheduled": "dormant",
+    "on demand": "dormant",
     "off hours": "dormant",
     "parked": "dormant",
 }
@@ -73,6 +83,8 @@ def viewer(ctx: Context, request: OwnTeamRequest) -> Viewer:
     return Viewer(
         team=team,
         scope=ctx.key.scope,
+        name=ctx.key.name,
+        role_patterns=ctx.key.role_patterns,
         actions=tuple(each.path.removeprefix("/v1/") for each in allowed),
         first_role=f"watchbill roles define {arguments(team, 'on-call')}",
         first_agent=f"watchbill presence beat --agent ada {arguments(team)}",
@@ -82,6 +94,8 @@ def viewer(ctx: Context, request: OwnTeamRequest) -> Viewer:
 def _allows(key: AccessKey | None, operation: Operation[Any, Any]) -> bool:
     try:
         access.require_scope(key, operation.scope, operation.name)
+        if key and operation in (TEAM_PARK, TEAM_UNPARK):
+            access.require_every_role(key, operation.name)
     except Forbidden:
         return False
     return True
@@ -98,12 +112,11 @@ def _row(
     status: RoleStatus,
     change: RoleChange | None,
 ) -> RoleRow:
-    paging: tuple[Paging, ...] = ()
+    incidents: Incidents = ()
     # A role that a newer release wrote is already shown as unknown, with that as its cause.
     with suppress(Unreadable):
-        paging = tuple(
-            _paging(ctx.key, each) for each in add_undelivered(incidents_of(ctx, status))
-        )
+        incidents = add_undelivered(incidents_of(ctx, status))
+    paging = tuple(_paging(ctx.key, each) for each in incidents if not each.question)
     cause = "; ".join(status.warnings)
     role = change.role if change else unreadable(status.team, status.role, cause, status.at)
     trouble = tuple(
@@ -126,8 +139,10 @@ def _row(
         claimants=tuple(sorted(claimants, key=lambda each: (not each.holds, each.identity))),
         seats=_seats(role),
         trouble=trouble,
+        requests=(*_questions(ctx, role, status.at, incidents), *_held_up(role, status)),
         paging=paging,
         parked=_park(status) is not None,
+        parked_until=unparked_at(role, status.at) if _park(status) else None,
         quiet=_park(status) or ("Outside its active hours" if status.quiet_until else None),
         last_holder=role.last_holder.agent if role.last_holder else None,
         ended=role.last_holder.how if role.last_holder and role.last_holder.cause else None,
@@ -141,12 +156,11 @@ def _paging(key: AccessKey | None, incident: IncidentStatus) -> Paging:
     names = [name for name in ("", *incident.told) if _may_ack(key, name, incident)]
     return Paging(
         incident=incident.id,
+        seen=incident.seen,
         kind=incident.kind,
         says=paging_words(incident),
-        acknowledged=incident.ack is not None,
-        may_ack=bool(names)
-        and incident.state is not IncidentState.RECOVERING
-        and not incident.question,
+        acknowledged_by=incident.ack.by if incident.ack else None,
+        may_ack=bool(names) and incident.state is not IncidentState.RECOVERING,
         ack_as=next(iter(names), None) or None,
     )
 
@@ -157,7 +171,7 @@ def paging_words(incident: IncidentStatus) -> tuple[str, ...]:
     if incident.paged:
         last = "; the last page was" if incident.paged[1:] else ""
         ago = f"{last} {apart(incident.paged_at, now)} ago" if incident.paged_at else ""
-        pairs += [("Paged ", ", ".join(incident.paged)), (f"{ago}.\n", "")]
+        pairs += [("Paged ", ", ".join(_first_paged_first(incident))), (f"{ago}.\n", "")]
     for each in incident.undelivered:
         pairs.append((f"The page {each}.\n", ""))
     if incident.unreached:
@@ -178,6 +192,13 @@ def paging_words(incident: IncidentStatus) -> tuple[str, ...]:
     return tuple(text for pair in pairs for text in pair)
 
 
+def _first_paged_first(incident: IncidentStatus) -> list[str]:
+    """`paged` has the latest name first, and the log lacks the middle of a long incident."""
+    logged = (name for page in incident.page_log for name in page.to)
+    names = dict.fromkeys((*logged, *reversed(incident.paged)))
+    return [name for name in names if name in incident.paged]
+
+
 def _may_ack(key: AccessKey | None, name: str, incident: IncidentStatus) -> bool:
     try:
         access.require_paged(key, name, incident.told)
@@ -186,6 +207,57 @@ def _may_ack(key: AccessKey | None, name: str, incident: IncidentStatus) -> bool
     except Forbidden:
         return False
     return _allows(key, ACK)
+
+
+def _questions(ctx: Context, role: Role, now: datetime, incidents: Incidents) -> Iterator[Trouble]:
+    for question in role.open_questions:
+        incident = next((each for each in incidents if each.question == question.id), None)
+        yield Trouble(
+            word="question",
+            look="request",
+            role=role.name,
+            says=(
+                "has a question from ",
+                question.agent,
+                f", asked {apart(question.at, now)} ago.",
+            ),
+            paging=_paging(None, incident) if incident else None,
+            question=_open_question(ctx, role, question),
+        )
+
+
+def _open_question(ctx: Context, role: Role, question: Question) -> OpenQuestion:
+    fields = asdict(describe_question(role.team, role.name, question))
+    fields["text"] = printable(question.text.replace("\r\n", "\n"), keep="\n\t")
+    chain, refusal = (*first_told(role, ctx.fallback), *role.config.escalate_to), None
+    # The empty name stands for anyone outside the chain.
+    for name in ("", *chain):
+        try:
+            access.require_scope(ctx.key, ANSWER.scope, "answering")
+            access.require_answerer(ctx.key, name, question, chain)
+            access.require_agent(ctx.key, name)
+        except Forbidden as error:
+            refusal = refusal or str(error)
+        else:
+            return OpenQuestion(**fields, answer_as=name or None)
+    return OpenQuestion(**fields, refusal=refusal)
+
+
+def _held_up(role: Role, status: RoleStatus) -> Iterator[Trouble]:
+    """Holders that wait on a person, and mail that is set aside, until an alert says as much."""
+    if any(each.kind == "unserved" for each in status.all_troubles):
+        return
+    request = partial(Trouble, look="request", role=role.name)
+    askers = {identity(each.agent) for each in role.open_questions}
+    for holder in role.holders:
+        doing = holder.activity
+        if doing and doing.state is ActivityState.BLOCKED and identity(holder.agent) not in askers:
+            lasted = f" has been blocked for {apart(doing.since, status.at)}"
+            why = (f"{lasted}: ", doing.reason) if doing.reason else (f"{lasted}.",)
+            yield request(word="blocked", says=("is held up. ", holder.agent, *why))
+    if count := role.mailbox.set_aside:
+        messages = f"{count} messages" if count > 1 else "a message"
+        yield request(word="set aside", says=(f"has {messages} that failed too often.",))
 
 
 def _park(status: RoleStatus) -> str | None:
@@ -198,8 +270,8 @@ def _word(status: RoleStatus) -> str:
     if status.all_troubles:
         return status.all_troubles[0].word
     if status.status is Status.DORMANT:
-        if status.schedule and not status.quiet_until:
-            return "scheduled"
+        if not status.quiet_until:
+            return "scheduled" if status.schedule else "on demand"
         return "parked" if _park(status) else "off hours"
     if status.status is Status.HELD and not status.taken_up:
         return "not taken up"
@@ -217,10 +289,14 @@ def _seats(role: Role) -> str | None:
 def _time_left(status: RoleStatus, role: Role) -> str:
     if status.status is Status.UNKNOWN:
         return ""
-    if status.status is Status.DORMANT and status.next_runs:
-        return f"next run in {_until(status.next_runs[0], status)}"
     if status.status is Status.DORMANT:
-        return f"resumes in {_until(status.quiet_until, status)}"
+        if _park(status):
+            return f"park ends in {_until(unparked_at(role, status.at), status)}"
+        if status.next_runs:
+            return f"next run in {_until(status.next_runs[0], status)}"
+        return (
+            f"resumes in {_until(status.quiet_until, status)}" if status.quiet_until else "no mail"
+        )
     if role.fresh_leases:
         return f"{_until(max(map(role.expiry, role.fresh_leases)), status)} left"
     if status.overdue_at is None:
@@ -272,9 +348,12 @@ def alerting(ctx: Context, request: TeamRequest) -> Alerting:
         roles = tuple(all_rows(service, ROLES, TeamAtRequest(team=team)))
         whole = TeamSnapshot(team=team, watch=seen, roles=roles, backlogs=backlogs)
         findings = _team_findings(whole)
+    parked_until, park_seen = team_park(ctx, team)
     return Alerting(
         findings=findings,
         trouble=tuple(map(_trouble, findings)),
+        parked_until=parked_until,
+        park_seen=park_seen,
         secrets_unchecked=seen.secrets_unchecked,
     )
 
@@ -288,26 +367,3 @@ def _team_findings(snapshot: TeamSnapshot) -> tuple[Finding, ...]:
 def secrets(ctx: Context, request: TeamRequest) -> Alerting:
     findings = tuple(secret_findings(watch(ctx, OwnTeamRequest(team=request.team), sources=())))
     return Alerting(findings=findings, trouble=tuple(map(_trouble, findings)))
-
-
-def detail(ctx: Context, request: DetailRequest) -> RoleDetail:
-    role = load(ctx.store, role_key(request.team, request.role), Role)
-    if role is None or not role.exists:
-        raise NotFound(f"no role {request.role} in team/{request.team}")
-    change = RoleChange(role, ctx.clock(), known_outages(ctx))
-    warnings: list[str] = []
-    try:
-        duties, checkpoint_ref = duties_of(ctx, role)
-    except Unreadable as error:
-        duties = checkpoint_ref = None
-        warnings.append(str(error))
-    history = chain(reversed(change.events), newest_first(ctx, role, warnings))
-    events = list(islice(history, request.events))
-    return RoleDetail(
-        role=role.name,
-        duties=duties,
-        checkpoint_ref=checkpoint_ref,
-        events=events,
-        warnings=tuple(warnings),
-        at=change.now,
-    )

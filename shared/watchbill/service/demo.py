@@ -8,11 +8,29 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from watchbill.fold.errors import LeaseLost, NotGranted
+from watchbill.fold.presence import ActivityState
 from watchbill.fold.times import iso
 from watchbill.operations.alerts import AckRequest
-from watchbill.operations.catalog import ACK, BEAT, CLAIM, DEFINE, HANDOFF, PARK, RELEASE, SWEEP
+from watchbill.operations.catalog import (
+    ACK,
+    ASK,
+    BEAT,
+    CLAIM,
+    DEFINE,
+    HANDOFF,
+    PARK,
+    RELEASE,
+    RETURN,
+    SAVE_CHECKPOINT,
+    SEND,
+    SWEEP,
+    TAKE,
+)
+from watchbill.operations.inbox import SendRequest
 from watchbill.operations.leases import ClaimRequest, HandoffRequest, ReleaseRequest
+from watchbill.operations.mail import ReturnRequest, SaveCheckpointRequest, TakeRequest
 from watchbill.operations.presence import BeatRequest
+from watchbill.operations.questions import AskRequest
 from watchbill.operations.roles import DefineRequest, ParkRequest
 from watchbill.operations.sweep import SweepRequest
 from watchbill.repository.context import Context
@@ -46,6 +64,9 @@ class Shift:
     end: float
     summary: str
     then: str = "release"
+    # What the agent reports from the last hour on.
+    activity: ActivityState | None = None
+    reason: str = ""
 
 
 CHAIN = 'escalate_to: ["@on-call", eng-lead]\nescalate_after: 30m\n'
@@ -60,6 +81,14 @@ POSTS = (
     ),
     Post("deploy-lock", "exclusive", 72, "ops-lead", "Hold this during a production deploy."),
     Post("docs-gardener", "shared", 24, "eng-lead", "Mend broken links and stale examples."),
+    Post(
+        "nightly-audit",
+        "exclusive",
+        2,
+        "ops-lead",
+        "Check the day's access logs.",
+        keys='schedule: "0 2 * * *"\n',
+    ),
     Post("on-call", "exclusive", 2, "ops-lead", "Answer pages. Hand off with a note of open ones."),
     Post(
         "release-captain",
@@ -71,7 +100,14 @@ POSTS = (
     ),
     Post("reviewer", "shared", 6, "eng-lead", "Review each pull request within two hours."),
     Post("security-watch", "shared", 8, "ops-lead", "Read advisories against the lock files.", 60),
-    Post("support-triage", "exclusive", 3, "support-lead", "Label and route each new ticket."),
+    Post(
+        "support-triage",
+        "exclusive",
+        3,
+        "support-lead",
+        "Label and route each new ticket.",
+        keys="max_attempts: 1\n",
+    ),
 )
 SHIFTS = (
     Shift("backup-checker", "heron", 0, 38, "restoring the orders database", "silence"),
@@ -89,17 +125,45 @@ SHIFTS = (
     Shift("release-captain", "tern", 58, FOREVER, "cutting 4.12"),
     Shift("release-captain", "plover", 96, 100, "resuming 4.11"),
     Shift("release-captain", "plover", 166, FOREVER, "resuming 4.11"),
-    Shift("reviewer", "kestrel", 0, FOREVER, "reviewing the billing migration"),
+    Shift(
+        "reviewer",
+        "kestrel",
+        0,
+        FOREVER,
+        "reviewing the billing migration",
+        activity=ActivityState.WORKING,
+    ),
     Shift("reviewer", "wren", 30, FOREVER, "reviewing search ranking"),
-    Shift("security-watch", "petrel", 62, FOREVER, "no new advisories"),
+    Shift(
+        "security-watch",
+        "petrel",
+        62,
+        FOREVER,
+        "reading today's advisories",
+        activity=ActivityState.LIMITED,
+        reason="the model's quota is spent",
+    ),
     Shift("support-triage", "sandpiper", 0, 75, "4 tickets waiting", "silence"),
     Shift("support-triage", "sandpiper", 84, 131, "9 tickets waiting"),
-    Shift("support-triage", "sandpiper", 133, FOREVER, "2 tickets waiting"),
+    Shift("support-triage", "sandpiper", 133, FOREVER, "routing tickets"),
 )
 # The role, when it is parked, and until when.
 PARKS = (("docs-gardener", 120, OPENS + 72),)
 # The role, when its incident is acknowledged, by whom, and their note.
-ACKS = (("backup-checker", OPENS - 1, "osprey", "restarting heron on a new host"),)
+ACKS = (
+    ("backup-checker", 52, "ops-lead", "its disk is full"),
+    ("support-triage", 79, "support-lead", "restarting it"),
+    ("backup-checker", OPENS - 1, "osprey", "restarting heron on a new host"),
+)
+# The role, the sender and the text of the mail that comes in the last hour.
+MAIL = (
+    ("reviewer", "tern", "Review pull request 812, the billing migration."),
+    ("reviewer", "tern", "Review pull request 815, which drops the old orders index."),
+    ("reviewer", "petrel", "Review pull request 816, an update of the TLS library."),
+    ("support-triage", "osprey", "Route ticket 4471, which has a 90 MB attachment."),
+)
+CHECKPOINT = "Pull request 812: the schema and the backfill are read. The rollback is next."
+QUESTION = "Pull request 809 deletes 40,000 stale search documents. May I approve it?"
 
 
 class Demo:
@@ -132,21 +196,57 @@ class Demo:
             if start == hour:
                 until = iso(self._start + timedelta(hours=end))
                 service.call(PARK, ParkRequest(team=TEAM, role=role, until=until))
+        if at.astimezone(UTC).hour == 2:
+            run = Shift("nightly-audit", "owl", hour, hour, "reading the access logs")
+            _carry_out(service, run)
+            _end(service, run)
         for role, start, agent, note in ACKS:
             if start == hour:
                 service.call(ACK, AckRequest(team=TEAM, role=role, agent=agent, note=note))
         self._work(service, hour)
+        if hour == OPENS - 1:
+            _last_hour(service)
         service.call(SWEEP, SweepRequest())
 
     def _work(self, service: Service, hour: int) -> None:
         for shift in SHIFTS:
             if shift.start <= hour < shift.end:
-                agent, summary = shift.agent, shift.summary
-                service.call(BEAT, BeatRequest(team=TEAM, agent=agent, summary=summary))
-                claim = ClaimRequest(team=TEAM, role=shift.role, agent=agent, summary=summary)
-                # The script has an agent contend, and a visitor may take over any role.
-                with suppress(NotGranted, LeaseLost):
-                    service.call(CLAIM, claim)
+                _carry_out(service, shift, shift.activity if hour >= OPENS - 1 else None)
+
+
+def _carry_out(service: Service, shift: Shift, activity: ActivityState | None = None) -> None:
+    role, agent, summary = shift.role, shift.agent, shift.summary
+    # The script has an agent contend, and a visitor may take over any role.
+    with suppress(NotGranted, LeaseLost):
+        service.call(CLAIM, ClaimRequest(team=TEAM, role=role, agent=agent, summary=summary))
+    beat = BeatRequest(
+        team=TEAM,
+        agent=agent,
+        summary=summary,
+        activity=activity,
+        reason=shift.reason if activity else "",
+        roles=(role,) if activity else (),
+    )
+    service.call(BEAT, beat)
+
+
+def _last_hour(service: Service) -> None:
+    """One message is under way with a checkpoint, one is set aside, and an agent asks."""
+    for role, sender, body in MAIL:
+        service.call(SEND, SendRequest(team=TEAM, sender=sender, to=f"@{role}", body=body))
+    service.call(TAKE, TakeRequest(team=TEAM, role="reviewer", agent="kestrel"))
+    saved = SaveCheckpointRequest(team=TEAM, role="reviewer", agent="kestrel", text=CHECKPOINT)
+    service.call(SAVE_CHECKPOINT, saved)
+    options = ("Approve it", "Hold it")
+    service.call(
+        ASK, AskRequest(team=TEAM, role="reviewer", agent="wren", text=QUESTION, options=options)
+    )
+    role, agent, reason = "support-triage", "sandpiper", "the attachment is too large to read"
+    name = service.call(TAKE, TakeRequest(team=TEAM, role=role, agent=agent)).name
+    service.call(
+        RETURN,
+        ReturnRequest(team=TEAM, role=role, agent=agent, name=name, failed=True, reason=reason),
+    )
 
 
 def _end(service: Service, shift: Shift) -> None:

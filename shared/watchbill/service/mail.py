@@ -2,13 +2,13 @@
 
 from msgspec.structs import asdict, replace
 
-from watchbill.fold.errors import AlreadyExists, LeaseLost, NoMail, NotFound
+from watchbill.fold.errors import AlreadyExists, Changed, LeaseLost, NoMail, NotFound
 from watchbill.fold.inbox import SENDER, Message, role_address
 from watchbill.fold.notes import Remark, with_notes
 from watchbill.fold.roles import mail
-from watchbill.fold.roles.mailbox import Checkpoint
+from watchbill.fold.roles.mailbox import Checkpoint, SetAside
 from watchbill.fold.roles.tenure import Holding
-from watchbill.operations.catalog import DONE, RETURN
+from watchbill.operations.catalog import DONE, RETRY, RETURN
 from watchbill.operations.inbox import MessageState
 from watchbill.operations.leases import LeaseRequest
 from watchbill.operations.mail import (
@@ -158,6 +158,9 @@ def retry(ctx: Context, request: RetryRequest) -> QueuedReply:
         )
         if bool(item) == bool(waiting):
             role_queue.require_unmoved(ctx, opened)
+        if request.if_set_aside and not (item or _is_set_aside(opened, request.name)):
+            now = "someone has retried it" if waiting else "it is done or archived"
+            raise Changed(f"nothing was done, because the message is no longer set aside: {now}")
         if item and waiting:
             raise AlreadyExists(f"another message named {request.name} waits; archive one of them")
         if item:
@@ -178,7 +181,12 @@ def retry(ctx: Context, request: RetryRequest) -> QueuedReply:
             name=request.name, state=MessageState.TAKEN if busy else MessageState.WAITING
         )
 
-    return change_role(ctx, request.team, request.role, decide)
+    return change_role(ctx, request.team, request.role, decide, receipt(ctx, RETRY, request))
+
+
+def _is_set_aside(opened: OpenRole, name: str) -> bool:
+    entry = opened.change.role.mailbox.entry(name)
+    return entry is not None and isinstance(entry.state, SetAside)
 
 
 def _missing(role: str, name: str) -> NotFound:

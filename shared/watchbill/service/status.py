@@ -30,7 +30,7 @@ def status(ctx: Context, request: StatusRequest) -> RoleStatus:
         change = open_role(ctx, request.team, request.role, at).change
     except Unreadable as error:
         return unknown(request.team, request.role, str(error), at or ctx.clock())
-    found = _completed(describe(change), undelivered_in(ctx, request.team))
+    found = _completed(describe(change), undelivered_in(ctx, request.team, request.role))
     if change.role.exists:
         return found
     return with_notes(found, near_matches(ctx, change.role))
