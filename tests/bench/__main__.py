@@ -16,6 +16,7 @@ BENCHMARKS = (
     "queues",
     "waiting",
     "gap",
+    "hosts",
     "start",
     "doors",
     "scale",

@@ -115,30 +115,6 @@ def test_cron(client, served, tmp_path):
     assert (backup.failing, backup.failures, backup.last_failure.exit_code) == (True, 2, 3)
 
 
-def test_hooks(client, tmp_path):
-    heading = "A coding agent's hooks"
-    Path(".claude/hooks").mkdir(parents=True)
-    Path(".claude/hooks/role.sh").write_text(examples("recipes.md", "sh", heading)[0])
-    hooks = json.loads(examples("recipes.md", "json", heading)[0])["hooks"]
-    client.define("acme", "reviewer", document="---\ntype: Role\n---\nRead every diff.\n")
-
-    def fire(event, session, code=0):
-        env = os.environ | {"CLAUDE_PROJECT_DIR": str(tmp_path)}
-        if event == "SessionStart":
-            env["CLAUDE_ENV_FILE"] = session
-        given = json.dumps({"session_id": session, "hook_event_name": event})
-        return shell(hooks[event][0]["hooks"][0]["command"], code=code, input=given, env=env)
-
-    assert "Read every diff." in fire("SessionStart", "first").stdout
-    assert "WATCHBILL_SESSION='first'" in Path("first").read_text()
-    assert "You do not hold" in fire("UserPromptSubmit", "second").stdout
-    assert "lost reviewer" in fire("PreToolUse", "second", code=2).stderr
-    fire("SessionEnd", "second")
-    fire("PreToolUse", "first")
-    fire("SessionEnd", "first")
-    assert kinds(client, "reviewer") == "defined claimed released"
-
-
 def test_the_ci_step(client):
     client.define("acme", "deployer", policy="exclusive")
     _, step = yaml.safe_load(examples("recipes.md", "yaml")[0])

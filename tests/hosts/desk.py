@@ -70,10 +70,11 @@ def allowing(host, way="run"):
 
 def trust(host, *command):
     """Trust the hooks in Codex's own dialog, as a person is told to."""
+    trusted = host.settings.read_text().count("trusted_hash")
     window = host.terminal(*command)
     window.shows("Trust all and continue")
     window.choose("2")
-    eventually(lambda: "trusted_hash" in host.settings.read_text())
+    eventually(lambda: host.settings.read_text().count("trusted_hash") > trusted)
     host.kill()
 
 

@@ -13,6 +13,7 @@ import pyte
 from tests.support.serving import eventually
 
 ROWS, COLUMNS = 50, 200
+DOWN = "\x1b[B"
 _LOG_IN = "import os, sys; os.login_tty(0); os.execvp(sys.argv[1], sys.argv[1:])"
 
 
@@ -53,7 +54,7 @@ class Terminal:
 
     def choose(self, number):
         """Pick an item in a menu of Codex's, which ignores keys for its first moments."""
-        eventually(lambda: f"› {number}." in self.text or self.press(number) or time.sleep(0.5))
+        eventually(lambda: f"› {number}." in self.text or self.press(DOWN) or time.sleep(0.5))
         self.press("\r")
 
     def enter(self, line):

@@ -1,5 +1,6 @@
 """Agent hosts that would pass their work to a process that `hold` cannot stop."""
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -8,6 +9,8 @@ from watchbill.fold.errors import BadInput
 
 # Each of these runs a command that is among its arguments.
 _LAUNCHERS = ("env", "nice", "nohup", "timeout", "caffeinate", "npx", "bunx", "pnpx", "node")
+# A launcher's option, number or variable comes before the command.
+_LAUNCHERS_OWN = re.compile(r"-|\d|\w+=")
 _ELSEWHERE = {
     "codex": ("--remote", "--cloud"),
     "claude": ("--bg", "--background", "--cloud", "--desktop", "--environment", "--tmux"),
@@ -22,8 +25,10 @@ def program_name(word: str) -> str:
 
 def host_index(command: Sequence[str]) -> int | None:
     """Which word of the command names an agent host, if the command starts one."""
-    words = command if program_name(command[0]) in _LAUNCHERS else command[:1]
-    return next((at for at, word in enumerate(words) if program_name(word) in _ELSEWHERE), None)
+    for at, word in enumerate(command):
+        if not (program_name(word) in _LAUNCHERS or _LAUNCHERS_OWN.match(word)):
+            return at if program_name(word) in _ELSEWHERE else None
+    return None
 
 
 def option_names(arguments: Sequence[str]) -> set[str]:

@@ -14,7 +14,10 @@ from pathlib import Path
 START, WAIT = "start", "wait"
 # The host starts the attendant and these hooks together.
 STARTUP_SECONDS = 30.0
+# The host needs a moment to see that the attendant has died.
+NOTICING_SECONDS = 1.0
 _WAKE = 2
+_DIED = "Its process has died. If your tools are refused, ask the user to reconnect it under /mcp."
 
 
 def address(key: str, suffix: str = "sock") -> Path:
@@ -55,8 +58,10 @@ def main(verb: str) -> int:
     if verb == START:
         print(json.dumps(json.loads(answer)["output"]))
         return 0
-    # Claude Code starts a dead attendant again only for a hook, and so needs a turn.
-    text = json.loads(answer)["output"].get("ring") if answer else "Reconnecting to the role."
+    if not answer:
+        # Where Claude Code starts a dead attendant again, it does so only in a turn.
+        time.sleep(NOTICING_SECONDS)
+    text = json.loads(answer)["output"].get("ring") if answer else _DIED
     print(text or "", file=sys.stderr)
     return _WAKE if text else 0
 

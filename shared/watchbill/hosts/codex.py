@@ -43,7 +43,10 @@ _PASSED_ON = (
 class Codex(Host):
     name, title, program = "codex", "Codex", "codex"
     allow_by_option = f"-c mcp_servers.{NAME}.default_tools_approval_mode=approve"
-    allow_by_setting = "choose “Always allow” when Codex first asks about each"
+    allow_by_setting = (
+        'put default_tools_approval_mode = "approve" in its config.toml, under '
+        f'[plugins."{PLUGIN_ID}".mcp_servers.{NAME}]'
+    )
     rings_by_command = True
     # A person's trust is tied to these, so a change here asks every user to give it again.
     events = {  # noqa: RUF012

@@ -45,7 +45,7 @@ class Plugin:
         data = platformdirs.user_data_path(NAME, appauthor=False)
         self.host, self.root = host, root or data / "plugins" / host.name
         self.folder = self.root / NAME
-        # A session under a hold makes this file, to show that its hooks run.
+        # Under a hold, an attendant writes its pid here once it has heard a hook.
         self.started = self.root / "started"
 
     def write(self) -> None:

@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import psutil
+
 from watchbill.client import steps
 from watchbill.client.client import Client, Lease
 from watchbill.client.waiting import Grant
@@ -20,8 +22,8 @@ from watchbill.operations.catalog import BEAT
 from watchbill.operations.leases import ClaimRequest
 from watchbill.operations.presence import BeatRequest
 
-STARTUP_SECONDS = 10.0
-_NOT_STARTED = "its host has not run Watchbill's hooks, and may be showing a dialog"
+LOOK_SECONDS = 10.0
+_UNATTENDED = "Watchbill's plugin is not running in its host, which may be showing a dialog"
 
 
 class HostRun(HoldRun):
@@ -65,13 +67,11 @@ class HostRun(HoldRun):
         with super()._tenure(supervisor, grant) as lease:
             # The session may take mail at any time, so it never rides out an outage.
             lease.stake()
-            steps.in_background(partial(self._watch_start, lease))
+            steps.in_background(partial(self._watch_attendant, lease))
             yield lease
 
-    def _watch_start(self, lease: Lease) -> None:
-        """A host that is stuck before its first hook must not read as healthy."""
-        if lease.wait(STARTUP_SECONDS) or self._plugin.started.exists():
-            return
+    def _watch_attendant(self, lease: Lease) -> None:
+        """A host that has run no hook, or whose attendant has died, must not read as healthy."""
         claim = lease.claim
         beat = BeatRequest(
             team=claim.team,
@@ -79,7 +79,10 @@ class HostRun(HoldRun):
             roles=(claim.role,),
             session=claim.session,
             activity=ActivityState.BLOCKED,
-            reason=_NOT_STARTED,
+            reason=_UNATTENDED,
         )
-        with suppress(WatchbillError):
-            steps.run(steps.call(BEAT, beat), self._client.backend)
+        while not lease.wait(LOOK_SECONDS):
+            with suppress(WatchbillError, OSError):
+                started = self._plugin.started
+                if not (started.exists() and psutil.pid_exists(int(started.read_text()))):
+                    steps.run(steps.call(BEAT, beat), self._client.backend)

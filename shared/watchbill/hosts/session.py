@@ -1,5 +1,6 @@
 """One session in its role. It answers the hooks from memory, while its threads do the waiting."""
 
+import os
 import shlex
 import time
 from collections.abc import Callable
@@ -178,7 +179,7 @@ class Session:
             earlier = memory.standing if same_host or memory.standing.state is State.LOST else None
         self.seat.start(earlier)
         if self.seat.under_hold:
-            self._plugin.started.touch()
+            write_private(self._plugin.started, str(os.getpid()))
         jobs: list[Callable[[], None]] = [self._keep_reporting]
         if self._stays_open or self._kept_open:
             fetches = (self._postman.fetch_for_role, self._postman.fetch_for_agent)
