@@ -63,7 +63,6 @@ SAMPLES = {
     "question": "5f3a9c1e",
 }
 ALSO_NEEDED = {
-    "inbox/collect": {"role": "pager", "name": "note.md"},
     **{call: {"for_seconds": 60} for call in ("park", "teams/park")},
     "wait": {"until": "held", "role": "pager"},
 }

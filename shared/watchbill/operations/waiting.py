@@ -50,6 +50,8 @@ class CollectRequest(WaitRequest, kw_only=True):
     """A wait for a reply by the agent that it is to, who then need not archive it."""
 
     agent: str
+    role: str
+    name: str
     until: Literal["reply"] = "reply"
 
 
