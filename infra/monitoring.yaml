@@ -18,7 +18,9 @@ Parameters:
 # CloudWatch publishes these to SNS itself, so they arrive when Lambda or the table is down.
 #
 # An alarm is billed for each metric that it reads, and Lambda's metrics are by function. So what
-# concerns all the functions is counted in the log group that they share. A throttle leaves no line.
+# concerns all the functions is counted in the log group that they share. A throttle leaves no line,
+# so each function has an alarm for those. The account's total would also count other functions'
+# throttles, and a Metrics Insights query cannot list several functions.
 Resources:
   NoSweep:
     Type: AWS::CloudWatch::Alarm
