@@ -60,7 +60,8 @@ def measured(command, env):
     return tuple(map(float, printed.split()))
 
 
-def run(roles=10_000):
+def run(roles=10_000, again=None):
+    """`export:2000,again` takes a smaller team, and also times an export over the first."""
     with scratch() as folder:
         fill(folder / "home", int(roles))
         env = environment(folder / "home")
@@ -75,5 +76,6 @@ def run(roles=10_000):
         times += f" ({seconds:.1f} and {copy:.1f} s; processor time {cpu:.1f} and {copy_cpu:.1f} s)"
         verdict(what, times, "at most 3", seconds <= 3 * copy)
         verdict("its peak memory", f"{peak:.0f} MB", "at most 100", peak <= 100)
-        seconds, _, peak = measured(export, env)
-        print(f"again, over that export: {seconds / copy:.2f} times cp -r, in {peak:.0f} MB")
+        if again:
+            seconds, _, peak = measured(export, env)
+            print(f"again, over that export: {seconds / copy:.2f} times cp -r, in {peak:.0f} MB")

@@ -81,6 +81,14 @@ def test_an_edit_that_the_store_has_too_is_no_loss(world, team):
     world.ok("export acme out")
 
 
+def test_exporting_again_leaves_alone_the_files_that_have_not_changed(world, team):
+    before = (team / "roles/helm.md").stat()
+    (team / "task/Paint.md").chmod(0o644)
+    world.ok("export acme out")
+    assert (team / "roles/helm.md").stat().st_mtime_ns == before.st_mtime_ns
+    assert (team / "task/Paint.md").stat().st_mode & 0o777 == 0o600
+
+
 def test_an_export_can_be_repeated_wherever_it_stops(world, copy, team, monkeypatch):
     move, warned = os.replace, set()
     for allowed in count():
@@ -99,7 +107,7 @@ def test_an_export_can_be_repeated_wherever_it_stops(world, copy, team, monkeypa
             break
         assert code == 130
         warned.add("was interrupted" in copy.run("import out --dry-run").err)
-    assert allowed > 10 and warned == {False, True}
+    assert allowed > 3 and warned == {False, True}
     world.ok("export acme fresh")
     assert tree(team) == tree(Path("fresh/team/acme"))
 

@@ -1,9 +1,10 @@
 """Where an export's files wait until all of the team has been read."""
 
 # Making a `Path` takes about as long as writing a small file, so paths here are text.
-# ruff: noqa: PTH103, PTH105, PTH112, PTH120
+# ruff: noqa: PTH103, PTH105, PTH120
 
 import hashlib
+import io
 import os
 from collections.abc import Iterable
 from functools import partial
@@ -13,6 +14,11 @@ from watchbill.transfer.folders.manifest import MANIFEST, Manifest, Written, wri
 
 # Only the owner can read the files, as an export holds sessions, secrets and mail.
 _open_private = partial(os.open, mode=0o600)
+
+
+def _content(file: str) -> bytes:
+    with io.FileIO(file) as stream:
+        return stream.readall()
 
 
 class Staging:
@@ -39,10 +45,15 @@ class Staging:
             os.close(file)
 
     def move_in(self, path: str, target: Path) -> None:
-        file = f"{target}/{path}"
-        if not os.path.isdir(folder := os.path.dirname(file)):
-            os.makedirs(folder)
-        os.replace(self.place(path), file)
+        """A file that is the same already stays, since replacing one makes the disk flush it."""
+        place, file = self.place(path), f"{target}/{path}"
+        try:
+            same_mode = os.lstat(file).st_mode == os.lstat(place).st_mode
+            if same_mode and _content(place) == _content(file):
+                return
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(file), exist_ok=True)
+        os.replace(place, file)
 
     def add_manifest(self, head: Manifest, files: Iterable[tuple[str, Written]]) -> None:
         with open(self.place(MANIFEST), "wb", opener=_open_private) as stream:
