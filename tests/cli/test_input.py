@@ -27,6 +27,7 @@ BAD = [
     ("presence beat acme --until tomorrow", "until"),
     ("inbox send acme --to '' --topic t hi", "to"),
     (f"roles release acme pager --token {2**64}", "token"),
+    ("inbox send acme --to @pager --wait 'Is it live?'", "put a bare --wait after"),
     ("inbox read acme ann ../key", "name"),
     ("keys create acme --scope root", "--scope"),
     ("keys create acme --scope read --expires never", "--expires"),
@@ -57,3 +58,17 @@ def test_a_bad_document_is_refused_by_its_file_name(world, tmp_path, data, named
     (tmp_path / "duty.md").write_bytes(data)
     ran = world.run(["roles", "define", "acme", "pager", "--file", tmp_path / "duty.md"])
     assert ran.code == 2 and "duty.md" in ran.err and named in ran.err
+
+
+def test_a_role_may_be_typed_as_its_address(world):
+    for command in (
+        "roles define acme @pager",
+        "roles claim acme @Pager --agent ann",
+        "presence beat acme --agent ann --role @pager",
+        "ask acme @pager Ship? --agent ann",
+    ):
+        assert world.run(command).code == 0
+    assert [each["role"] for each in world.run("roles list acme --json").json] == ["pager"]
+    assert len(world.run("questions list acme @pager --json").json) == 1
+    assert "required" not in world.run("check acme --require @pager").out
+    assert "@pager" not in world.run("alerts ack acme @pager").err

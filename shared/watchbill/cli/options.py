@@ -13,12 +13,14 @@ from watchbill.fold.names import role_name, team_name
 from watchbill.fold.times import parse_duration
 from watchbill.lazy import load
 
+
+def typed_role(typed: str, field: str = "role") -> str:
+    """Mail is addressed to `@ROLE`, so people type that for the role too."""
+    return role_name(field, typed.strip().removeprefix("@"))
+
+
 team_argument = click.argument("team", callback=lambda _, __, typed: team_name("team", typed))
-role_argument = click.argument("role", callback=lambda _, __, typed: role_name("role", typed))
-# Mail is addressed to `@ROLE`, so people type that for the role too.
-addressed_argument = click.argument(
-    "role", callback=lambda _, __, typed: role_name("role", typed.strip().removeprefix("@"))
-)
+role_argument = click.argument("role", type=typed_role)
 agent_option = click.option("--agent", metavar="ID", help="Who acts. Default: $WATCHBILL_AGENT.")
 token_option = click.option(
     "--token", type=int, metavar="N", help="Act only on the tenure that has this fencing token."
@@ -78,11 +80,23 @@ timeout_option = click.option(
 )
 
 
+class _WaitDuration(Duration):
+    """A bare `--wait` takes the next word for its value, though that may be the text to send."""
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        try:
+            return super().convert(value, param, ctx)
+        except BadInput as error:
+            raise BadInput(f"{error}, or put a bare --wait after the other words") from None
+
+
 def wait_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """The seconds to wait: none without the option, and no limit if it has no value."""
     return click.option(
         "--wait",
-        type=Duration(),
+        type=_WaitDuration(),
         is_flag=False,
         flag_value=math.inf,
         default=0.0,

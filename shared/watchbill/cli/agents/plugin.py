@@ -7,7 +7,15 @@ from typing import Any
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import Duration, Verb, agent_option, role_argument, team_argument, verb
+from watchbill.cli.options import (
+    Duration,
+    Verb,
+    agent_option,
+    role_argument,
+    team_argument,
+    typed_role,
+    verb,
+)
 from watchbill.cli.terminal.output import answer
 from watchbill.client import settings
 from watchbill.client.waiting import supervised_claim
@@ -73,7 +81,7 @@ def uninstall(host: Host, named: tuple[str, ...], as_json: bool) -> None:
             as_json, {"uninstalled": False}, f"the plugin for {host.title} is not installed here"
         )
         return
-    if named not in ((), (binding.team, binding.role)):
+    if (*named[:1], *map(typed_role, named[1:])) not in ((), (binding.team, binding.role)):
         raise BadInput(f"sessions here take {binding.team} {binding.role}; name that, or no role")
     others = any(each != binding for each in ours.bindings())
     host.uninstall(Path(binding.project), others)

@@ -13,6 +13,7 @@ from watchbill.cli.options import (
     team_argument,
     timeout_option,
     token_option,
+    typed_role,
     verb,
     wait_option,
 )
@@ -68,7 +69,7 @@ def answer(
     output.answer(as_json, answered, *question_lines(answered, datetime.now(UTC)))
 
 
-@verb(team_argument, click.argument("role", required=False), of=questions)
+@verb(team_argument, click.argument("role", type=typed_role, required=False), of=questions)
 @click.option("--closed", is_flag=True, help="List those lately answered or withdrawn instead.")
 def list_(team: str, role: str | None, closed: bool, as_json: bool) -> None:
     """List the open questions of a team, or of one role."""

@@ -5,7 +5,14 @@ from collections.abc import Iterable, Iterator
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import Duration, role_argument, seen_option, team_argument, verb
+from watchbill.cli.options import (
+    Duration,
+    role_argument,
+    seen_option,
+    team_argument,
+    typed_role,
+    verb,
+)
 from watchbill.cli.terminal.output import TROUBLE, answer, finish, printable, warn
 from watchbill.cli.terminal.tables import relative, table
 from watchbill.cli.terminal.watch import show, watch_option
@@ -52,7 +59,7 @@ def _listed(client: CommandClient, team: str, since: str | None = None) -> list[
 
 
 @verb(team_argument, of=alerts)
-@click.argument("roles", metavar="[ROLE]...", nargs=-1)
+@click.argument("roles", type=typed_role, metavar="[ROLE]...", nargs=-1)
 @click.option(
     "--all", "all_", is_flag=True, help="Every role that pages and that nobody has taken."
 )
