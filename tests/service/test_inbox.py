@@ -71,6 +71,8 @@ def test_the_sender_is_told_of_a_vacancy_and_of_a_likely_typo(world):
     assert "is vacant" in send(world, "@reviewer").warnings[0]
     assert "did you mean reviewer?" in send(world, "@reviwer").warnings
     assert "never sent a beat" in send(world, "nobody").warnings[0]
+    assert "never sent a beat" in send(world, "review").warnings[0]
+    assert "send it to @reviewer" in send(world, "Reviewer").warnings[0]
 
 
 def test_a_broadcast_reaches_everyone_who_is_not_stale(world):

@@ -161,6 +161,9 @@ class Remark(Enum):
     )
     NOTICE_UNANSWERED = Wording("the reply was not sent, since the message is a notice")
     STRANGER = Wording("{agent} has never sent a beat", "check the name")
+    NOT_THE_ROLE = Wording(
+        "it went to an agent named {role}, and not to the role", "send it to @{role} for that"
+    )
     WAITS_FOR_HOLDER = Wording("role {role} is vacant; the message waits for its next holder")
     HOLDER_UNKNOWN = Wording("nobody may hold {role}: {cause}")
     REACHED_NOBODY = Wording("nobody has sent a beat in the last 24 hours, so it reached nobody")

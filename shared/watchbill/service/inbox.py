@@ -18,10 +18,11 @@ from watchbill.fold.inbox import (
     role_address,
 )
 from watchbill.fold.names import EVERYONE, same
-from watchbill.fold.notes import Remark, with_notes
+from watchbill.fold.notes import Note, Remark, with_notes
 from watchbill.fold.presence import Liveness
 from watchbill.fold.roles import mail
 from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.role import Role
 from watchbill.operations.base import Page
 from watchbill.operations.catalog import ARCHIVE, SEND
 from watchbill.operations.inbox import (
@@ -37,7 +38,7 @@ from watchbill.repository.bodies import StoredMessage, share_body
 from watchbill.repository.bulk import page_of, write_each
 from watchbill.repository.context import Context
 from watchbill.repository.holdings import roles_of
-from watchbill.repository.layout import Partition, message_key, parts, under
+from watchbill.repository.layout import Partition, message_key, parts, role_key, under
 from watchbill.repository.mailboxes import (
     archive_copy,
     as_stored,
@@ -49,7 +50,7 @@ from watchbill.repository.mailboxes import (
     stranger_note,
 )
 from watchbill.repository.receipts import receipt
-from watchbill.repository.records import decode, from_cursor, retrying, scan
+from watchbill.repository.records import decode, from_cursor, if_readable, retrying, scan
 from watchbill.repository.role_mail import ROLE_MAIL, held_mailboxes
 from watchbill.repository.role_queue import commit_mail, open_mailbox, remove
 from watchbill.repository.roles import OpenRole, near_matches, open_role
@@ -182,7 +183,7 @@ def _addressed(ctx: Context, team: str, to: str) -> tuple[OpenRole | None, SendR
     """The role that the message is to, if any, and a reply that says who will see it."""
     name, reply = addressed_role(to), SendReply(name="", to=to, at=ctx.clock(), reached=1)
     if name is None:
-        return None, with_notes(reply, stranger_note(ctx, team, to))
+        return None, with_notes(reply, _mistaken(ctx, team, to))
     try:
         opened = open_role(ctx, team, name)
     except Unreadable as error:
@@ -195,6 +196,18 @@ def _addressed(ctx: Context, team: str, to: str) -> tuple[OpenRole | None, SendR
         return opened, reply
     near = None if role.exists else near_matches(ctx, role, quick=True)
     return opened, with_notes(reply, Remark.WAITS_FOR_HOLDER(role=role.name), near)
+
+
+def _mistaken(ctx: Context, team: str, agent: str) -> Note | None:
+    """Mail to an agent that nobody knows was often meant for the role of that name."""
+    if (stranger := stranger_note(ctx, team, agent)) is None:
+        return None
+    key = role_key(team, agent)
+    # A page, unlike a get, leaves out a role that the caller's key may not see.
+    for item in ctx.store.page(*key, limit=1).items:
+        if item.key == key and (role := if_readable(item, Role)) and role.exists:
+            return Remark.NOT_THE_ROLE(role=role.name)
+    return stranger
 
 
 def _broadcast(ctx: Context, request: SendRequest) -> SendReply:
