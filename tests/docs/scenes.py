@@ -1,0 +1,161 @@
+"""What each page takes for granted, what its reader should see, and what cannot be run here."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Scene:
+    # With a scope, the reader has the URL of `serve` and such a key. With "store", it only runs.
+    serve: str | None = None
+    setup: str = ""
+    # Shell that runs just before the example which starts with the key.
+    before: dict = field(default_factory=dict)
+    python_setup: str = ""
+    after: str = ""
+    # Patterns that the output must match, in this order.
+    shows: tuple = ()
+    # Words that the sink behind each variable must be sent, and words that it must not.
+    heard: dict = field(default_factory=dict)
+    unheard: dict = field(default_factory=dict)
+
+
+REVIEWER = "watchbill roles define acme reviewer --policy exclusive --maintainer maya"
+MAYA_SAYS_YES = "(until watchbill answer acme deployer yes --agent maya; do sleep 0.2; done) &"
+
+SCENES = {
+    "README.md": Scene(
+        serve="store",
+        setup='ln -s "$CLONE/docs" docs',
+        shows=(
+            "ann did step 1 of 6",
+            r"\A(?s:(?!.*bo did step 1))",
+            "bo did step 6 of 6",
+            "Release 2.4 is built",
+            r"Role builder in team/acme is vacant: unattended for \d+s, last held by bo",
+        ),
+    ),
+    "walkthrough.md": Scene(
+        serve="store",
+        shows=(
+            "Add the first roles",
+            r"acknowledged drill \(vacant\) as omar",
+            "fresh holders: deployer@host2",
+            "team/web: healthy",
+        ),
+        heard={"MAYA_SLACK": "drill", "OMAR_SLACK": "drill"},
+        unheard={"MAYA_SLACK": "deployer", "OMAR_SLACK": "backup"},
+    ),
+    "roles.md": Scene(shows=("HELD", "ran crawl as crawler", "Please look at PR 8", "deleted")),
+    "role-documents.md": Scene(
+        setup='cp -r "$CLONE/docs/examples/roles" .',
+        after="watchbill roles list acme",
+        shows=("maintainer +VACANT", "monitor +VACANT", "reviewer +VACANT"),
+    ),
+    "agents.md": Scene(
+        shows=(
+            *["ran deploy as deployer"] * 3,
+            "previous holder: ada — staging is done",
+            "renewed deployer",
+            "ran deploy as deployer",
+        )
+    ),
+    "mail.md": Scene(shows=("(?m)^3$",)),
+    "questions.md": Scene(
+        setup="""export WATCHBILL_AGENT=ann WATCHBILL_SESSION=one
+            watchbill roles define acme deployer --maintainer maya
+            watchbill roles claim acme deployer""",
+        before={
+            "answer=": MAYA_SAYS_YES,
+            "asked =": f"wait; {MAYA_SAYS_YES}",
+            "watchbill questions list": "wait; watchbill ask acme deployer 'Ship 2.6?'\n"
+            "export WATCHBILL_AGENT=maya",
+        },
+        python_setup="import watchbill; client = watchbill.Client.from_env(session='one')",
+        shows=("ran deploy", "(?m)^yes$", r"Ship 2\.6\?", "answered"),
+    ),
+    "schedules.md": Scene(
+        serve="store",
+        before={"PING_URL=": "echo 'echo no space left; exit 3' > triage.sh"},
+        after="watchbill roles status acme triage",
+        shows=("ran triage as triage", "no space left"),
+    ),
+    "recipes.md": Scene(
+        serve="admin",
+        setup="""watchbill roles define acme deployer --policy exclusive
+            export GITHUB_RUN_ID=41
+            export -p | grep -E ' (PATH|WATCHBILL_URL|WATCHBILL_KEY)=' > ~/.watchbill.env""",
+        before={
+            ". ~/.watchbill.env;": """echo 'exit 3' > backup.sh
+                echo "PING_URL=$(watchbill ping-url acme backup)" >> ~/.watchbill.env"""
+        },
+        after="watchbill roles history acme deployer; watchbill roles status acme backup",
+        shows=(
+            "ran backup as backup",
+            "ran index as indexer",
+            "ran deploy as deployer",
+            "released +ada",
+            "run 41",
+            "failing",
+        ),
+    ),
+    "alerts.md": Scene(
+        serve="store",
+        setup='exec <<< "$MAYA_SLACK"',
+        before={
+            "watchbill alerts list": """watchbill roles define acme db --sla 1s
+                watchbill inbox wait acme maya --timeout 30s""",
+            "watchbill check": """watchbill roles define acme db --sla 1h
+                watchbill roles claim acme db --agent ann""",
+        },
+        shows=("db +vacant +open", "acknowledged db", "team/acme: healthy"),
+        heard={"MAYA_SLACK": "https://example.com/db"},
+    ),
+    "sinks.md": Scene(setup='exec <<< "$MAYA_SLACK"', heard={"MAYA_SLACK": "test"}),
+    "board.md": Scene(serve="read", setup=f"(unset WATCHBILL_URL WATCHBILL_KEY; {REVIEWER})"),
+    "python.md": Scene(serve="agent", shows=("deploying web-2 under token", "deploying under")),
+    "http.md": Scene(
+        serve="agent",
+        setup=f"{REVIEWER}; CLAIM_URL=$WATCHBILL_URL",
+        shows=('"status":"VACANT"', r"\d{13}\n"),
+    ),
+    "security.md": Scene(shows=(r"reviewer\*",)),
+    "backups.md": Scene(setup=REVIEWER, after="watchbill roles list acme", shows=("replaced-",)),
+    "files.md": Scene(
+        setup=rf"""{REVIEWER}; mkdir tasks
+            printf -- '---\ntype: Task\nowner: ann\n---\n' > tasks/parser.md""",
+        shows=("policy: exclusive", "ann"),
+    ),
+    "SKILL.md": Scene(
+        serve="agent",
+        before={
+            "watchbill roles release": """export WATCHBILL_AGENT=relief-reviewer
+                watchbill roles claim acme reviewer"""
+        },
+        after="watchbill roles history acme reviewer",
+        shows=("handed_off", "released"),
+    ),
+}
+
+# How each example starts that is parsed and not run, under what it needs. Most are run in their
+# own way by tests/stack, tests/workflows, tests/hosts or tests/install.
+NOT_RUN = {
+    "AWS": (
+        "export AWS_PROFILE",
+        "make deploy",
+        "make smoke",
+        "git pull && make deploy",
+        "sam build",
+        ".tools/bin/sam delete",
+    ),
+    "GitHub": ("gh api", "gh workflow run", "watchbill sinks add respawn"),
+    "a model, and a person at its terminal": (
+        "watchbill roles define acme reviewer --policy exclusive --sla 5m",
+        "watchbill work acme reviewer -- claude",
+        "claude mcp add",
+    ),
+    "root": ("make -C /opt/watchbill", "sudo -u watchbill", "/usr/local/bin/watchbill hold"),
+    "a package index": ("make install", "pip install", "pipx install"),
+    "a person to stop it": ("make run", "make demo", "watchbill board"),
+    "a clone that it may edit": ("make format",),
+    "minutes or hours": ("make test", "make soak", "make bench", "python -m tests."),
+}
