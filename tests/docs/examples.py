@@ -49,10 +49,14 @@ def examples(page):
                 yield Example("sh", script)
 
 
+def as_cron_runs(line):
+    return f"env -i HOME=~ PATH=/usr/bin:/bin sh -c {shlex.quote(line.split(maxsplit=5)[5])}"
+
+
 SHELL_IN = {
     "sh": lambda text: [text],
     "console": lambda text: re.findall(r"(?m)^\$ (.+)", text),
-    "crontab": lambda text: [line.split(maxsplit=5)[5] for line in text.splitlines()],
+    "crontab": lambda text: [as_cron_runs(line) for line in text.splitlines()],
     "ini": lambda text: re.findall(r"(?m)^ExecStart=(.+)", text),
     "yaml": lambda text: [step["run"] for step in yaml.safe_load(text) if "run" in step],
 }

@@ -8,7 +8,7 @@ class Scene:
     # With a scope, the reader has the URL of `serve` and such a key. With "store", it only runs.
     serve: str | None = None
     setup: str = ""
-    # Shell that runs just before the example which starts with the key.
+    # Shell that runs just before the first example that contains the key.
     before: dict = field(default_factory=dict)
     python_setup: str = ""
     after: str = ""
@@ -83,9 +83,11 @@ SCENES = {
         serve="admin",
         setup="""watchbill roles define acme deployer --policy exclusive
             export GITHUB_RUN_ID=41
-            export -p | grep -E ' (PATH|WATCHBILL_URL|WATCHBILL_KEY)=' > ~/.watchbill.env""",
+            for name in PATH WATCHBILL_URL WATCHBILL_KEY; do
+                echo "export $name='${!name}'"
+            done > ~/.watchbill.env""",
         before={
-            ". ~/.watchbill.env;": """echo 'exit 3' > backup.sh
+            "$PING_URL/start": """echo 'exit 3' > backup.sh
                 echo "PING_URL=$(watchbill ping-url acme backup)" >> ~/.watchbill.env"""
         },
         after="watchbill roles history acme deployer; watchbill roles status acme backup",

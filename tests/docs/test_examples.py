@@ -52,12 +52,12 @@ def script_of(page, scene):
     python = [each.text for each in found if each.language == "python"]
     steps, before = [scene.setup], dict(scene.before)
     for language, text in found:
-        steps += [before.pop(start) for start in list(before) if text.startswith(start)]
+        steps += [before.pop(words) for words in list(before) if words in text]
         if language == "sh":
             steps.append(text)
         elif text == python[0]:
             steps.append(f"python -c {shlex.quote(chr(10).join([scene.python_setup, *python]))}")
-    assert not before, "no example starts so"
+    assert not before, "no example has these words"
     # `set -e` alone would let a failure before `&&` pass.
     return "".join(f"{step}\n[ $? = 0 ]\n" for step in [*steps, scene.after] if step)
 
@@ -114,7 +114,8 @@ def test_the_examples_do_what_the_page_says(page, tmp_path):
     for name, words in scene.unheard.items():
         assert words not in sent_to(sinks[name])
     for pattern in scene.shows:
-        assert (found := re.search(pattern, rest)), f"no {pattern!r} in its turn in:\n{shown}"
+        found = re.search(pattern, rest)
+        assert found, f"no {pattern!r} in its turn in:\n{shown}"
         rest = rest[found.end() :]
 
 
