@@ -17,6 +17,8 @@ MANUAL = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
 FENCE_OR_SPAN = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$|`([^`]+)`", re.MULTILINE | re.DOTALL)
 # An inline span that starts with one of these and goes on is a shell example.
 PROGRAMS = r"(\S*/)?(make|pipx?|uv|python|pytest|sam|git|gh|curl|eval|export [A-Z]\S*|claude mcp)"
+# A person types this to a model, and not to a shell.
+PROMPT = "watchbill claim"
 NOT_CODE = {"text", "markdown", "json", "toml", "mermaid"}
 
 
@@ -31,16 +33,15 @@ def blocks(page, language):
 
 
 def spans(page):
-    return [
-        " ".join(each[4].split()) for each in FENCE_OR_SPAN.finditer(page.read_text()) if each[4]
-    ]
+    found = FENCE_OR_SPAN.finditer(page.read_text())
+    return [" ".join(each[4].split()) for each in found if each[4] and each[4] != PROMPT]
 
 
 def examples(page):
     """The page's shell and Python examples, in order, whether fenced or inline."""
     for found in FENCE_OR_SPAN.finditer(page.read_text()):
         if found[4]:
-            if is_whole_command(span := " ".join(found[4].split())):
+            if (span := " ".join(found[4].split())) != PROMPT and is_whole_command(span):
                 yield Example("sh", span)
         elif found[2] == "python":
             yield Example("python", textwrap.dedent(found[3]))

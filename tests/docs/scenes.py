@@ -150,14 +150,16 @@ NOT_RUN = {
         ".tools/bin/sam delete",
     ),
     "GitHub": ("gh api", "gh workflow run", "watchbill sinks add respawn"),
-    "a model, and a person at its terminal": (
+    "an agent host and its model": (
         "watchbill roles define acme reviewer --policy exclusive --sla 5m",
         "watchbill work acme reviewer -- claude",
+        "watchbill run acme",
+        "watchbill plugin",
         "claude mcp add",
     ),
     "root": ("make -C /opt/watchbill", "sudo -u watchbill", "/usr/local/bin/watchbill hold"),
     "a package index": ("make install", "pip install", "pipx install"),
     "a person to stop it": ("make run", "make demo", "watchbill board"),
     "a clone that it may edit": ("make format",),
-    "minutes or hours": ("make test", "make soak", "make bench", "python -m tests."),
+    "minutes or hours": ("make test", "make soak", "make bench"),
 }
