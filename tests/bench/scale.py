@@ -35,6 +35,29 @@ def agents(many, few):
     )
 
 
+def alerts(many, few):
+    for world, roles in ((many, 10_000), (few, 100)):
+        add_alike_roles(world, roles)
+
+    def lists(what, options=""):
+        command = f"alerts list acme {options}"
+        what = f"alerts list with {what}, 10,000 roles and 100"
+        compare(what, lambda: many.ok(command), lambda: few.ok(command), 20, 2)
+
+    lists("no incident")
+    for world in (many, few):
+        for number in range(10):
+            world.ok(f"roles define acme dead-{number} --sla 1s")
+        world.wait("2s")
+        world.ok("escalate")
+    lists("10 open incidents")
+    for world in (many, few):
+        for number in range(10):
+            world.ok(f"roles claim acme dead-{number} --agent ann")
+        world.ok("escalate")
+    lists("10 past incidents", "--since 7d")
+
+
 def history(long, short, **asked):
     def read(world):
         assert len(world.call(HISTORY, role="job", **asked)) == 100
@@ -111,6 +134,7 @@ def run():
     with scratch() as folder:
         worlds = (World(SqliteStore(folder / f"{number}.db"), folder) for number in count())
         agents(next(worlds), next(worlds))
+        alerts(next(worlds), next(worlds))
         long_histories(next(worlds), next(worlds))
         new_tenures(next(worlds))
         mail_beside(next(worlds), 500)

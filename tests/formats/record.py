@@ -54,6 +54,7 @@ QUESTIONS = [
     "roles history acme backup",
     "roles status acme crew",
     "alerts list acme",
+    "alerts list acme --since 2031-01-01",
     "roles history acme desk",
     "roles list away",
     "presence show acme",
@@ -119,6 +120,7 @@ def live(world, scratch):
     world.ok("roles claim acme desk --agent dee --ttl 1s")
     assert world.run("escalate --every 1m").code == 3
     world.wait("2m")
+    world.ok("roles claim acme 値班 --agent Zoë --ttl 1m")
     world.ok("roles claim acme crew --agent dee")
     assert world.run("escalate --every 1m").code == 3
     world.ok("alerts ack acme desk --agent ash --for 2h -m 'Restarting it.'")

@@ -44,7 +44,8 @@ def document(title: str, body: str, form_url: str | None = None) -> tuple[bytes,
 def summary(shown: Linked) -> str:
     incident, facts, row = shown.incident, shown.facts, condition(shown.incident.kind)
     last, runbook = facts.ending, shown.runbook or ""
-    cause = "; ".join(filter(None, (last.how if last else "", facts.detail)))
+    explained = row.explanation(last.how if last else "", facts.detail)
+    cause = explained.removeprefix("Cause: ") if explained else facts.detail
     paging = "".join(
         theirs(text) if index % 2 else escape(text)
         for index, text in enumerate(paging_words(incident))
