@@ -42,7 +42,7 @@ def busy(world, team="acme"):
 
 
 def teams(world):
-    return [tuple(each.values()) for each in world.ok("teams list --json").json]
+    return [(each.team, each.roles, each.agents) for each in world.ok("teams list --json").json]
 
 
 def test_an_operator_lists_every_team_and_a_key_only_its_own(world):
