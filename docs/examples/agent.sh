@@ -6,7 +6,7 @@ job=$(cat)
 finished=$(cat "$WATCHBILL_CHECKPOINT")
 for step in $(seq $((finished + 1)) 6); do
     sleep 0.8
-    echo "$WATCHBILL_AGENT did step $step of 6" >&2
     echo "$step" | watchbill checkpoint save "$WATCHBILL_TEAM" "$WATCHBILL_ROLE" - > /dev/null
+    echo "$WATCHBILL_AGENT did step $step of 6" >&2
 done
 echo "$job is built"
