@@ -132,7 +132,7 @@ SCENES = {
         before={
             "watchbill inbox take": "watchbill inbox send acme --agent bo --to @reviewer 'PR 7'",
             "watchbill roles release": """export WATCHBILL_AGENT=relief-reviewer
-                watchbill roles claim acme reviewer"""
+                watchbill roles claim acme reviewer""",
         },
         after="watchbill roles history acme reviewer",
         shows=("PR 7", "handed_off", "released"),
