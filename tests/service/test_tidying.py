@@ -42,7 +42,8 @@ def busy(world, team="acme"):
 
 
 def teams(world):
-    return [(each.team, each.roles, each.agents) for each in world.ok("teams list --json").json]
+    rows = world.ok("teams list --json").json
+    return [(each["team"], each["roles"], each["agents"]) for each in rows]
 
 
 def test_an_operator_lists_every_team_and_a_key_only_its_own(world):
