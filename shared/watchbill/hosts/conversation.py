@@ -20,6 +20,8 @@ from watchbill.hosts.turns import Turns
 # A command that has passed the gate needs a moment before it can be found.
 SPAWN_SECONDS = 0.3
 TERM_SECONDS = 1.0
+# While hooks come more often than this, they say all that there is to know.
+QUIET_SECONDS = 1.0
 TRANSCRIPT_BYTES = 65_536
 
 
@@ -40,12 +42,15 @@ class Conversation:
 
     def hear(self, event: Event) -> None:
         with self.changed:
+            before = (self.report, self.turns.between_turns)
             self.turns.hear(event, time.monotonic())
             self._heard_on = datetime.now(UTC)
             if not (event.agent_id and self.id):
                 self.id = event.session_id
                 self._transcript = event.transcript_path or self._transcript
-            self.changed.notify_all()
+            # Most hooks change neither, and threads that woke for them would slow the gate.
+            if before != (self.report, self.turns.between_turns):
+                self.changed.notify_all()
 
     def until(self, condition: Callable[[], object], seconds: float = math.inf) -> None:
         with self.changed:
@@ -59,6 +64,8 @@ class Conversation:
     def look(self) -> None:
         """Find what no hook reports: a turn that was cut short, or a dialog that was approved."""
         heard_on = self._heard_on
+        if time.monotonic() - self.turns.heard_at < QUIET_SECONDS:
+            return
         ending = None if self.turns.between_turns else next(self._endings(heard_on), None)
         approved = self.turns.in_dialog and processes.any_since(self._mark, heard_on.timestamp())
         with self.changed:
