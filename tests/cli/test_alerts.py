@@ -73,3 +73,15 @@ def test_an_alert_that_hours_or_a_teams_park_hold_back_is_not_late(world):
     world.ok("teams park acme --for 1h")
     world.ok("roles define acme job --active-hours ''")
     assert not late()
+
+
+def test_check_leads_from_a_message_that_is_set_aside_to_its_retry(world):
+    world.run("roles define acme worker --maintainer maya --max-attempts 1")
+    world.run("roles claim acme worker --agent ann")
+    name = world.run("inbox send acme --agent bob --to @worker job --json").json["name"]
+    world.run("inbox take acme worker --agent ann")
+    world.run(f"inbox return acme worker {name} --agent ann --failed")
+    assert "`watchbill roles status acme worker`" in world.run("check acme").out
+    assert "`watchbill inbox retry acme worker`" in world.run("roles status acme worker").out
+    world.run("inbox retry acme worker")
+    assert "inbox retry" not in world.run("roles status acme worker").out

@@ -15,6 +15,8 @@ from watchbill.cli.terminal.tables import relative, stream, table
 from watchbill.cli.terminal.watch import show, watch_option
 from watchbill.client.requests import request_for
 from watchbill.fold.errors import BadInput, Forbidden, KeyRefused, WatchbillError
+from watchbill.fold.inbox import role_address
+from watchbill.fold.names import arguments
 from watchbill.fold.roles.ending import FAILURES, Cause, failure_words
 from watchbill.fold.roles.events import Event
 from watchbill.fold.roles.role import Reason, Status
@@ -117,6 +119,10 @@ def _work_lines(found: RoleStatus) -> Iterator[str]:
         yield "  on demand, and no mail waits"
     for each in found.mail.taken if found.mail else ():
         yield f"    {each.agent} has had {each.name} for {age(each.since, found.at)}"
+    if found.mail and found.mail.set_aside:
+        why = f"watchbill inbox list {arguments(found.team, role_address(found.role))}"
+        again = f"watchbill inbox retry {arguments(found.team, found.role)}"
+        yield f"    `{why}` says what failed, and `{again}` tries it again"
     for question in found.questions or ():
         yield from (f"  {line}" for line in question_lines(question, found.at))
     if saved := found.checkpoint:

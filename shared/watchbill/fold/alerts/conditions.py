@@ -431,6 +431,7 @@ class Unserved(Condition):
     """The role is held, but its mail is not getting done."""
 
     covered_by = "vacant"
+    command = "status"
 
     def applies_to(self, role: Role) -> bool:
         return super().applies_to(role) and role.config.respond_within != "never"
