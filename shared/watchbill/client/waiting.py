@@ -30,7 +30,7 @@ from watchbill.fold.notes import Remark
 from watchbill.operations.base import Operation
 from watchbill.operations.catalog import CLAIM, FINISH, WAIT
 from watchbill.operations.leases import ClaimReply, ClaimRequest, FinishRequest
-from watchbill.operations.waiting import WaitReply, WaitRequest
+from watchbill.operations.waiting import CollectRequest, WaitReply, WaitRequest
 
 # The longest and the shortest long poll.
 LONG_POLL_SECONDS, AT_ONCE_SECONDS = 25.0, 0.001
@@ -154,7 +154,9 @@ def take_turn(
 
 
 def until_met(
-    request: WaitRequest, patience: float, operation: Operation[Any, WaitReply] = WAIT
+    request: WaitRequest | CollectRequest,
+    patience: float,
+    operation: Operation[Any, WaitReply] = WAIT,
 ) -> Steps[WaitReply]:
     """An outage is waited out. One that outlasts the wait raises, since the answer is unknown."""
     give_up_at = now() + patience

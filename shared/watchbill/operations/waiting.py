@@ -46,13 +46,14 @@ class WaitRequest(Request, kw_only=True):
             raise BadInput(f"until {self.until} takes {' and '.join(needed)}, and nothing else")
 
 
-class CollectRequest(WaitRequest, kw_only=True):
+class CollectRequest(Request, kw_only=True):
     """A wait for a reply by the agent that it is to, who then need not archive it."""
 
-    agent: str
+    team: str
     role: str
     name: str
-    until: Literal["reply"] = "reply"
+    agent: str
+    wait_seconds: float | None = None
 
 
 class WaitReply(Reply, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ from watchbill.fold.roles.tenure import Granted, Waiting
 from watchbill.operations.base import Operation
 from watchbill.operations.leases import ClaimRequest
 from watchbill.operations.mail import TakeRequest
-from watchbill.operations.waiting import WaitReply, WaitRequest
+from watchbill.operations.waiting import CollectRequest, WaitReply, WaitRequest
 from watchbill.repository import layout
 from watchbill.repository.context import Context
 from watchbill.repository.roles import change_role, open_role
@@ -33,7 +33,7 @@ LONG_SECONDS = 10.0
 JUST_AFTER_SECONDS = 0.002
 
 
-LongPolled = ClaimRequest | TakeRequest | WaitRequest
+LongPolled = ClaimRequest | CollectRequest | TakeRequest | WaitRequest
 
 
 class Question(NamedTuple):
@@ -75,6 +75,8 @@ class Pending:
             self.question = Question("granted", None, identity(request.agent), session)
         elif isinstance(request, TakeRequest):
             self.question = Question("taken", request.token, request.agent, request.session or "")
+        elif isinstance(request, CollectRequest):
+            self.question = Question("reply", name=request.name)
         else:
             until = "mail" if request.until == "own_mail" else request.until
             self.question = Question(until, request.token, name=request.name)

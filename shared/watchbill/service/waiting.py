@@ -65,7 +65,7 @@ def wait(ctx: Context, request: WaitRequest) -> WaitReply:
 
 def collect(ctx: Context, request: CollectRequest) -> WaitReply:
     """On `serve`, this shares its flush with the `done` that it waited for."""
-    found = wait(ctx, request)
+    found = _reply_to(ctx, request.team, role_address(request.role), request.name)
     reply = found.reply
     if reply and reply.state is MessageState.WAITING and same(reply.to, request.agent):
         # Another copy of this request may have archived it since.

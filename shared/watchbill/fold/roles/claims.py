@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.errors import BadInput, LeaseLost, NotGranted, PastLimit, Unreadable
-from watchbill.fold.limits import FRESH_LEASES
+from watchbill.fold.limits import FRESH_LEASES, HOLD_TTL_SECONDS
 from watchbill.fold.names import HOST_AGENT_PREFIX, identity, same
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.record import OpenEnum, recast
@@ -217,6 +217,9 @@ def ending_of(role: Role, token: int) -> Ending | None:
 
 
 def ttl_note(role: Role, asked: Claim) -> Note | None:
+    # A hold always sends a ttl, and nobody need be warned about one that they did not choose.
+    if asked.supervised and asked.ttl_seconds == HOLD_TTL_SECONDS:
+        return None
     if asked.ttl_seconds and asked.ttl_seconds > role.longest_lease_seconds and asked.token is None:
         sla = spell_hours(role.config.sla_hours)
         return Remark.TTL_PAST_SLA(sla=sla, role=role.name)
