@@ -60,15 +60,10 @@ def test_a_bad_document_is_refused_by_its_file_name(world, tmp_path, data, named
     assert ran.code == 2 and "duty.md" in ran.err and named in ran.err
 
 
-def test_a_role_may_be_typed_as_its_address(world):
-    for command in (
-        "roles define acme @pager",
-        "roles claim acme @Pager --agent ann",
-        "presence beat acme --agent ann --role @pager",
-        "ask acme @pager Ship? --agent ann",
-    ):
-        assert world.run(command).code == 0
-    assert [each["role"] for each in world.run("roles list acme --json").json] == ["pager"]
+def test_verbs_about_a_roles_work_take_its_address(world):
+    world.ok("roles define acme pager")
+    assert "did you mean pager?" in world.ok("roles claim acme @pager --agent bob").err
+    world.ok("roles claim acme pager --agent ann")
+    world.ok("checkpoint save acme @Pager - --agent ann", b"So far")
+    world.ok("ask acme @pager Ship? --agent ann")
     assert len(world.run("questions list acme @pager --json").json) == 1
-    assert "required" not in world.run("check acme --require @pager").out
-    assert "@pager" not in world.run("alerts ack acme @pager").err

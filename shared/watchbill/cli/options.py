@@ -14,13 +14,15 @@ from watchbill.fold.times import parse_duration
 from watchbill.lazy import load
 
 
-def typed_role(typed: str, field: str = "role") -> str:
+def typed_role(typed: str) -> str:
     """Mail is addressed to `@ROLE`, so people type that for the role too."""
-    return role_name(field, typed.strip().removeprefix("@"))
+    return role_name("role", typed.strip().removeprefix("@"))
 
 
 team_argument = click.argument("team", callback=lambda _, __, typed: team_name("team", typed))
-role_argument = click.argument("role", type=typed_role)
+role_argument = click.argument("role", callback=lambda _, __, typed: role_name("role", typed))
+# A role's own name may begin with `@`, so only the verbs about its mail and work drop one.
+addressed_argument = click.argument("role", type=typed_role)
 agent_option = click.option("--agent", metavar="ID", help="Who acts. Default: $WATCHBILL_AGENT.")
 token_option = click.option(
     "--token", type=int, metavar="N", help="Act only on the tenure that has this fencing token."

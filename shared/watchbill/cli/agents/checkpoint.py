@@ -6,7 +6,13 @@ from pathlib import Path
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import agent_option, role_argument, team_argument, token_option, verb
+from watchbill.cli.options import (
+    addressed_argument,
+    agent_option,
+    team_argument,
+    token_option,
+    verb,
+)
 from watchbill.cli.terminal.output import answer, note, say_exactly, say_json
 from watchbill.documents.disk import read_stream, read_text
 from watchbill.fold.errors import NotFound
@@ -22,7 +28,12 @@ def checkpoint() -> None:
 
 
 @verb(
-    team_argument, role_argument, click.argument("file"), agent_option, token_option, of=checkpoint
+    team_argument,
+    addressed_argument,
+    click.argument("file"),
+    agent_option,
+    token_option,
+    of=checkpoint,
 )
 def save(
     team: str, role: str, file: str, agent: str | None, token: int | None, as_json: bool
@@ -36,7 +47,7 @@ def save(
     answer(as_json, saved, f"saved checkpoint {saved.number} of {saved.role}", *also)
 
 
-@verb(team_argument, role_argument, of=checkpoint)
+@verb(team_argument, addressed_argument, of=checkpoint)
 @click.option("--number", type=int, metavar="N", help="An earlier one, as `list` numbers them.")
 @click.option("--automatic", is_flag=True, help="The last summary that an agent host made.")
 def show(team: str, role: str, number: int | None, automatic: bool, as_json: bool) -> None:
@@ -55,7 +66,7 @@ def show(team: str, role: str, number: int | None, automatic: bool, as_json: boo
         say_exactly(found.text)
 
 
-@verb(team_argument, role_argument, of=checkpoint)
+@verb(team_argument, addressed_argument, of=checkpoint)
 def list_(team: str, role: str, as_json: bool) -> None:
     """List a role's last 20 checkpoints, newest first."""
     kept = CommandClient().checkpoints(team, role)

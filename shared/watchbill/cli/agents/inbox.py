@@ -8,8 +8,8 @@ import click
 
 from watchbill.cli.client import CommandClient
 from watchbill.cli.options import (
+    addressed_argument,
     agent_option,
-    role_argument,
     team_argument,
     timeout_option,
     token_option,
@@ -164,7 +164,7 @@ def _given(text: str) -> str:
     return read_stream(sys.stdin.buffer, "stdin") if text == "-" else text
 
 
-@verb(team_argument, role_argument, agent_option, token_option, of=inbox)
+@verb(team_argument, addressed_argument, agent_option, token_option, of=inbox)
 @wait_option("Wait for a message, for this long or for ever.")
 def take(agent: str | None, wait: float, as_json: bool, **arguments: Any) -> None:
     """Take the oldest free message to a role that you hold. Exits 4 if there is none."""
@@ -178,7 +178,7 @@ def take(agent: str | None, wait: float, as_json: bool, **arguments: Any) -> Non
         say_text(f"\ncheckpoint by {saved.agent} at {stamp(saved.at)}:\n\n{saved.text}")
 
 
-@verb(team_argument, role_argument, name_argument, agent_option, token_option, of=inbox)
+@verb(team_argument, addressed_argument, name_argument, agent_option, token_option, of=inbox)
 @click.option("--reply", metavar="TEXT", help="Send this to its sender. - reads stdin.")
 def done(agent: str | None, reply: str | None, as_json: bool, **arguments: Any) -> None:
     """Archive a message that you took, and send its reply. Exits 4 if your tenure is over."""
@@ -187,7 +187,7 @@ def done(agent: str | None, reply: str | None, as_json: bool, **arguments: Any) 
     answer(as_json, result, f"done {result.name}" + (", and replied" if result.reply else ""))
 
 
-@verb(team_argument, role_argument, name_argument, agent_option, token_option, of=inbox)
+@verb(team_argument, addressed_argument, name_argument, agent_option, token_option, of=inbox)
 @click.option("--failed", is_flag=True, help="Count the attempt, and delay the next one.")
 @click.option("-m", "--reason", default="", help="With --failed: what went wrong.")
 def return_(agent: str | None, as_json: bool, **arguments: Any) -> None:
@@ -201,7 +201,7 @@ def return_(agent: str | None, as_json: bool, **arguments: Any) -> None:
     answer(as_json, result, line)
 
 
-@verb(team_argument, role_argument, of=inbox)
+@verb(team_argument, addressed_argument, of=inbox)
 @click.argument("names", nargs=-1)
 def retry(team: str, role: str, names: tuple[str, ...], as_json: bool) -> None:
     """Bring back the named messages that were set aside, or with no names all of them."""

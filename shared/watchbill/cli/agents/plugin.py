@@ -13,7 +13,6 @@ from watchbill.cli.options import (
     agent_option,
     role_argument,
     team_argument,
-    typed_role,
     verb,
 )
 from watchbill.cli.terminal.output import answer
@@ -81,7 +80,7 @@ def uninstall(host: Host, named: tuple[str, ...], as_json: bool) -> None:
             as_json, {"uninstalled": False}, f"the plugin for {host.title} is not installed here"
         )
         return
-    if (*named[:1], *map(typed_role, named[1:])) not in ((), (binding.team, binding.role)):
+    if tuple(named) not in ((), (binding.team, binding.role)):
         raise BadInput(f"sessions here take {binding.team} {binding.role}; name that, or no role")
     others = any(each != binding for each in ours.bindings())
     host.uninstall(Path(binding.project), others)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import agent_option, at_option, team_argument, typed_role, verb
+from watchbill.cli.options import agent_option, at_option, team_argument, verb
 from watchbill.cli.terminal.output import answer, finish, note, printable, warn
 from watchbill.cli.terminal.tables import coloured, relative, table
 from watchbill.cli.terminal.watch import show, watch_option
@@ -44,7 +44,6 @@ def presence() -> None:
 @click.option(
     "--role",
     "roles",
-    type=typed_role,
     metavar="ROLE",
     multiple=True,
     help="Also renew your lease on it. Repeatable.",

@@ -8,8 +8,8 @@ import click
 
 from watchbill.cli.client import CommandClient
 from watchbill.cli.options import (
+    addressed_argument,
     agent_option,
-    role_argument,
     team_argument,
     timeout_option,
     token_option,
@@ -31,7 +31,7 @@ question_option = click.option(
 )
 
 
-@verb(team_argument, role_argument, text_argument, agent_option, token_option)
+@verb(team_argument, addressed_argument, text_argument, agent_option, token_option)
 @click.option(
     "--option", "options", multiple=True, metavar="TEXT", help="An allowed answer. Repeat it."
 )
@@ -57,7 +57,7 @@ def ask(
         output.answer(as_json, asked, line)
 
 
-@verb(team_argument, role_argument, text_argument, question_option)
+@verb(team_argument, addressed_argument, text_argument, question_option)
 @click.option(
     "--agent", metavar="ID", help="Who answers. Default: $WATCHBILL_AGENT, or your login name."
 )
@@ -84,7 +84,7 @@ def list_(team: str, role: str | None, closed: bool, as_json: bool) -> None:
 
 @verb(
     team_argument,
-    role_argument,
+    addressed_argument,
     click.argument("question"),
     timeout_option,
     agent_option,
@@ -105,7 +105,7 @@ def wait(
     _say_answer(client.questions_wait(team, role, question, timeout=timeout, token=token), as_json)
 
 
-@verb(team_argument, role_argument, question_option, agent_option, token_option, of=questions)
+@verb(team_argument, addressed_argument, question_option, agent_option, token_option, of=questions)
 def withdraw(
     team: str, role: str, question: str | None, agent: str | None, token: int | None, as_json: bool
 ) -> None:

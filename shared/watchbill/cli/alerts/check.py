@@ -3,13 +3,13 @@
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import typed_role, verb
+from watchbill.cli.options import verb
 from watchbill.cli.terminal.github import WorkflowStep, github_option, markdown_table
 from watchbill.cli.terminal.output import TROUBLE, finish, problem, warn
 from watchbill.fold.alerts import health as rules
 from watchbill.fold.alerts.health import Finding, Health, TeamSnapshot
 from watchbill.fold.errors import WatchbillError
-from watchbill.fold.names import team_name
+from watchbill.fold.names import role_name, team_name
 
 
 @verb()
@@ -20,7 +20,7 @@ def check(team: str, require: tuple[str, ...], github: bool, as_json: bool) -> N
     """Say whether a team is healthy. Exits 0 if so, 3 if not, and 1 if that cannot be told."""
     step = WorkflowStep(github, as_json)
     with step.reporting_failure("Watchbill could not tell if the team is healthy", _not_known):
-        required = [typed_role(name, "--require") for name in require]
+        required = [role_name("--require", name) for name in require]
         found = read_snapshot(CommandClient(), team)
     health = rules.check(found, required)
     if github:

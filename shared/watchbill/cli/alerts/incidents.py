@@ -10,7 +10,6 @@ from watchbill.cli.options import (
     role_argument,
     seen_option,
     team_argument,
-    typed_role,
     verb,
 )
 from watchbill.cli.terminal.output import TROUBLE, answer, finish, printable, warn
@@ -59,7 +58,7 @@ def _listed(client: CommandClient, team: str, since: str | None = None) -> list[
 
 
 @verb(team_argument, of=alerts)
-@click.argument("roles", type=typed_role, metavar="[ROLE]...", nargs=-1)
+@click.argument("roles", metavar="[ROLE]...", nargs=-1)
 @click.option(
     "--all", "all_", is_flag=True, help="Every role that pages and that nobody has taken."
 )
