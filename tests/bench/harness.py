@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+from tests.support.isolation import isolate
 from tests.support.ministack import ROOT, running_ministack
 from tests.support.stores import new_table
 
@@ -20,6 +21,8 @@ def scratch():
 
 @contextmanager
 def emulated_table():
+    # A benchmark may be run by itself, without the entry point that does this.
+    isolate()
     with running_ministack() as endpoint, patch.dict(os.environ, AWS_ENDPOINT_URL=endpoint):
         yield new_table()
 

@@ -13,6 +13,7 @@ from watchbill.store.sqlite import SqliteStore
 
 def new_table():
     """On whichever endpoint the environment names."""
+    assert os.environ.get("AWS_EC2_METADATA_DISABLED") == "true", "call isolate() first"
     store = DynamoStore(f"watchbill-{os.urandom(6).hex()}")
     store.client.create_table(TableName=store.table, **TABLE_SCHEMA)
     return store

@@ -24,7 +24,7 @@ def test_mail_that_is_not_done_pages_and_doing_it_recovers(desk):
     desk.world.wait("1s")
     assert desk.sweep() == desk.troubles == ["unserved"]
     assert pages(desk) == ["role-unserved-desk"]
-    assert "1 message(s) are not done" in desk.world.run("check acme").out
+    assert "1 message is not done" in desk.world.run("check acme").out
 
     desk.world.ok("roles release acme desk --agent ann")
     assert desk.sweep() == ["unserved"]

@@ -469,12 +469,14 @@ class Unserved(Condition):
     def facts(self, role: Role) -> Facts:
         box, causes = role.mailbox, []
         if box.set_aside:
-            causes.append(f"{box.set_aside} message(s) failed too often and were set aside")
+            causes.append(f"{_messages_are(box.set_aside)} set aside after failing too often")
         if self._stuck_due(role) < NEVER:
             said = {f"{a.state}{f' ({a.reason})' * bool(a.reason)}" for a in _activities(role)}
             causes.append(f"every holder is {' or '.join(sorted(said)[:CONTENDERS_SHOWN])}")
         if oldest := box.oldest_at:
-            causes.append(f"{box.undone} message(s) are not done, the oldest of {stamp(oldest)}")
+            causes.append(
+                f"{_messages_are(box.undone)} not done, the oldest sent at {stamp(oldest)}"
+            )
         agents = tuple(each.agent for each in role.holders[:AGENTS_NAMED])
         return Facts("; ".join(causes), agents)
 
@@ -583,6 +585,10 @@ def _lapses_could_fail(role: Role) -> bool:
     holds = sum(each.supervised or bool(role.runs) for each in role.granted)
     count = role.failures.count if role.failures else 0
     return limit != "never" and holds > 0 and count + holds >= limit
+
+
+def _messages_are(count: int) -> str:
+    return "1 message is" if count == 1 else f"{count:,} messages are"
 
 
 def _activities(role: Role) -> list[Activity]:
