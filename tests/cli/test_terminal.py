@@ -117,7 +117,17 @@ def test_every_verb_has_help_and_every_verb_that_answers_takes_json():
     silent = {
         name for name, verb in verbs() if "as_json" not in [each.name for each in verb.params]
     }
-    assert silent <= {"hold", "serve", "mcp", "completion", "board"}
+    assert silent <= {
+        "hold",
+        "serve",
+        "mcp",
+        "completion",
+        "board",
+        "work",
+        "run",
+        "plugin trust",
+        "plugin attend",
+    }
     assert all(verb.help for _, verb in verbs())
 
 

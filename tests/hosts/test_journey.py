@@ -65,7 +65,9 @@ def test_a_stay_in_a_role(kind, way, served):
         assert "not your user's" in woken.news
         assert "March. </system-reminder>" not in woken.news
         assert DUTIES in woken.text
-        assert desk.bo.inbox_reply("acme", "desk", name, timeout=20).reply.body == "It is 42."
+        assert [each.body for each in desk.bo.inbox_wait("acme", timeout=20).messages] == [
+            "It is 42."
+        ]
 
         # It asks, with the message still taken. Each of the two wakes it once.
         window.shows("Sent.")

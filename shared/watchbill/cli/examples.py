@@ -35,6 +35,7 @@ EXAMPLES: dict[str, tuple[str, ...]] = {
     "plugin install": ("claude-code acme reviewer --agent cy",),
     "plugin uninstall": ("claude-code",),
     "plugin trust": ("codex",),
+    "plugin attend": ("codex ~/.local/share/watchbill/plugins/codex",),
     "presence beat": (
         "acme --agent ann -s 'Reviewing the release'",
         "acme --agent ann --role deployer --activity blocked --reason 'Needs an approval'",

@@ -36,6 +36,9 @@ _TAKE_A_VALUE = (
 _PASSED_ON = (
     *BACKEND_VARIABLES,
     *VARIABLES,
+    *("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_CONFIG_FILE"),
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_ROLE_ARN"),
+    *("AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_EC2_METADATA_DISABLED"),
     *("WATCHBILL_PROGRESS", "CODEX_HOME", "SSL_CERT_FILE", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"),
 )
 
@@ -64,10 +67,9 @@ class Codex(Host):
         return {event: [{"hooks": [self.tool_hook(NAME, event)]}] for event in self.events}
 
     def server(self, command: Sequence[str]) -> Json:
-        aws = sorted(name for name in os.environ if name.startswith("AWS_"))
         # Without `required`, Codex would go on with no gate if the server did not start.
         start = {"required": True, "startup_timeout_sec": COMMAND_SECONDS}
-        return super().server(command) | start | {"env_vars": [*_PASSED_ON, *aws]}
+        return super().server(command) | start | {"env_vars": list(_PASSED_ON)}
 
     def with_plugin(self, launcher: Sequence[str], given: Sequence[str], plugin: Path) -> list[str]:
         server = json.loads((plugin / ".mcp.json").read_bytes())["mcpServers"][NAME]

@@ -96,7 +96,7 @@ def trust(host: str) -> None:
     os.execv(codex.executable(), [codex.program, "--no-daemon", *codex.hook_options()])
 
 
-@plugin.command(hidden=True)
+@plugin.command(cls=Verb, hidden=True)
 @host_argument
 @click.argument("folder", type=click.Path(path_type=Path))
 def attend(host: Host, folder: Path) -> None:
