@@ -31,18 +31,22 @@ class SafePaths:
 
     def __init__(self) -> None:
         self.true_names: dict[str, str] = {}
-        self._folders: dict[tuple[str, ...], str] = {(): ""}
+        self._folders: dict[str, str] = {"": ""}
         # Hashes take less memory than paths, and a collision would only cost a name its spelling.
-        self._taken: set[int] = set()
+        # A dict is more compact than a set.
+        self._taken: dict[int, None] = {}
 
     def new_file(self, folder: tuple[str, ...], name: str) -> str:
         """A path that no other file has, given the names of its folders and its own."""
         return self._child(self._folder(folder), name, file=True)
 
     def _folder(self, names: tuple[str, ...]) -> str:
-        if names not in self._folders:
-            self._folders[names] = self._child(self._folder(names[:-1]), names[-1], file=False)
-        return self._folders[names]
+        # No name holds a control character. For most folders, one string is both key and path.
+        key = "/".join([name.replace("/", "\0") for name in names])
+        if key not in self._folders:
+            path = self._child(self._folder(names[:-1]), names[-1], file=False)
+            self._folders[key] = key if key == path else path
+        return self._folders[key]
 
     def _child(self, parent: str, name: str, *, file: bool) -> str:
         prefix = f"{parent}/" if parent else ""
@@ -50,7 +54,7 @@ class SafePaths:
         safe = safe_name(name, file=file, taken=not file and name.lower().endswith(".md"))
         while (key := hash(folded(prefix + safe))) in self._taken:
             safe = safe_name(safe, taken=True, file=file)
-        self._taken.add(key)
+        self._taken[key] = None
         if safe != name:
             self.true_names[prefix + safe] = name
         return prefix + safe

@@ -5,6 +5,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
@@ -104,6 +105,11 @@ def export(team: str, rows: Iterable[ExportRow], directory: Path, *, dry_run: bo
     return Exported(target, writer.count, new.unreadable)
 
 
+def _log_line(role: str, event: Event) -> str:
+    what = ", ".join(filter(None, (role, event.agent, event.detail)))
+    return f"* **{event.kind.replace('_', ' ').capitalize()}**: {as_text(what)}\n"
+
+
 class _RoleRecord(NamedTuple):
     """A role's `RECORD`, which grows as its past is read, and the last numbers that it may hold."""
 
@@ -131,7 +137,7 @@ class _Writer:
         self.roles: dict[str, _RoleRecord] = {}
         self.roster: dict[str, Presence] = {}
         self.role_lines: list[str] = []
-        self.milestones: list[tuple[str, Event]] = []
+        self.milestones: list[tuple[datetime, int, str]] = []
 
     def files(self) -> Iterator[tuple[str, Written]]:
         self.spool.seek(0)
@@ -156,6 +162,8 @@ class _Writer:
             self._put(Place(Kind.PRESENCE, name=name), record_name(Kind.PRESENCE, agent), text)
         for each in self.roles.values():
             self._list(each.path, each.file_hash, record_name(Kind.ROLE, each.role))
+        # The index and the log need the memory.
+        self.roles.clear()
         self._write("index.md", self._index())
         self._write("log.md", self._log())
         folder, names = safe_name(self.team), self.paths.true_names
@@ -222,7 +230,8 @@ class _Writer:
             return
         line = RecordLine(revision=past.revision, events=past.events, checkpoint=past.checkpoint)
         self._record(role, line)
-        self.milestones += [(role.role, event) for event in events if event.kind in _MILESTONES]
+        noted = (event for event in events if event.kind in _MILESTONES)
+        self.milestones += [(each.at, each.number, _log_line(role.role, each)) for each in noted]
 
     def _record(self, role: _RoleRecord, line: RecordLine) -> None:
         data = msgspec.json.encode(line) + b"\n"
@@ -260,10 +269,7 @@ class _Writer:
 
     def _log(self) -> str:
         days: dict[str, list[str]] = defaultdict(list)
-        newest_first = sorted(self.milestones, key=lambda each: (each[1].at, each[1].number))[::-1]
-        for role, event in newest_first:
-            what = ", ".join(filter(None, (role, event.agent, event.detail)))
-            kind = event.kind.replace("_", " ").capitalize()
-            days[event.at.date().isoformat()].append(f"* **{kind}**: {as_text(what)}\n")
+        for at, _, line in sorted(self.milestones, key=lambda each: each[:2])[::-1]:
+            days[at.date().isoformat()].append(line)
         groups = [f"\n## {day}\n{''.join(lines)}" for day, lines in days.items()]
         return "".join([f"# Log of team {as_text(self.team)}\n", *groups])
