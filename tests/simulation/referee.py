@@ -25,6 +25,7 @@ from watchbill.store.protocol import Put, Reschedule
 # The requests that are not harmless twice.
 ONCE_ONLY = ("release", "finish", "handoff", "define", "evict", "delete", "park", "unpark")
 ONCE_ONLY += ("inbox/send", "inbox/done", "inbox/return", "inbox/archive", "checkpoint/save")
+ONCE_ONLY += ("inbox/retry",)
 ONCE_ONLY += ("ask", "answer", "questions/withdraw")
 ACKS = ("alerts/ack", "link")
 TEAM_PARK, ROLE_KEYS = team_park_key(TEAM), {role_key(TEAM, name) for name in ROLES}
