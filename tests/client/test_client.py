@@ -26,6 +26,8 @@ def test_every_operation_has_a_typed_method_that_takes_all_its_fields(operation)
     # A send that waits adds the role's reply to what the service said.
     assert signature.return_annotation == (Sent if name == "inbox_send" else operation.body_type)
     fields = set(operation.request.__struct_fields__) - IMPLIED
+    if name == "alerts_ack_many":
+        fields = fields - {"alerts"} | {"roles"}
     if "keys" in signature.parameters:
         fields -= set(OPTIONS)
     parameters = {each.removesuffix("_") for each in signature.parameters}

@@ -38,7 +38,7 @@ def test_a_delayed_claim_comes_back_with_its_full_lease_and_its_briefing(world, 
 
 def test_a_delayed_hold_counts_from_its_grant_and_soon_has_its_full_lease(world):
     with Client(agent="ada", backend=Keeping(world)).hold(*ROLE, wait=True) as lease:
-        assert lease._deadlines == (world.now.timestamp(), 14)
+        assert lease._deadlines[:2] == (world.now.timestamp(), 14)
         world.wait(0.1)
         eventually(lambda: lease._deadlines.seconds == 60)
 

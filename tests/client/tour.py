@@ -134,6 +134,8 @@ def _upkeep(ada, bo):
     assert [(each.role, each.paged) for each in ada.alerts("acme")] == [(ROLE, ("maya",))]
     ack = ada.alerts_ack("acme", ROLE, for_="30m", note="Looking.").incidents[0].ack
     assert (ack.by, ack.note, ack.until - ack.at) == ("ada", "Looking.", timedelta(minutes=30))
+    assert ada.alerts_unack("acme", ROLE).incidents[0].ack is None
+    assert ada.alerts_ack_many("acme", {ROLE: None}).incidents[0].ack.by == "ada"
     assert ada.teams_park("acme", for_=timedelta(hours=2)).roles == 1
     assert ada.status("acme", ROLE).status == "DORMANT"
     assert ada.teams_unpark("acme").until is None

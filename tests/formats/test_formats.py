@@ -21,6 +21,7 @@ from watchbill.store.sqlite import SqliteStore
 # Keys and sinks are the operator's, and the tokens of a role with seats are replaced.
 NOT_EXPORTED = (
     "teams list",
+    "alerts list acme --since 2031-01-01",
     "audit acme",
     "audit closed",
     "report pruned",
@@ -30,7 +31,7 @@ NOT_EXPORTED = (
     "roles list acme",
     "roles list away",
     "roles status acme crew",
-    # An imported question is paged again, since its link is not exported.
+    # An export leaves out the secret of a question's link.
     "roles status jobs worker",
 )
 

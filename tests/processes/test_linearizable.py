@@ -3,6 +3,9 @@
 import pytest
 
 from tests.processes.linearizable import Call, require_linearizable
+from tests.simulation.model_mail import mail_view
+from tests.simulation.model_questions import questions_view
+from tests.simulation.model_state import Role
 from tests.simulation.requests import UNKNOWN, Request
 
 REFUSED, LOST = {"error": "not_granted"}, {"error": "lease_lost"}
@@ -15,7 +18,7 @@ def call(start, end, verb, answer, **fields):
 
 def claim(start, end, agent, answer, **fields):
     if isinstance(answer, int):
-        answer = {"outcome": "granted", "token": answer, "status": "HELD"}
+        answer = {"outcome": "granted", "token": answer, "status": "HELD", "checkpoint": None}
     return call(start, end, "claim", answer, agent=agent, session="s", if_free=True, **fields)
 
 
@@ -58,6 +61,8 @@ EXCLUSIVE = call(
         "waiting": [],
         "min_holders": 1,
         "understaffed": False,
+        **mail_view(Role()),
+        **questions_view(Role()),
         "leases": [],
     },
     policy="exclusive",

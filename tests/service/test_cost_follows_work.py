@@ -136,7 +136,7 @@ def test_alerts_reads_only_the_roles_that_have_some(world, tally):
     assert tally.read["role"] == 1
 
 
-def test_the_boards_trouble_and_roles_are_five_calls_with_the_key(world, tally):
+def test_the_boards_trouble_and_roles_are_six_calls_with_the_key(world, tally):
     add_alike_roles(world, 500)
     world.call(op.SWEEP, team=None, source=Source.SCHEDULE, every_seconds=60)
     door = Door(world)
@@ -144,7 +144,7 @@ def test_the_boards_trouble_and_roles_are_five_calls_with_the_key(world, tally):
     door.ok("board/viewer")
     assert len(door.ok("board/roles")) == 500
     assert door.ok("board/alerting")["trouble"] == []
-    assert len(tally.calls) == 5 and tally.read["role"] == 500
+    assert len(tally.calls) == 6 and tally.read["role"] == 500
 
 
 def test_the_board_and_check_agree_on_a_team_that_no_schedule_sweeps(world):

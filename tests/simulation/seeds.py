@@ -5,7 +5,7 @@ from functools import cache
 from tests.simulation.promises import Broken
 from tests.simulation.run import Run
 
-SEEDS = 120
+SEEDS = 136
 
 
 @cache

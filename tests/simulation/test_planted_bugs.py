@@ -117,9 +117,9 @@ def counted_anew_if_outlasted(before, ending):
     return failures.one_more(None if before and before.outlasted else before, ending)
 
 
-def any_incident(role, link):
-    found = [each for each in role.incidents if each.is_open]
-    return found[0] if found else linked_incident(role, link)
+def any_incident(incidents, link):
+    found = [each for each in incidents if each.is_open and not each.subject]
+    return found[0] if found else linked_incident(incidents, link)
 
 
 def throttle_taken_for_delivery(box, sent, refusal, taker, now):

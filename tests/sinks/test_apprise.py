@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import html
 import json
 import logging
 import os
@@ -120,7 +121,7 @@ def test_teams_gets_links_that_work_and_names_that_are_only_text():
     text = "".join(card["content"]["body"][-1]["text"] for card in cards)
     shown = MarkdownIt().render(text)
     for url in (sent.ack_url, sent.board_url, "https://wiki.example/a_%28b%29"):
-        assert f'<a href="{url}">' in shown
+        assert f'<a href="{html.escape(url)}">' in shown
     assert "*b*" in shown
     assert not any("entities" in card["content"]["msteams"] for card in cards)
 

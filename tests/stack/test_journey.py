@@ -63,7 +63,7 @@ def test_the_first_key_command_that_deploy_prints_works(stack):
 def test_each_function_has_its_own_url_and_wants_a_key(stack):
     with stack.http() as http:
         urls = http.get("/v1/endpoints").json()
-        assert len(set(urls.values())) == 6
+        assert len(set(urls.values())) == 7
         assert urls["status"] == stack.url.rstrip("/")
         assert "<script" in http.get("/").text
         assert "/v1/claim" in http.get("/openapi.json").json()["paths"]

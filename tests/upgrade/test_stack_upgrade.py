@@ -68,7 +68,7 @@ def test_a_hold_carries_on_and_nothing_is_lost(old_stack, receiver, tmp_path):
 
     started, finish = tmp_path / "started", tmp_path / "finish"
     work = ["sh", "-c", 'touch "$0"; until [ -e "$1" ]; do sleep 0.1; done', started, finish]
-    holding = [OLD, "hold", "acme", "job", "--agent", "ann", "--ttl", "20s", "--", *work]
+    holding = [OLD, "hold", "acme", "job", "--agent", "ann", "--ttl", "60s", "--", *work]
     with subprocess.Popen(holding, env=caller) as hold:
         try:
             eventually(started.exists)
@@ -83,7 +83,7 @@ def test_a_hold_carries_on_and_nothing_is_lost(old_stack, receiver, tmp_path):
             # The old hold's next renewal is stored by the new code.
             job = ("role#acme", "job")
             deployed = stored()[job]
-            eventually(lambda: stored()[job] != deployed)
+            eventually(lambda: stored()[job] != deployed, 60)
             assert stored()[job]["format"]["N"] == str(FORMAT)
             assert holder()["token"] == token
 

@@ -332,9 +332,11 @@ class Methods(BaseClient):
         return self._send(catalog.RETURN, self.sessions.signed(request))
 
     @method
-    def inbox_retry(self, team: str, role: str, name: str) -> Steps[QueuedReply]:
-        """Put a message that was set aside back in its old place."""
-        return self._call(catalog.RETRY, team=team, role=role, name=name)
+    def inbox_retry(
+        self, team: str, role: str, name: str, *, if_set_aside: bool = False
+    ) -> Steps[QueuedReply]:
+        """Put a message back in its old place. `if_set_aside` refuses one that no longer is."""
+        return self._call(catalog.RETRY, team=team, role=role, name=name, if_set_aside=if_set_aside)
 
     @method
     def checkpoint_save(

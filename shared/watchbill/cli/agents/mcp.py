@@ -9,9 +9,12 @@ import click
 from watchbill.cli.options import Duration, Verb, agent_option
 from watchbill.client.client import Client
 from watchbill.client.sessions import new_session
+from watchbill.client.steps import in_background, is_done_within
 from watchbill.fold.errors import WatchbillError
 from watchbill.fold.names import team_name
 from watchbill.mcp.session import McpSession
+
+SIGNAL_SECONDS = 0.5
 
 
 @click.command(cls=Verb)
@@ -50,6 +53,10 @@ def mcp(team: str | None, agent: str | None, ttl: float) -> None:
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, leave)
     try:
-        mcp_server(session, own_team, ttl).run()
+        # Signal handlers run on this thread, and an event loop here could sleep through one.
+        serving = in_background(mcp_server(session, own_team, ttl).run)
+        while not is_done_within(serving, SIGNAL_SECONDS):
+            pass
+        serving.result()
     finally:
         session.close()
