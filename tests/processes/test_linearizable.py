@@ -19,6 +19,7 @@ def call(start, end, verb, answer, **fields):
 def claim(start, end, agent, answer, **fields):
     if isinstance(answer, int):
         answer = {"outcome": "granted", "token": answer, "status": "HELD", "checkpoint": None}
+        answer["seat_at_stake"] = True
     return call(start, end, "claim", answer, agent=agent, session="s", if_free=True, **fields)
 
 

@@ -382,7 +382,8 @@ class Role(NamedTuple):
     def failed(self, began, at):
         role, length = self, at - began
         if length >= WEEK:
-            role, length = role.cleared(), timedelta()
+            # The count begins again, but a role that this failure leaves failing has not recovered.
+            role, length = role.cleared()._replace(runs=role.runs), timedelta()
         elif role.outlasted and length < role.steady:
             role = role.cleared()
         first = role.failing_from if role.failures or role.outlasted else at
