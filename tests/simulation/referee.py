@@ -7,6 +7,7 @@ for some state that the role was in, and some time that its clock showed, while 
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
+from unittest.mock import ANY
 
 from msgspec import msgpack
 
@@ -228,6 +229,10 @@ class Referee:
 
     def _explain(self, attempt, name, answer):
         request = attempt.request
+        deleted = any(state.deleted for state in self._states_during(attempt, name))
+        if deleted and "is missing; save a new one" in str(answer.get("warnings")):
+            # A claim is briefed after its commit, and a deletion in between takes the checkpoint.
+            answer = answer | {"checkpoint": ANY}
         made, first_answer = self.done.get(request.fields.get("request_id"), (None, None))
         if made and not differences(first_answer, answer):
             self.seen["retry answered from its receipt"] += not attempt.effects[name]
