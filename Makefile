@@ -17,6 +17,9 @@ NPM_hosts := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @modelconte
 COMMIT_0.1.0 := e71c655260b640788ec985b1648ffcbce7405195
 COMMIT_0.2.0 := a3da4196027a76672d060706bb352d2c6c3267e8
 
+# Many tests wait on real clocks, so there is one more process than there are cores.
+TEST_JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+
 BIN := .venv/bin
 TOOLS := .tools/bin
 UV := $(TOOLS)/uv
@@ -48,7 +51,7 @@ demo: install  ## Serve a made-up team
 test:  ## Lint, check types and run all tests; ARGS goes to pytest
 	@$(MAKE) --no-print-directory -j4 tools
 	@$(MAKE) --no-print-directory lint
-	$(BIN)/pytest -n auto --policies $(ARGS)
+	$(BIN)/pytest -n $(TEST_JOBS) --policies $(ARGS)
 
 test-hosts: dev $(HOSTS)  ## Drive Claude Code and Codex against a scripted model; needs npm
 	$(BIN)/pytest -n 2 tests/hosts $(ARGS)
