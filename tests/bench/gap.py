@@ -116,7 +116,9 @@ def on_serve(folder):
         for side in zip(*rounds, strict=True)
     )
     measured = f"{ours / etcds:.2f} times etcdctl lock ({ours:.1f} against {etcds:.1f} ms)"
-    verdict("the gap between commands on serve, in order", measured, "at most 1.5", ours <= 1.5 * etcds)
+    verdict(
+        "the gap between commands on serve, in order", measured, "at most 1.5", ours <= 1.5 * etcds
+    )
     measured = f"{statistics.median(delays):.1f} ms, the slowest {max(delays):.1f} ms"
     verdict("from an eviction to TERM", measured, "under 100 ms", max(delays) < 100)
 

@@ -344,3 +344,13 @@ def test_collecting_archives_the_reply_for_its_sender_alone(desk):
     for agent, left in (("eve", 1), ("zed", 0), ("zed", 0)):
         assert desk.world.call(COLLECT_REPLY, role="desk", name=name, agent=agent).reply.body == "4"
         assert len(desk.listed("zed")) == left
+
+
+def test_finishing_a_message_does_not_make_a_lease_the_newest(desk):
+    desk.send("job")
+    desk.claim("ann")
+    desk.world.ok("presence beat acme --agent ann --role desk --activity limited")
+    desk.claim("bob")
+    desk.do("ann")
+    desk.define("--policy exclusive")
+    assert [each["agent"] for each in desk.status["leases"] if each["token"]] == ["bob"]

@@ -113,6 +113,13 @@ def _continues(new: Tenure, old: Tenure) -> bool:
     return isinstance(old, Waiting) and new.session == old.session and same(new.agent, old.agent)
 
 
+def _is_unrefreshed(old: Tenure, new: Tenure) -> bool:
+    """A holder that has only reported its activity is no newer than it was."""
+    if not (isinstance(old, Holding) and isinstance(new, Holding)):
+        return False
+    return old.refreshes == new.refreshes and old.activity != new.activity
+
+
 class RoleChange:
     """A role's record, brought up to now, for a rule to change.
 
@@ -220,7 +227,8 @@ class RoleChange:
 
     def _put(self, tenure: Tenure) -> None:
         before, after = self._around(tenure)
-        last = isinstance(tenure, Lease)
+        old = self.role.tenures[len(before) : len(before) + 1]
+        last = isinstance(tenure, Lease) and not (old and _is_unrefreshed(old[0], tenure))
         tenures = (*before, *after, tenure) if last else (*before, tenure, *after)
         self._become(replace(self.role, tenures=tenures))
 

@@ -95,7 +95,7 @@ class RoleFacts(Record, frozen=True, kw_only=True):
 
 
 class Role(RoleFacts, frozen=True, kw_only=True):
-    # Leases stand in the order of their last change, and waiters in the order that they came.
+    # Leases stand in the order of their last claim, and waiters in the order that they came.
     tenures: tuple[Tenure, ...] = ()
     # At most one of each kind.
     incidents: tuple[Incident, ...] = ()
