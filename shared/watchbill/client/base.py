@@ -1,5 +1,6 @@
 """What `Client` and `AsyncClient` share, and how one method is made to serve both."""
 
+import math
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from functools import update_wrapper
@@ -19,8 +20,8 @@ from msgspec.structs import replace
 
 from watchbill.client import settings
 from watchbill.client.deadlines import BEAT_SECONDS, now
-from watchbill.client.requests import request_for
-from watchbill.client.sessions import Sessions, Tenure
+from watchbill.client.requests import Duration, request_for, seconds
+from watchbill.client.sessions import LeaseRequestT, Sessions, Tenure
 from watchbill.client.steps import Result, Steps, call
 from watchbill.fold.errors import BadInput, WatchbillError
 from watchbill.fold.roles.question import QuestionStatus
@@ -68,6 +69,10 @@ def driven_by(drive: Callable[[Rule], Callable[..., Any]]) -> Callable[[ClientT]
     return bind
 
 
+def time_limit(timeout: Duration | None) -> float:
+    return math.inf if timeout is None else seconds("timeout", timeout)
+
+
 class BaseClient:
     _last_beat: tuple[object, float] = (None, 0.0)
 
@@ -98,6 +103,32 @@ class BaseClient:
 
     def _send(self, operation: Operation[RequestT, ReplyT], request: RequestT) -> Steps[ReplyT]:
         return self._worded((yield from call(operation, request)))
+
+    def _lease(self, team: str, role: str, token: int | None) -> dict[str, object]:
+        who = {"agent": self.agent, "session": self.sessions.given}
+        return {"team": team, "role": role, "token": token, **who}
+
+    def _signed(
+        self,
+        operation: Operation[LeaseRequestT, Any],
+        team: str,
+        role: str,
+        token: int | None,
+        **fields: object,
+    ) -> LeaseRequestT:
+        """A request under this client's session and, within a hold, its fencing token."""
+        lease = self._lease(team, role, token)
+        return self.sessions.signed(request_for(operation, **lease, **fields))
+
+    def _as_holder(
+        self,
+        operation: Operation[LeaseRequestT, ReplyT],
+        team: str,
+        role: str,
+        token: int | None,
+        **fields: object,
+    ) -> Steps[ReplyT]:
+        return self._send(operation, self._signed(operation, team, role, token, **fields))
 
     def _rows(
         self, operation: Operation[PagedRequestT, Page[Row]], /, **fields: object
