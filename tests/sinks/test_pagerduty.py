@@ -3,6 +3,9 @@
 import pytest
 
 from tests.sinks.samples import ROUTING_KEY
+from tests.support.world import START, World
+from watchbill.fold.alerts import restoring
+from watchbill.store.sqlite import SqliteStore
 
 
 def replay(receiver):
@@ -38,3 +41,77 @@ def test_the_page_after_an_acknowledgement_wakes_someone(world, receiver, narrow
     sweep_after("61m")
     world.ok("roles claim acme pager --agent ada")
     assert sweep_after("1s")[1] == []
+
+
+def machine(home, now=START):
+    return World(SqliteStore(home / "watchbill.db"), home, now)
+
+
+@pytest.fixture
+def lost(tmp_path, receiver):
+    """A machine that pages PagerDuty, and whose store will not survive."""
+    world = machine(tmp_path / "lost")
+    world.ok(f"sinks add pd --kind pagerduty --url {receiver.url} --secret {ROUTING_KEY}")
+    world.ok("roles define acme pager --sla-hours 1 --maintainer maya")
+    return world
+
+
+def play(world, steps):
+    """A step is a command, or a time to wait before a sweep."""
+    for step in steps:
+        if step[0].isdigit():
+            world.wait(step)
+            step = "escalate"
+        world.ok(step)
+
+
+CLAIM, ACK = "roles claim acme pager --agent ada", "alerts ack acme pager --for 1h"
+
+
+@pytest.mark.parametrize(
+    ("before", "since"),
+    [
+        ([], [CLAIM, "3h"]),
+        ([], ["roles define acme pager --runbook elsewhere", "3h"]),
+        ([], ["3h", CLAIM, "1m", "3h", CLAIM, "1m", "3h"]),
+        ([CLAIM], ["roles delete acme pager", "roles define beta newer --sla-hours 1", "3h"]),
+        ([], [CLAIM, "3h", *[ACK, "2h"] * 3]),
+        (["3h"], [ACK, "2h"] * 3),
+        (["3h", ACK, "2h"], [ACK, "2h"] * 3),
+    ],
+)
+@pytest.mark.parametrize("home", ["empty", "begun afresh"])
+def test_a_restore_resolves_what_only_the_lost_store_knew(
+    lost, receiver, tmp_path, monkeypatch, before, since, home
+):
+    monkeypatch.setattr(restoring, "IDS_RESOLVED", 3)
+    play(lost, [*before, f"backup {tmp_path}/b.zip", *since])
+    assert replay(receiver)[1] == ["triggered"]
+    new = machine(tmp_path / "new", lost.now)
+    if home == "begun afresh":
+        new.ok("roles define acme pager")
+    play(new, [f"restore {tmp_path}/b.zip --replace", CLAIM, "1m"])
+    assert replay(receiver)[1] == []
+    assert new.ok("sinks list --json").json[0]["state"] == "ok"
+
+
+def test_trouble_that_outlasts_a_restore_has_one_open_incident(lost, receiver, tmp_path):
+    play(lost, [f"backup {tmp_path}/b.zip", CLAIM, "3h"])
+    new = machine(tmp_path / "new", lost.now)
+    play(new, [f"restore {tmp_path}/b.zip", "1m"])
+    assert replay(receiver) == (2, ["triggered"])
+    sent = len(receiver.requests)
+    used = {request.json["dedup_key"] for request in receiver.requests}
+    play(new, [CLAIM, "1m", "3h"])
+    assert receiver.requests[-1].json["dedup_key"] not in used
+    assert len(receiver.requests) - sent < 10
+
+
+def test_a_restore_over_the_store_that_served_resolves_nothing(lost, receiver, tmp_path):
+    restore = f"restore {tmp_path}/b.zip --replace"
+    play(lost, [f"backup {tmp_path}/b.zip", CLAIM, "3h", restore, "1m", CLAIM, "1m", "3h"])
+    events = [(each.json["event_action"], each.json["dedup_key"]) for each in receiver.requests]
+    assert [action for action, _ in events] == ["trigger", "resolve", "trigger"]
+    assert events[0][1] == events[1][1] != events[2][1]
+    play(machine(tmp_path / "new", lost.now), [restore, CLAIM, "1m"])
+    assert replay(receiver)[1] == []

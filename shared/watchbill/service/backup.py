@@ -1,6 +1,6 @@
 """Backing up and restoring one machine's home: its store, with its keys, and its sinks' secrets."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -10,11 +10,18 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.access import AccessKey
-from watchbill.fold.alerts.catching_up import recall_incidents
-from watchbill.fold.alerts.outbox import Outbox
+from watchbill.fold.alerts.outbox import Outbox, enqueue
+from watchbill.fold.alerts.restoring import (
+    LOST_INCIDENTS,
+    IdSeries,
+    lost_ids,
+    page_again,
+    recall_incidents,
+    resolves,
+)
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.audit import AuditEntry
-from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreadable
+from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreadable, WatchbillError
 from watchbill.fold.limits import HOLD_TTL_SECONDS
 from watchbill.fold.outages import Outage
 from watchbill.fold.roles.events import Events
@@ -24,11 +31,14 @@ from watchbill.fold.roles.role import Role, unused
 from watchbill.fold.times import after, stamp
 from watchbill.repository.audit import audit_write
 from watchbill.repository.context import Context
+from watchbill.repository.id_series import ID_SERIES, load_series
 from watchbill.repository.layout import (
     RESTORED,
     SINKS,
+    SWEEPS,
     Partition,
     incident_key,
+    outbox_key,
     row_of,
     sink_key,
     team_of,
@@ -42,7 +52,7 @@ from watchbill.repository.teams import has_records
 from watchbill.service.deployment import STORE_FILE
 from watchbill.sinks.secret import stored_address
 from watchbill.store import archive
-from watchbill.store.protocol import Corrupt, Delete, Key, Put, Store
+from watchbill.store.protocol import FORMAT, Corrupt, Delete, Key, Put, Store
 from watchbill.store.vault import FileVault
 
 # A sink's secret is written just before its record, so a snapshot can fall between the two.
@@ -94,12 +104,27 @@ def back_up(ctx: Context, home: Path, destination: Path) -> Contents:
                     if secret := FileVault(home).get(item.key.sort):
                         secrets.put(item.key.sort, secret)
                 contents = _contents(copy, secrets, taken_at)
-            if not (contents.sinks_without_secret and tries_left):
+                outdated = _begin_series(ctx, copy) or contents.sinks_without_secret
+            if not (outdated and tries_left):
                 files = [folder / STORE_FILE, *sorted(secrets.folder.glob("*"))]
                 archive.pack(folder, files, taken_at, destination)
                 break
         ctx.sleep(SNAPSHOT_PAUSE_SECONDS)
     return contents
+
+
+def _begin_series(ctx: Context, copy: Store) -> bool:
+    """Give the store a series of ids, if it needs one. True if it now has one that `copy` lacks."""
+    # A write would shut out an earlier release that still serves the store.
+    upgraded = any(item.format == FORMAT for each in (SINKS, SWEEPS) for item in scan(copy, each))
+    if not (upgraded and _pagerduty_sinks(copy)) or load_series(copy):
+        return False
+    # A store that cannot be written needs its backup all the more.
+    with suppress(WatchbillError), ctx.store.transaction():
+        if not load_series(ctx.store):
+            ctx.store.commit([Put(ID_SERIES, encode(IdSeries(seed=ctx.new_id())), None)])
+        return True
+    return False
 
 
 def restore(
@@ -167,6 +192,7 @@ def reconcile_roles(
         if old and _knows_every_hold(old, copy, len(current))
         else after(ctx.clock(), longest_ttl)
     )
+    kept: set[str] = set()
     for key in saved.keys() | current.keys():
         item, live = copy.get(key), current.get(key)
         if item is None and live:
@@ -175,6 +201,9 @@ def reconcile_roles(
         if key in saved:
             change = restored(saved[key], taken_at, live, ctx.clock())
             recall_incidents(change, saved[key], live, ctx.fallback)
+            if until:
+                page_again(change)
+            kept.update(each.id for each in change.role.incidents)
             if until and change.role.is_contended:
                 usual = after(change.now, _longest_lease(copy, change.role))
                 wait_for_unknown_work(change, max(until, usual))
@@ -185,7 +214,31 @@ def reconcile_roles(
     if until:
         # A role that is given seats later on waits too.
         copy.commit([Put(RESTORED, encode(until), None)])
+        _resolve_lost_incidents(ctx, saved.values(), kept)
+    elif series := old and load_series(old):
+        copy.commit([Put(ID_SERIES, encode(series), None)])
     return until
+
+
+def _resolve_lost_incidents(ctx: Context, saved: Collection[Role], kept: set[str]) -> None:
+    """Tell PagerDuty of the end of each incident that it may have open, and that no role has."""
+    copy, now = ctx.store, ctx.clock()
+    lost = lost_ids(saved, series := load_series(copy), kept)
+    if series:
+        # The lost store may have used any number of the old series, and no id may come twice.
+        copy.commit([Put(ID_SERIES, encode(IdSeries(seed=ctx.new_id())), None)])
+    for sink in _pagerduty_sinks(copy):
+        # An outbox must be some team's, and a resolve names none.
+        team = sink.team or min((role.team for role in saved), default=sink.name)
+        stored = copy.get(outbox_key(team, LOST_INCIDENTS, sink.name))
+        outbox = if_readable(stored, Outbox) if stored else None
+        outbox = outbox or Outbox(team=team, role=LOST_INCIDENTS, sink=sink.name)
+        copy.commit([outbox_write(enqueue(outbox, resolves(sink, team, lost, now), now), None)])
+
+
+def _pagerduty_sinks(store: Store) -> list[Sink]:
+    sinks = _readable(store, Partition.SINK, Sink).values()
+    return [each for each in sinks if each.kind is SinkKind.PAGERDUTY]
 
 
 def _keep_alerts(copy: Store, old: Store | None, roles: set[Key]) -> None:

@@ -17,6 +17,8 @@ from watchbill.sinks.content import cut, facts, links, severity_of
 from watchbill.sinks.https import post
 
 SUMMARY_LIMIT = 1_024
+# A store that was lost may have moved an incident on by this many keys since its backup.
+LOST_KEYS = 3
 
 
 def send(address: Address, alerts: Sequence[Alert], deadline: float) -> Refusal | None:
@@ -40,6 +42,8 @@ def _events(alert: Alert) -> Iterator[dict[str, object]]:
         yield event("acknowledge")
     if alert.kind in (RECOVERED, TEST):
         yield event("resolve")
+    if alert.kind == RECOVERED and alert.restored:
+        yield from (event("resolve", alert.acks_expired + 1 + n) for n in range(LOST_KEYS))
     # Every alert does this, because a sink of a later step may have had no page under the new key.
     if alert.acks_expired:
         yield event("resolve", alert.acks_expired - 1)

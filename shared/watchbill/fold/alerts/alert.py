@@ -57,6 +57,8 @@ class Alert(Record, frozen=True, kw_only=True):
     # How many acknowledgements of its incident have run out.
     acks_expired: int = 0
     flapping: bool = False
+    # Its incident came from a backup, so more acknowledgements may have run out than it counts.
+    restored: bool = False
     # The recipients for whom no sink takes this page.
     unreached: tuple[str, ...] = ()
     # A replacement is having its try, so the alert is only for its recipients' own sinks.

@@ -60,6 +60,8 @@ class Sweeper(NamedTuple):
     outage: Outage | None = None
     # The sinks that serve the role's team. They are read only if a page is due.
     sinks: Callable[[], Iterable[Destination]] = tuple
+    # The id for an incident that opens, or None to have one made from its facts.
+    new_id: Callable[[], str | None] = lambda: None
 
 
 class Review(msgspec.Struct):
@@ -174,7 +176,7 @@ def _open_or_page(
     if row.is_trouble and (grace_until := _grace_until(role, since, sweeper.outage)) > now:
         found.grace_until = grace_until
         return
-    incident = role.incident(row.key) or _open(change, row, since)
+    incident = role.incident(row.key) or _open(change, row, since, sweeper.new_id())
     step, due = trouble.next_page(role, incident)
     if (incident.pages or incident.acknowledged) and due > now:
         return
@@ -227,12 +229,14 @@ def _grace_until(role: Role, since: datetime, outage: Outage | None) -> datetime
     return after(outage.until, min(role.sla_seconds, LONGEST_GRACE_SECONDS))
 
 
-def _open(change: RoleChange, row: Condition, troubled_at: datetime) -> Incident:
+def _open(
+    change: RoleChange, row: Condition, troubled_at: datetime, new_id: str | None
+) -> Incident:
     role, kind = change.role, row.key
     since = row.first_sign_at(role) or troubled_at
     ack = trouble.covering_ack(role, kind, change.now)
     incident = Incident(
-        id=alert_id(role.team, role.name, kind, iso(since), role.events),
+        id=new_id or alert_id(role.team, role.name, kind, iso(since), role.events),
         kind=kind,
         since=since,
         state=Acknowledged(at=ack.at) if ack else Due(),

@@ -171,6 +171,8 @@ class Incident(IncidentFacts, frozen=True, kw_only=True):
     state: State
     # The role stopped being wanted, so its deliveries wait until a sweep resumes them.
     suppressed: bool = False
+    # It came from a backup, and what sinks were told of it after that is lost.
+    restored: bool = False
 
     def after(self, event: IncidentEvent) -> "Incident":
         return replace(self, state=next_state(self.state, event))

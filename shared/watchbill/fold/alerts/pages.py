@@ -90,6 +90,7 @@ def news(
         since=incident.since,
         incident=incident.id,
         acks_expired=incident.acks_expired,
+        restored=incident.restored,
         replacing=incident.replacing,
         # The link is made out to the first who heard.
         ack_token=link_token(role, incident, heard)
