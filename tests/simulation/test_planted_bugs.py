@@ -211,7 +211,7 @@ BUGS = {
     "marker ignored": (sweep, "review", marker_overlooked, Promise.ONE_MARKER),
     "index entry too late": (roles, "next_check", checked_a_second_late, Promise.ON_TIME),
     "no check when a hold lapses": (
-        conditions,
+        conditions.runs,
         "_lapses_could_fail",
         lambda role: False,
         Promise.ON_TIME,
@@ -275,7 +275,12 @@ BUGS = {
     "recovery whatever the failed runs' length": (failures, "STEADY_FACTOR", 0, Promise.FAILURES),
     "contender lasts": (change, "CONTENDER_ALONE", timedelta(hours=1), Promise.CONTENDER),
     "one contender told": (leaving, "CONTENDERS_TOLD", 1, Promise.CONTENDER),
-    "contest alerted early": (conditions, "CONTEST", timedelta(minutes=1), Promise.TRUE_ALERT),
+    "contest alerted early": (
+        conditions.staffing,
+        "CONTEST",
+        timedelta(minutes=1),
+        Promise.TRUE_ALERT,
+    ),
     "no failing alert": (
         conditions.Failing,
         "applies_to",

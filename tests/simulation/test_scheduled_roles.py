@@ -30,9 +30,9 @@ BUGS = {
     ),
     "a park excuses nothing": (runs, "unparked_at", lambda _, at: at),
     "any edit forgives a missed run": (lifecycle, "follow_schedule", forgive_at_any_edit),
-    "a hang goes unseen": (conditions, "next_run_overdue_at", lambda *_: NEVER),
+    "a hang goes unseen": (conditions.runs, "next_run_overdue_at", lambda *_: NEVER),
     "a late role is failing too": (conditions.Failing, "covered_by", None),
-    "the sweep sleeps through a lapse": (conditions, "_lapses_could_fail", lambda _: False),
+    "the sweep sleeps through a lapse": (conditions.runs, "_lapses_could_fail", lambda _: False),
     "a lease is shorter than max_run": (role.Role, "longest_lease_seconds", role.Role.sla_seconds),
     "missed runs are forgotten": (runs, "begin", lambda change: begin(change) | {"missed": None}),
 }

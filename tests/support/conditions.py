@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from watchbill.fold.alerts.conditions import Condition, Facts
+from watchbill.fold.alerts.conditions.row import Condition, Facts
 from watchbill.fold.times import NEVER
 
 

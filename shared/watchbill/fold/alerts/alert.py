@@ -16,7 +16,7 @@ from watchbill.fold.roles.question import Asking
 from watchbill.fold.text import printable
 from watchbill.fold.times import age, stamp
 
-# An alert's kind is that of a row in `conditions.py`, or one of these.
+# An alert's kind is that of a row in `conditions/`, or one of these.
 RECOVERED = "recovered"
 ACKNOWLEDGED = "acknowledged"
 # `sinks test` sends this kind. It is about no real role, and is never stored.

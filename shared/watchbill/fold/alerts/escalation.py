@@ -1,6 +1,6 @@
 """What a sweep does about one role's incidents.
 
-`incident.py` has their states, and `conditions.py` the kinds of trouble.
+`incident.py` has their states, and `conditions/` the kinds of trouble.
 """
 
 from collections.abc import Callable, Iterable

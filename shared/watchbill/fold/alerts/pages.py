@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from watchbill.fold.alerts import trouble
 from watchbill.fold.alerts.alert import ACKNOWLEDGED, Alert, alert_id
 from watchbill.fold.alerts.chain import first_told, includes
-from watchbill.fold.alerts.conditions import Facts, condition
+from watchbill.fold.alerts.conditions import condition
+from watchbill.fold.alerts.conditions.row import Facts
 from watchbill.fold.alerts.incident import Acknowledgement, Incident
 from watchbill.fold.alerts.links import link_token
 from watchbill.fold.inbox import SENDER, Message, message_name

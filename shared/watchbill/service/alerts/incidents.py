@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from watchbill.fold import access, seen
 from watchbill.fold.alerts import links
-from watchbill.fold.alerts.conditions import Facts
+from watchbill.fold.alerts.conditions.row import Facts
 from watchbill.fold.alerts.escalation import acknowledge, unacknowledge
 from watchbill.fold.alerts.incident import Incident, IncidentStatus, PastIncident
 from watchbill.fold.alerts.pages import linked_facts
