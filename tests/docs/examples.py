@@ -50,6 +50,19 @@ def examples(page):
                 yield Example("sh", script)
 
 
+def starting_with(starts):
+    """Each distinct example of the manual that starts in one of these ways."""
+    texts = (each.text for page in MANUAL for each in examples(page))
+    return sorted({text for text in texts if text.startswith(starts)})
+
+
+def filled_in(script, instead):
+    for words, replacement in instead.items():
+        assert words in script, f"no example has {words}"
+        script = script.replace(words, replacement)
+    return script
+
+
 def as_cron_runs(line):
     return f"env -i HOME=~ PATH=/usr/bin:/bin sh -c {shlex.quote(line.split(maxsplit=5)[5])}"
 
@@ -67,6 +80,8 @@ def is_whole_command(span):
     """A span such as `watchbill hold` or `watchbill board TEAM` only names a command."""
     if not span.startswith("watchbill "):
         return bool(re.match(rf"{PROGRAMS} ", span))
+    if span == "watchbill --help":
+        return True
     if re.search(r"\b(TEAM|ROLE|VERB|CMD)\b|…", span):
         return False
     try:

@@ -10,6 +10,8 @@ class Scene:
     setup: str = ""
     # Shell that runs just before the first example that contains the key.
     before: dict = field(default_factory=dict)
+    # What the reader would write in place of each of these words.
+    instead: dict = field(default_factory=dict)
     python_setup: str = ""
     after: str = ""
     # Patterns that the output must match, in this order.
@@ -81,6 +83,7 @@ SCENES = {
     ),
     "recipes.md": Scene(
         serve="admin",
+        instead={"/usr/local/bin/": "", "%H": "web-1", "/opt/deployer/run": "./service.sh"},
         setup="""watchbill roles define acme deployer --policy exclusive
             export GITHUB_RUN_ID=41
             for name in PATH WATCHBILL_URL WATCHBILL_KEY; do
@@ -92,6 +95,7 @@ SCENES = {
         },
         after="watchbill roles history acme deployer; watchbill roles status acme backup",
         shows=(
+            "ran service as deployer",
             "ran backup as backup",
             "ran index as indexer",
             "ran deploy as deployer",
@@ -113,7 +117,16 @@ SCENES = {
         heard={"MAYA_SLACK": "https://example.com/db"},
     ),
     "sinks.md": Scene(setup='exec <<< "$MAYA_SLACK"', heard={"MAYA_SLACK": "test"}),
-    "board.md": Scene(serve="read", setup=f"(unset WATCHBILL_URL WATCHBILL_KEY; {REVIEWER})"),
+    "github.md": Scene(
+        setup='exec <<< "$GITHUB_PAT"',
+        instead={"--kind github": '--kind github --url "$GITHUB_API"'},
+        shows=("respawn", "defined pager"),
+    ),
+    "board.md": Scene(
+        serve="read",
+        setup=f"(unset WATCHBILL_URL WATCHBILL_KEY; {REVIEWER}); export BROWSER='echo opened %s'",
+        shows=(r"opened http://\S+/#key=wb_", r"/#key=wb_", "reviewer +VACANT", r"!\[reviewer"),
+    ),
     "python.md": Scene(serve="agent", shows=("deploying web-2 under token", "deploying under")),
     "http.md": Scene(
         serve="agent",
@@ -139,10 +152,24 @@ SCENES = {
     ),
 }
 
-# How each example starts that is parsed and not run, under what it needs. Most are run in their
-# own way by tests/stack, tests/workflows, tests/hosts or tests/install.
+# How each example starts that is no step of its page's story, under the file that runs it.
+RUN_BY = {
+    "docs/test_in_a_clone.py": (
+        *("make install", "make run", "make demo", "make format", "make soak", "make bench"),
+        *("pip install .", "uv tool install"),
+    ),
+    # These need a model, which `make test-hosts` scripts.
+    "hosts/test_manual.py": (
+        "watchbill roles define acme reviewer --policy exclusive --sla 5m",
+        "watchbill work acme reviewer -- claude",
+        "watchbill run acme",
+        "watchbill plugin",
+        "claude mcp add",
+    ),
+}
+# How each example starts that is only parsed, under the reason.
 NOT_RUN = {
-    "AWS": (
+    "It needs AWS. tests/stack deploys and smoke-tests on an emulator": (
         "export AWS_PROFILE",
         "make deploy",
         "make smoke",
@@ -150,17 +177,7 @@ NOT_RUN = {
         "sam build",
         ".tools/bin/sam delete",
     ),
-    "GitHub": ("gh api", "gh workflow run", "watchbill sinks add respawn"),
-    "an agent host and its model": (
-        "watchbill roles define acme reviewer --policy exclusive --sla 5m",
-        "watchbill work acme reviewer -- claude",
-        "watchbill run acme",
-        "watchbill plugin",
-        "claude mcp add",
-    ),
-    "root": ("make -C /opt/watchbill", "sudo -u watchbill", "/usr/local/bin/watchbill hold"),
-    "a package index": ("make install", "pip install", "pipx install"),
-    "a person to stop it": ("make run", "make demo", "watchbill board"),
-    "a clone that it may edit": ("make format",),
-    "minutes or hours": ("make test", "make soak", "make bench"),
+    "It needs GitHub": ("gh api", "gh workflow run", "pipx install git+https://github.com"),
+    "It needs root": ("make -C /opt/watchbill", "sudo -u watchbill"),
+    "It runs these tests, and so would run itself": ("make test",),
 }

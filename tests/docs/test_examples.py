@@ -22,10 +22,14 @@ from tests.docs.examples import (
     check_mention,
     commands,
     examples,
+    filled_in,
     parse,
     spans,
+    starting_with,
 )
-from tests.docs.scenes import NOT_RUN, SCENES, Scene
+from tests.docs.scenes import NOT_RUN, RUN_BY, SCENES, Scene
+from tests.support.github import TOKEN
+from tests.support.github import github as github
 from tests.support.receiver import receiving
 from tests.support.serving import eventually, serving
 from watchbill import Client
@@ -33,8 +37,9 @@ from watchbill.cli.main import watchbill
 
 DOCS = ROOT / "docs"
 DEFAULT_URL = "http://127.0.0.1:8765"
-PARSED_ONLY = sum(NOT_RUN.values(), ())
-# An example that reaches for one of these belongs in NOT_RUN, so it fails and starts nothing.
+# These are parsed here, since `make test` leaves out some of those that other files run.
+PARSED_ONLY = sum((NOT_RUN | RUN_BY).values(), ())
+# An example that reaches for one of these belongs in RUN_BY or NOT_RUN, so it fails and starts nothing.
 ELSEWHERE = ("claude", "codex", "gh", "make", "pip", "pipx", "sam", "sudo", "systemctl", "uv")
 
 each_page = pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
@@ -59,7 +64,8 @@ def script_of(page, scene):
             steps.append(f"python -c {shlex.quote(chr(10).join([scene.python_setup, *python]))}")
     assert not before, "no example has these words"
     # `set -e` alone would let a failure before `&&` pass.
-    return "".join(f"{step}\n[ $? = 0 ]\n" for step in [*steps, scene.after] if step)
+    script = "".join(f"{step}\n[ $? = 0 ]\n" for step in [*steps, scene.after] if step)
+    return filled_in(script, scene.instead)
 
 
 def follow(script, home, variables):
@@ -68,7 +74,7 @@ def follow(script, home, variables):
     for name in set(re.findall(r"\./(\w+)\.sh", script)):
         executable(home / f"{name}.sh", f"echo ran {name} as $WATCHBILL_ROLE")
     for name in ELSEWHERE:
-        executable(home / "bin" / name, f"echo 'list this {name} example in NOT_RUN'; exit 1")
+        executable(home / "bin" / name, f"echo 'list this {name} example in scenes.py'; exit 1")
     path = [home / "bin", Path(sys.executable).parent, os.environ["PATH"]]
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     env |= {"HOME": str(home), "CLONE": str(ROOT), "PATH": os.pathsep.join(map(str, path))}
@@ -98,12 +104,13 @@ def sent_to(sink):
 
 
 @each_page
-def test_the_examples_do_what_the_page_says(page, tmp_path):
+def test_the_examples_do_what_the_page_says(page, tmp_path, github):
     scene = SCENES.get(page.name, Scene())
     script = script_of(page, scene)
     with contextlib.ExitStack() as stack:
         sinks = {name: stack.enter_context(receiving()) for name in scene.heard}
         variables = {name: sink.url for name, sink in sinks.items()}
+        variables |= {"GITHUB_API": github.options.split()[3], "GITHUB_PAT": TOKEN}
         if scene.serve:
             served = stack.enter_context(serving(Path(os.environ["WATCHBILL_HOME"])))
             script = script.replace(DEFAULT_URL, served.url)
@@ -120,7 +127,7 @@ def test_the_examples_do_what_the_page_says(page, tmp_path):
 
 
 @each_page
-def test_the_examples_that_cannot_run_here_parse(page):
+def test_the_examples_that_are_not_run_here_parse(page):
     targets = re.findall(r"(?m)^([a-z-]+):", (ROOT / "Makefile").read_text())
     for _, script in examples(page):
         if script.startswith(PARSED_ONLY):
@@ -135,8 +142,7 @@ def test_the_examples_that_cannot_run_here_parse(page):
 
 
 def test_all_that_is_listed_is_in_the_manual():
-    texts = [each.text for page in MANUAL for each in examples(page)]
-    assert [start for start in PARSED_ONLY if not any(t.startswith(start) for t in texts)] == []
+    assert [start for start in PARSED_ONLY if not starting_with(start)] == []
     assert set(SCENES) <= {page.name for page in MANUAL}
 
 
