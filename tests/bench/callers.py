@@ -139,6 +139,38 @@ def tools(home, url, key):
         yield lambda case, scene: case.tool and partial(call, *tool_call(case, scene))
 
 
+@contextmanager
+def tools_by_url(home, url, key):
+    """As a model does, it passes on the tenure that a claim gave, until it gives the role up."""
+    headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
+    headers["accept"] = "application/json, text/event-stream"
+    tenure = None
+
+    def call(name, arguments):
+        nonlocal tenure
+        params = {"name": name, "arguments": arguments | {"agent": AGENT, "tenure": tenure}}
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        line.request("POST", "/mcp", json.dumps(body).encode(), headers)
+        result = json.load(line.getresponse())["result"]
+        assert not result["isError"], result
+        tenure = result["structuredContent"].get("tenure")
+
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as line:
+        yield lambda case, scene: case.tool and partial(call, *tool_call(case, scene))
+
+
+@contextmanager
+def pings(home, key):
+    def send(suffix):
+        line.request("GET", f"/ping/{secret}{suffix}")
+        assert line.getresponse().read() == b"OK"
+
+    with serving(home) as served:
+        secret = served.key("ping", role="gate")
+        with closing(http.client.HTTPConnection(urlsplit(served.url).netloc)) as line:
+            yield lambda case, scene: case.ping and partial(send, case.ping)
+
+
 def by_url(caller):
     @contextmanager
     def door(home, key):
@@ -155,4 +187,6 @@ DOORS = {
     "Client": by_url(client),
     "Async": by_url(async_client),
     "MCP": by_url(tools),
+    "/mcp": by_url(tools_by_url),
+    "ping": pings,
 }

@@ -19,7 +19,7 @@ def rows_or_one(reply):
 class Case:
     """`call` takes either client and the scene. `command` and `tool` are filled in from the scene.
 
-    Without a `command` or a `tool`, that door does not offer the case.
+    Without a `command`, a `tool` or a `ping`, that door does not offer the case.
     """
 
     operation: Operation
@@ -29,6 +29,8 @@ class Case:
     variant: str = ""
     # How many records were asked for or returned, from the client's reply.
     records: Callable = rows_or_one
+    # What follows the ping URL of the role `gate`.
+    ping: str | None = None
 
     @property
     def name(self):
@@ -85,6 +87,13 @@ class Scene:
         return self.client.questions(TEAM, "gate")[-1].id
 
     @property
+    def gates_answer(self):
+        other = Client(backend=self.keyless, agent="colleague")
+        for each in other.questions(TEAM, "gate"):
+            other.answer(TEAM, "gate", "yes", question=each.id)
+        return self.client.questions(TEAM, "gate", closed=True)[-1].id
+
+    @property
     def archived(self):
         return self.client.inbox(TEAM, "@reviewer", archived=True)[-1].name
 
@@ -139,6 +148,10 @@ REPEATED = (
          None, "ask role=gate text=Ship? seconds=0", "at gate"),
     Case(op.WITHDRAW, lambda c, s: c.questions_withdraw(TEAM, "gate", s.gates_question),
          None, "withdraw role=gate question={0.gates_question}", "at gate"),
+    Case(op.ASK, lambda c, s: c.ask(TEAM, "gate", "Now?"),
+         None, "ask role=gate text=Now? seconds=0", "at gate again"),
+    Case(op.COLLECT, lambda c, s: c.questions_wait(TEAM, "gate", s.gates_answer),
+         None, "wait until=answer role=gate name={0.gates_answer}", "at gate"),
     Case(op.DONE, lambda c, s: c.inbox_done(TEAM, "gate", s.job),
          None, "done role=gate name={0.job}", "at gate"),
     Case(op.RELEASE, lambda c, s: c.release(TEAM, "gate"),
@@ -147,6 +160,10 @@ REPEATED = (
          variant="no document"),
     Case(op.FINISH, lambda c, s: c.finish(TEAM, "scratch"),
          "hold acme gate -- true"),
+    Case(op.CLAIM, lambda c, s: c.claim(TEAM, "gate", supervised=True),
+         variant="a run's start", ping="/start"),
+    Case(op.FINISH, lambda c, s: c.finish(TEAM, "gate", exit_code=0),
+         variant="a run's end", ping="/0"),
     Case(op.CLAIM, lambda c, s: c.claim(TEAM, "gate", ttl="10m"),
          "roles claim acme gate --ttl 10m", "claim role=gate", "after a release"),
     Case(op.HANDOFF, lambda c, s: c.handoff(TEAM, "gate", "bob", "Yours"),
@@ -211,6 +228,8 @@ REPEATED = (
          "checkpoint save acme reviewer {0.notes}"),
     Case(op.CHECKPOINTS, lambda c, s: c.checkpoints(TEAM, "reviewer", limit=1),
          "checkpoint show acme reviewer", "checkpoints role=reviewer"),
+    Case(op.CHECKPOINTS, lambda c, s: c.checkpoints(TEAM, "reviewer"),
+         "checkpoint list acme reviewer", "checkpoints role=reviewer limit=20", "all"),
     Case(op.RETURN, lambda c, s: c.inbox_return(TEAM, "reviewer", s.taken, failed=True),
          "inbox return acme reviewer {0.taken} --failed"),
     Case(op.RETRY, lambda c, s: c.inbox_retry(TEAM, "reviewer", s.first),
@@ -219,10 +238,13 @@ REPEATED = (
          "inbox take acme reviewer", variant="with a checkpoint"),
     Case(op.DONE, lambda c, s: c.inbox_done(TEAM, "reviewer", s.taken, "Done"),
          "inbox done acme reviewer {0.taken} --reply Done"),
-    Case(op.COLLECT_REPLY, lambda c, s: c.inbox_collect(TEAM, "reviewer", s.archived)),
+    Case(op.COLLECT_REPLY, lambda c, s: c.inbox_collect(TEAM, "reviewer", s.archived),
+         None, "wait until=reply role=reviewer name={0.archived}"),
 
     Case(op.ASK, lambda c, s: c.ask(TEAM, "reviewer", "Merge it?"),
          "ask acme reviewer Merge?"),
+    Case(op.ROLES, lambda c, s: c.questions(TEAM),
+         "questions list acme", variant="for questions"),
     Case(op.WITHDRAW, lambda c, s: c.questions_withdraw(TEAM, "reviewer", s.question),
          "questions withdraw acme reviewer --question {0.question}"),
     Case(op.ANSWER, lambda c, s: c.answer(TEAM, "pair", "yes", question=s.anothers_question),

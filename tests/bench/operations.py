@@ -102,7 +102,7 @@ def all_counts(team, chosen, emulate):
 
 def print_table(sizes, doors, chosen, seconds, counts):
     def row(name, *cells):
-        print(f"{name:24}" + "".join(f"{cell:>9}" for cell in cells))
+        print(f"{name:30}" + "".join(f"{cell:>9}" for cell in cells))
 
     print("Times are in ms, and `no` means that the door does not offer it.")
     print("Store calls and items are on DynamoDB, or on SQLite if the emulator would take minutes.")
@@ -127,7 +127,7 @@ def print_slowest(few, many, chosen, seconds, counts):
     for case in sorted(chosen, key=per_record, reverse=True)[:10]:
         records, _, read, *_ = counts[many][case]
         print(
-            f"{case.name:24}{per_record(case) * 1e3:7.2f} ms, growth "
+            f"{case.name:30}{per_record(case) * 1e3:7.2f} ms, growth "
             f"{per_record(case) / per_record(case, few):5.1f}, "
             f"reading {read:,} item(s) for {records:,} record(s)"
         )

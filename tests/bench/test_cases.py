@@ -7,7 +7,7 @@ import pytest
 
 from tests.bench.callers import AS_AGENT, EXIT_CODES, first_request, method_call, words
 from tests.bench.cases import CASES, Scene
-from tests.bench.operations import story
+from tests.bench.operations import TURNS, story, timed
 from tests.bench.team import AGENT, SESSION, TEAM, Team
 from tests.support.world import run_command
 from watchbill import Client
@@ -56,3 +56,10 @@ def test_each_case_succeeds_and_calls_its_operation(prepare, tmp_path, monkeypat
             calls.reset_mock()
             act()
             assert case.operation in [each.args[1] for each in calls.call_args_list], case.name
+
+
+@pytest.mark.parametrize("door", ["/mcp", "ping"])
+def test_the_doors_that_keep_a_tenure_take_each_of_their_cases(door, tmp_path, monkeypatch):
+    monkeypatch.setitem(TURNS, door, 1)
+    offered = {case for case in CASES if (case.ping if door == "ping" else case.tool)}
+    assert set(timed(Team(tmp_path, 10), door, CASES)) == offered

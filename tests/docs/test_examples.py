@@ -39,7 +39,7 @@ DOCS = ROOT / "docs"
 DEFAULT_URL = "http://127.0.0.1:8765"
 # These are parsed here, since `make test` leaves out some of those that other files run.
 PARSED_ONLY = sum((NOT_RUN | RUN_BY).values(), ())
-# An example that reaches for one of these belongs in RUN_BY or NOT_RUN, so it fails and starts nothing.
+# An example that reaches for one of these fails and starts nothing, until scenes.py lists it.
 ELSEWHERE = ("claude", "codex", "gh", "make", "pip", "pipx", "sam", "sudo", "systemctl", "uv")
 
 each_page = pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
