@@ -6,7 +6,15 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.serving import eventually
-from watchbill import AsyncClient, Client, KeyRefused, LeaseLost, RenewalFailed, Unreachable
+from watchbill import (
+    AsyncClient,
+    Client,
+    KeyRefused,
+    LeaseLost,
+    NotGranted,
+    RenewalFailed,
+    Unreachable,
+)
 from watchbill.client.waiting import supervised_claim
 from watchbill.operations.catalog import CLAIM
 from watchbill.operations.leases import ClaimRequest
@@ -156,3 +164,30 @@ def test_a_full_pool_of_100_passes_a_seat_on(world, operator):
     operator.evict(*ROLE, "agent-7", force=True)
     assert operator.claim(*ROLE, wait=1).granted
     assert Client(agent="agent-8", backend=world.service).handoff(*ROLE, "bo").to == "bo"
+
+
+@pytest.mark.parametrize("limit", [{"policy": "exclusive"}, {"max_holders": 1}])
+@pytest.mark.parametrize("lapsed_first", [True, False])
+def test_a_new_seat_limit_waits_for_work_that_runs_on(
+    world, line, ada, operator, limit, lapsed_first
+):
+    with pytest.raises(LeaseLost), ada.hold(*ROLE) as lease:
+        with outage(world, line, seconds=120 * lapsed_first):
+            operator.define(*ROLE, **limit)
+            world.wait("30d")
+            assert lease.held
+            with pytest.raises(NotGranted, match="ada"):
+                operator.claim(*ROLE)
+        renewed_until(world, lambda: not lease.held)
+    assert operator.claim(*ROLE).granted
+
+
+def test_a_hold_that_has_heard_of_a_seat_limit_frees_its_seat_by_lapsing(
+    world, line, ada, operator
+):
+    with pytest.raises(RenewalFailed), ada.hold(*ROLE) as lease:
+        operator.define(*ROLE, max_holders=1)
+        renewed_until(world, lambda: operator.status(*ROLE).leases[0].refreshes >= 4)
+        with outage(world, line):
+            assert not lease.held
+            assert operator.claim(*ROLE).granted

@@ -125,7 +125,9 @@ class Operator(Caller):
 
     def hear(self, request, answer):
         super().hear(request, answer)
-        if request.verb == "evict":
+        if strays := sorted(answer.get("running_on") or ()):
+            self.evicted = [{"role": request.fields["role"], "agent": strays[0]}]
+        elif request.verb == "evict":
             done = "error" not in answer and "force" not in request.fields
             self.evicted = [{name: request.fields[name] for name in ("role", "agent")}] * done
 

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from itertools import count
 
 from tests.simulation.callers import AGENTS, FAILURES, ROLES
+from tests.simulation.model_state import UNKNOWN_HOLDER
 from tests.simulation.promises import Promise, require
 from tests.simulation.requests import Request
 
@@ -27,6 +28,8 @@ class Work:
     excused: bool = False
     # If false, it runs on past its deadline unless it has a message.
     seat_at_stake: bool = True
+    # What its next renewal confirms.
+    staked_at: datetime | None = None
     # The message that it is working on, and which attempt that is.
     letter: str | None = None
     attempt: int = 0
@@ -34,6 +37,11 @@ class Work:
     @property
     def at_stake(self):
         return self.seat_at_stake or bool(self.letter)
+
+    def overlaps(self, granted_at, now):
+        """Whether it is running now, beside a grant that the service dated `granted_at`."""
+        in_time = self.token and now < self.deadline and granted_at < self.protected_until
+        return bool(in_time or not self.seat_at_stake) and not self.stopped
 
 
 class Workplace:
@@ -59,10 +67,8 @@ class Workplace:
         verb, asked = request
         for work in self.works[name]:
             gave_up = verb in ("release", "handoff") and asked.get("session") == work.session
-            work.excused |= gave_up or (asked.get("force", False) and asked["agent"] == work.agent)
-            # No promise covers work that runs on without a lease while its role gains seats.
-            back = "resumes" in asked and asked["token"] not in self.seated[name]
-            work.excused |= back and asked["session"] == work.session
+            forced = asked.get("force", False) and asked["agent"] in (work.agent, UNKNOWN_HOLDER)
+            work.excused |= gave_up or forced
         self._check_seats(name, status, now)
         for lease in status["leases"]:
             if lease.token and not lease.offered and lease.token not in self.grants[name]:
@@ -86,8 +92,8 @@ class Workplace:
         stopping = [
             work
             for work in self.works[name]
-            if work.token and work.token not in held and not (work.stopped or work.excused)
-            if self.run.now < work.deadline and now < work.protected_until
+            if work.token and work.token not in held and not work.excused
+            if work.overlaps(now, self.run.now)
         ]
         if stopping and acting - self.grants[name].keys():
             require(len(acting) + len(stopping) <= seats, Promise.SEATS, name, acting, stopping)
@@ -98,7 +104,7 @@ class Workplace:
         if work.at_stake and self.run.now >= (work.deadline or deadline):
             return False
         work.token, work.deadline = answer["token"], deadline
-        work.seat_at_stake = answer["seat_at_stake"]
+        work.seat_at_stake, work.staked_at = answer["seat_at_stake"], answer["staked_at"]
         work.protected_until = deadline + min(self.run.skews)
         for token in self.grants[name]:
             self._check(name, work, token)
@@ -106,8 +112,8 @@ class Workplace:
 
     def _check(self, name, work, token):
         at, alone = self.grants[name][token]
-        if alone and work.token and work.token < token and self.run.now < work.deadline:
-            overlaps = not work.stopped and at < work.protected_until
+        if alone and work.token and work.token < token:
+            overlaps = work.overlaps(at, self.run.now)
             self.run.seen["grant beside excused work"] += overlaps and work.excused
             require(work.excused or not overlaps, Promise.ONE_ACTOR, name, token, "beside", work)
 
@@ -162,6 +168,7 @@ class Hold:
                 run.seen["work killed at its deadline"] += 1
                 return
             resumes = {} if work.at_stake else {"resumes": claim_id, "ttl_seconds": ttl}
+            resumes |= {"staked_at": work.staked_at} if work.staked_at else {}
             if rng.random() < 0.25:
                 run.insist(work.session, self._leaving())
             elif self._claim(self._request("claim", token=work.token, **resumes)) is False:

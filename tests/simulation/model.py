@@ -8,13 +8,25 @@ from datetime import datetime, timedelta
 
 from tests.simulation.model_mail import MAIL_RULES, briefing, mail_view
 from tests.simulation.model_questions import QUESTION_RULES, questions_view
-from tests.simulation.model_state import EPOCH, FAILURES, Ending, Lease, Place, Refused, Role, Stop
+from tests.simulation.model_state import (
+    EPOCH,
+    FAILURES,
+    NEVER,
+    UNKNOWN_HOLDER,
+    Ending,
+    Lease,
+    Place,
+    Refused,
+    Role,
+    Stop,
+)
 
 MILLISECOND, HOUR = timedelta(milliseconds=1), timedelta(hours=1)
 OFFER = timedelta(minutes=15)
 TIME_TO_ADOPT = timedelta(seconds=15)
 SPANS = {f"{each}m": timedelta(minutes=each) for each in (1, 10, 45, 180)} | {"never": None}
 WAIT = {"error": "not_granted", "why": "still_stopping"}
+STRAYS = {"error": "not_granted", "why": "running_on"}
 BEHIND = {"error": "not_granted", "why": "others_wait"}
 PLACE = timedelta(seconds=14)
 HOLD_TTL = timedelta(seconds=60)
@@ -65,6 +77,7 @@ def view(role):
         "last_ending": role.last and (role.last.agent, role.last.cause, role.last.exit_code),
         "stopping": sorted((stop.ending.agent, stop.ending.cause) for stop in waits),
         "stopping_until": max((stop.until for stop in waits), default=None),
+        "running_on": {each.agent for each in role.seated_strays},
         "leases": sorted(
             (each.agent, each.fresh, each.token if each.fresh else None, each.summary, each.offered)
             for each in role.leases
@@ -97,7 +110,8 @@ def _claim(role, asked, next_token):
         own, begun_by = role.lease(asked["agent"]), asked["resumes"]
         lease = Lease(*_caller(asked), role.now, role.now, _ttl(asked), own.summary if own else "")
         lease = lease._replace(token=asked["token"], begun_by=begun_by)
-        return _granted(role.acquitted(own), lease, asked | {"supervised": True}, "resumed")
+        role = role.acquitted(own).without_strays(token=lease.token)
+        return _granted(role, lease, asked | {"supervised": True}, "resumed")
     if "token" in asked:
         return _refresh(role, _proved(role, asked), asked)
     agent, session = _caller(asked)
@@ -126,7 +140,7 @@ def _claim(role, asked, next_token):
     new = new._replace(token=next_token, displaced=own.displaced - {session} | {own.session})
     role = role.removed(own, "taken_over", "evicted").spending(own)
     if role.waits_for(agent):
-        return role.holding(_offered(role, new)), WAIT
+        return role.holding(_offered(role, new)), _wait(role, agent)
     return _granted(role, _short(role, new, asked), asked, "taken_over")
 
 
@@ -152,7 +166,7 @@ def restored(role, now):
 
 
 def after_restore(role, restored_at):
-    unknown = Ending("unknown-holder", None, "restored", restored_at)
+    unknown = Ending(UNKNOWN_HOLDER, None, "restored", restored_at)
     return role._replace(
         stops=role.stops | {Stop(unknown, "", restored_at + HOLD_TTL, True, False)}
     )
@@ -162,7 +176,8 @@ def _require_turn(role, agent, session):
     if role.seats and len(role.holders) >= role.seats:
         raise Refused("not_granted")
     _require_stopped(role, agent)
-    seated = [each.agent for each in (*role.holders, *(stop.ending for stop in role.waits))]
+    seated = [each.agent for each in (*role.holders, *role.seated_strays)]
+    seated += [stop.ending.agent for stop in role.waits]
     place = role.place(agent, session)
     before = role.line[: role.line.index(place)] if place else role.line
     # An id needs one seat however many of its sessions wait, and none while it has one.
@@ -235,7 +250,7 @@ def finish(role, asked, _):
     answer = {"released": current, "ending": None if current else role.how_it_ended(token)}
     if "claim_id" in asked and (role.exists or role.deleted):
         role = role._replace(spent=role.spent | {asked["claim_id"]})
-    role = _withdrawn(role, asked)
+    role = _withdrawn(role, asked).without_strays(agent=caller[0], session=caller[1])
     stops = {each for each in role.stops if (each.ending.agent, each.session) == caller}
     last, kept = role.last, {each.ending for each in role.stops}
     for stop in stops:
@@ -297,7 +312,7 @@ def define(role, asked, next_token):
         else:
             role = role.holding(lease._replace(token=None))
     role = role.at(role.now)
-    if turns_exclusive and role.fresh and not role.waits:
+    if turns_exclusive and role.fresh and not (role.waits or role.seated_strays):
         newest = role.fresh[-1]._replace(token=next_token, ends_by=None)
         since = max(role.unattended_since, newest.refreshed)
         role = role.holding(newest)._replace(unattended_since=since).recovered(role.now)
@@ -323,12 +338,13 @@ def follow_team(role, asked, _):
 
 def evict(role, asked, _):
     agent = asked["agent"]
-    if role.lease(agent) or all(stop.ending.agent != agent for stop in role.stops):
+    known = [each.agent for each in (*role.seated_strays, *(stop.ending for stop in role.stops))]
+    if role.lease(agent) or agent not in known:
         lease = _any(role, asked)
         role = role.removed(lease, "evicted", "evicted").spending(lease)
     if asked.get("force"):
         stops = (s._replace(forced=True) if s.ending.agent == agent else s for s in role.stops)
-        role = role._replace(stops=frozenset(stops))
+        role = role._replace(stops=frozenset(stops)).without_strays(agent=agent)
     return role, view(role)
 
 
@@ -338,7 +354,10 @@ def delete(role, asked, _):
     role = role.spending(*role.leases)
     for lease in role.holders:
         role = role.removed(lease, "deleted", "evicted")
-    kept = {name: getattr(role, name) for name in ("now", "last_token", "marked", "stops", "spent")}
+    kept = {
+        name: getattr(role, name)
+        for name in ("now", "last_token", "marked", "stops", "strays", "spent")
+    }
     desk = role.desk.outliving_its_role()
     return Role(deleted=True, outages=role.outages, desk=desk, **kept), {"deleted": True}
 
@@ -364,11 +383,15 @@ def _caller(asked):
 
 def _require_stopped(role, agent):
     if role.waits_for(agent):
-        raise Refused(**WAIT)
+        raise Refused(**_wait(role, agent))
+
+
+def _wait(role, agent):
+    return WAIT if min(role.waits_for(agent)) < NEVER else STRAYS
 
 
 def _offered(role, lease, least=TIME_TO_ADOPT):
-    wait = max(role.waits_for(lease.agent), default=role.now) - role.now
+    wait = max(set(role.waits_for(lease.agent)) - {NEVER}, default=role.now) - role.now
     return lease._replace(offered=True, ttl=max(least, wait + TIME_TO_ADOPT))
 
 
@@ -411,6 +434,13 @@ def _granted(role, lease, asked, outcome):
     end = role.end_of(lease)
     if lease.promised or (asked.get("supervised") and asked["session"] == lease.session):
         lease = lease._replace(promised=max(end, lease.promised or end))
+        heard = asked.get("session") == lease.session and asked.get("staked_at")
+        if not role.seats:
+            lease = lease._replace(unlimited_at=role.now)
+        elif heard and lease.unlimited_at and heard > lease.unlimited_at:
+            lease = lease._replace(unlimited_at=None)
+    if outcome not in ("refreshed", "resumed"):
+        role = role.old_strays_merged()
     role = role.out_of_line(role.place(lease.agent, lease.session))
     role = role.holding(lease)._replace(unattended_since=role.now).recovered(role.now)
     at_stake = (*role.line, *(each for each in role.desk.letters if each.state == "taken"))
@@ -420,6 +450,7 @@ def _granted(role, lease, asked, outcome):
         "status": role.status,
         "expires_at": end,
         "seat_at_stake": bool(role.seats) or lease.agent in [each.agent for each in at_stake],
+        "staked_at": role.now if role.seats and lease.unlimited_at else None,
     }
 
 

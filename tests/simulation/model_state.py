@@ -11,6 +11,7 @@ NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 STEADY, WEEK = timedelta(minutes=30), timedelta(days=7)
 ALONE = LEAST_TO_RESPOND = timedelta(minutes=15)
 FAILURES = ("failed", "exited", "raised", "stalled", "vanished")
+UNKNOWN_HOLDER, STRAYS_NAMED = "unknown-holder", 8
 
 
 class Refused(Exception):
@@ -36,6 +37,8 @@ class Lease(NamedTuple):
     refreshed_by: tuple = ()
     # Under a hold, the latest expiry that any answer gave.
     promised: datetime | None = None
+    # When its hold last renewed with no seat limit, unless it has confirmed a later answer.
+    unlimited_at: datetime | None = None
     # For a contender that the holder left behind, and a waiter that may have died.
     ends_by: datetime | None = None
     # When its lapse counted as a failure.
@@ -71,6 +74,14 @@ class Stop(NamedTuple):
     exclusive: bool
     own: bool
     forced: bool = False
+
+
+class Stray(NamedTuple):
+    """The hold of an ended tenure may keep no deadline. With no token, it is any number of them."""
+
+    agent: str
+    session: str
+    token: int | None
 
 
 class Place(NamedTuple):
@@ -109,6 +120,8 @@ class Role(NamedTuple):
     marked: date | None = None
     last: Ending | None = None
     stops: frozenset = frozenset()
+    # The oldest first.
+    strays: tuple = ()
     failures: int = 0
     failed_at: datetime | None = None
     longest_failed: timedelta = timedelta()
@@ -255,6 +268,12 @@ class Role(NamedTuple):
         return [stop for stop in self.stops if not (stop.own or stop.forced)]
 
     @property
+    def seated_strays(self):
+        """Those that have a seat although their deadlines have passed."""
+        in_time = [stop.ending.token for stop in self.waits if stop.ending.token]
+        return [each for each in self.strays if self.seats and each.token not in in_time]
+
+    @property
     def edges(self):
         """The instants at which time alone may change an answer."""
         found = [*map(self.end_of, self.fresh), *sorted(stop.until for stop in self.stops)]
@@ -266,11 +285,24 @@ class Role(NamedTuple):
         return found + [each for each in (self.parked_until, self.team_parked_until) if each]
 
     def waits_for(self, agent):
-        """The times until which earlier work may keep this agent out."""
-        waits = self.waits
-        taken = len(waits) + sum(lease.agent != agent for lease in self.holders)
+        """The times until which earlier work may keep this agent out. NEVER is for a stray."""
+        waits, strays = self.waits, self.seated_strays
+        taken = len(waits) + len(strays) + sum(lease.agent != agent for lease in self.holders)
         full = self.seats and taken >= self.seats
-        return [s.until for s in waits if full or s.exclusive or s.ending.agent == agent]
+        times = [s.until for s in waits if full or s.exclusive or s.ending.agent == agent]
+        return times + [NEVER for s in strays if full or not s.token or s.agent == agent]
+
+    def without_strays(self, **fields):
+        def stays(stray):
+            return any(getattr(stray, name) != value for name, value in fields.items())
+
+        return self._replace(strays=tuple(filter(stays, self.strays)))
+
+    def old_strays_merged(self):
+        named = [each for each in self.strays if each.token]
+        if len(named) <= STRAYS_NAMED:
+            return self
+        return self._replace(strays=(Stray(UNKNOWN_HOLDER, "", None), *named[-STRAYS_NAMED:]))
 
     def place(self, agent, session):
         return next((p for p in self.line if (p.agent, p.session) == (agent, session)), None)
@@ -375,6 +407,10 @@ class Role(NamedTuple):
         if lease.promised and lease.promised > at and not stopped:
             stop = Stop(role.last, lease.session, lease.promised, role.exclusive, own)
             role = role._replace(stops=role.stops | {stop})
+        if lease.unlimited_at and not (stopped or own):
+            role = role._replace(
+                strays=(*role.strays, Stray(lease.agent, lease.session, lease.token))
+            )
         if cause in FAILURES:
             return role.failed(lease.since, at)
         return role.cleared() if role.lasted(lease, at) else role

@@ -7,6 +7,7 @@ class Promise(StrEnum):
     ONE_TOKEN = "an exclusive role never has two valid tokens"
     ONE_ACTOR = "no grant of an exclusive role is made beside an earlier hold's work"
     SEATS = "no grant passes the seats, counting work that is still stopping"
+    RUNS_ON = "no seat is granted beside work that was told that it may run on"
     IN_ORDER = "waiters are served in the order in which they came"
     NO_STARVING = "a waiter that keeps asking keeps its place and gets its turn"
     DEAD_WAITER = "a waiter that dies delays the next by 15 seconds at most"

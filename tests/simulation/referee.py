@@ -259,6 +259,7 @@ class Referee:
                 if not wrong[-1] and after == settled:
                     self.seen[f"{request.rule}: {answer.get('error', 'read')}"] += 1
                     self.seen["refused while work stops"] += expected == model.WAIT
+                    self.seen["refused while work runs on"] += expected == model.STRAYS
                     self.seen["refused for a waiter's sake"] += expected == model.BEHIND
                     return
                 unstored = unstored or not wrong[-1]
@@ -288,6 +289,7 @@ class Referee:
             seen[f"wait: {stop.ending.cause}{' by a lapse' * stop.ending.silent}"] += not known
         seen["wait ran out"] += len(settled.waits) < len(before.waits)
         seen[f"wait ended by {request.verb}"] += len(after.waits) < len(settled.waits)
+        seen[f"running on ended by {request.verb}"] += len(after.strays) < len(settled.strays)
         seen["began failing"] += after.failing and not before.failing
         seen["failed after outlasting"] += bool(settled.outlasted) and after.failing
         seen["recovered by lasting"] += before.failing and not settled.failing

@@ -82,6 +82,7 @@ def ask(backend, request):
             ),
             "waiting": [each["agent"] for each in answer["waiting"]],
             "stopping": sorted((each["agent"], each["cause"]) for each in stopping),
+            "running_on": set(answer["running_on"]),
             "stopping_until": max((each["until"] for each in stopping), default=None),
             "last_ending": last and (last["agent"], last.get("cause"), last.get("exit_code")),
             **_mail(answer),

@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from itertools import count
 
-from tests.simulation import calm, crash_loop, restores, shift, succession, upgrade
+from tests.simulation import calm, crash_loop, restores, running_on, shift, succession, upgrade
 from tests.simulation.alerts import Alerts
 from tests.simulation.callers import AGENTS, ROLES, Agent, Operator
 from tests.simulation.holds import Hold, Workplace
@@ -109,6 +109,7 @@ class Run:
                 succession.drill(Run(self.seed), self.seen)
             if storms:
                 restores.drill(Run(self.seed), self.seen)
+                running_on.drill(Run(self.seed), self.seen)
         except Broken as broken:
             self.note(None, "BROKEN", broken)
             raise

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from tests.simulation import planted_mail, restores, shift, succession
+from tests.simulation import planted_mail, restores, running_on, shift, succession
 from tests.simulation.__main__ import main
 from tests.simulation.promises import Broken, Promise
 from tests.simulation.run import THEMES, UPGRADE_EVERY, Run
@@ -187,7 +187,35 @@ def resumes_whatever_happened(change, asked, token):
     return not claims.fresh_lease(change.role, asked.agent)
 
 
+def confirmed_by(confirms):
+    def seatless_at(change, lease, asked):
+        if change.role.config.seats:
+            return None if confirms(asked) else lease.seatless_at
+        return change.now
+
+    return seatless_at
+
+
+def old_work_forgotten(change):
+    for each in change.role.running_on[: -claims.RUNNING_ON_KEPT]:
+        change.end(each)
+
+
 BUGS = {
+    "work that runs on has no seat": (claims, "_seatless_at", lambda *_: None, Promise.RUNS_ON),
+    "any renewal confirms": (
+        claims,
+        "_seatless_at",
+        confirmed_by(lambda asked: True),
+        Promise.RUNS_ON,
+    ),
+    "a late copy confirms": (
+        claims,
+        "_seatless_at",
+        confirmed_by(lambda asked: asked.staked_at),
+        Promise.RUNS_ON,
+    ),
+    "old work forgotten": (claims, "_merge_running_on", old_work_forgotten, Promise.RUNS_ON),
     "outage overlooked": (Outage, "explains", lambda *lease: False, Promise.OUTAGE),
     "any tenure resumes": (claims, "_may_resume", resumes_whatever_happened, Promise.RESUMES),
     "restore frees a seat": (backup, "wait_for_unknown_work", lambda *_: None, Promise.RESTORE),
@@ -407,6 +435,10 @@ def restore(run):
     restores.drill(run, run.seen)
 
 
+def lose_touch(run):
+    running_on.drill(run, run.seen)
+
+
 def quiet_shift(run):
     run.add_sinks()
     shift.play(run)
@@ -433,7 +465,7 @@ def first_seed_that_breaks(promise, play=Run.play, theme=None):
 def test_it_is_caught(bug, monkeypatch):
     *plant, promise = BUGS[bug]
     play = drill if bug in DRILLED else upgrade_and_calm if bug in UPGRADE_BUGS else Run.play
-    play = restore if promise is Promise.RESTORE else play
+    play = {Promise.RESTORE: restore, Promise.RUNS_ON: lose_touch}.get(promise, play)
     play = quiet_shift if bug in planted_mail.SHIFT_BUGS else play
     with monkeypatch.context() as planted:
         planted.setattr(*plant)

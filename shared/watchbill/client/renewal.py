@@ -100,8 +100,8 @@ class BaseLease(ABC):
             self._renew_at = min(self._renew_at, self._watch_at)
         self._on_renewal: Callable[[Deadlines], object] = lambda deadlines: None
         self._seat_at_stake, self._stakes = deadlines.at_stake, 0
-        # A renewal that was sent before this knows nothing of the last message that was taken.
-        self._took_at = -math.inf
+        # A renewal that was sent before this may know nothing of the latest stake.
+        self._staked_at = -math.inf
         # The messages whose loop was left in the middle of their turn.
         self.left_messages: list[Any] = []
         self._say, self._said_overdue = say, False
@@ -171,7 +171,7 @@ class BaseLease(ABC):
         """A message stays at stake until a later renewal says that the tenure has none."""
         with self._lock:
             if took:
-                self._seat_at_stake, self._took_at = True, now()
+                self._seat_at_stake, self._staked_at = True, now()
             self.unstake()
 
     def confirm(self) -> Steps[None]:
@@ -277,7 +277,10 @@ class BaseLease(ABC):
             return
         with self._lock:
             if self.held and sent > self._deadlines.sent:
-                self._seat_at_stake = reply.seat_at_stake or sent <= self._took_at
+                if reply.staked_at:
+                    self._staked_at = now()
+                self._renewal = replace(self._renewal, staked_at=reply.staked_at)
+                self._seat_at_stake = reply.seat_at_stake or sent <= self._staked_at
                 self._last_error = None
                 self._set_deadlines(deadlines_of(reply, sent))
                 # The SLA may have been lowered.

@@ -112,7 +112,7 @@ def take_turn(
                 if not isinstance(obstacle, Unreachable):
                     # Two restarts that both kept taking over would displace each other for ever.
                     request = replace(request, takeover=False)
-                if taking_over and _own_id_is_stopping(obstacle, request):
+                if taking_over and _own_id_is(obstacle, request, Remark.STILL_STOPPING):
                     # A takeover waits for the old work however little patience it has.
                     give_up_at = max(give_up_at, now() + LONG_POLL_SECONDS)
                     queueing = pending = True
@@ -232,9 +232,9 @@ def pause_before_retry(advised: float | None, give_up_at: float) -> Pause:
     return Pause(min(seconds, give_up_at - now()))
 
 
-def _own_id_is_stopping(obstacle: WatchbillError, request: ClaimRequest) -> bool:
-    stopping = obstacle.note is not None and obstacle.note.remark is Remark.STILL_STOPPING
-    return stopping and same(obstacle.facts["holder"], request.agent)
+def _own_id_is(obstacle: WatchbillError, request: ClaimRequest, *remarks: Remark) -> bool:
+    said = obstacle.note is not None and obstacle.note.remark in remarks
+    return said and same(obstacle.facts["holder"], request.agent)
 
 
 def _may_have_missed_grant(
@@ -245,7 +245,9 @@ def _may_have_missed_grant(
     The role would then wait for work that never began. `earlier` is a refusal for which the request
     has been withdrawn already.
     """
-    if request.supervised and _own_id_is_stopping(obstacle, request):
-        until = obstacle.facts["stopping_until"]
+    if request.supervised and _own_id_is(
+        obstacle, request, Remark.STILL_STOPPING, Remark.RUNNING_ON
+    ):
+        until = obstacle.facts.get("stopping_until")
         return not earlier or earlier.facts.get("stopping_until") != until
     return obstacle.note is not None and obstacle.note.remark is Remark.CLAIM_SPENT

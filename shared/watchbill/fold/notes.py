@@ -109,6 +109,12 @@ class Remark(Enum):
         "claim again, or evict with force set if it is known to be gone",
         "claim again, or if it is gone run `watchbill roles evict --force --agent ID {arguments}`",
     )
+    RUNNING_ON = Wording(
+        "the work of {agent} keeps a seat of {role}: its hold ran with no seat limit and has not "
+        "reported since, so it may be running on",
+        "if it is gone, evict it with force set",
+        "if it is gone, run `watchbill roles evict --force --agent ID {arguments}`",
+    )
     CLAIM_SPENT = Wording("this claim of {role} was released already", "send a new request")
     NOT_TAKEN_UP = Wording("{agents} has not taken the role up, since its claim was refused")
     TAKEN = Wording("not granted: {agent} holds {role}, and refreshed it {idle} ago")

@@ -32,6 +32,7 @@ from watchbill.fold.roles.tenure import (
     Lease,
     LeaseTerms,
     Offered,
+    RunningOn,
     Stopping,
     Waiting,
 )
@@ -42,6 +43,7 @@ class FlatLease(LeaseTerms, frozen=True, kw_only=True):
     offered: bool = False
     lapsed_at: datetime | None = None
     promised_until: datetime | None = None
+    seatless_at: datetime | None = None
     activity: Activity | None = None
 
     @classmethod
@@ -98,6 +100,7 @@ class FlatIncident(IncidentFacts, frozen=True, kw_only=True):
 class FlatRole(RoleFacts, frozen=True, kw_only=True):
     leases: tuple[FlatLease, ...] = ()
     stopping: tuple[Stopping, ...] = ()
+    running_on: tuple[RunningOn, ...] = ()
     waiting: tuple[Waiting, ...] = ()
     incidents: tuple[FlatIncident, ...] = ()
     # Only format 1 stored these two, in place of incidents.
@@ -106,15 +109,19 @@ class FlatRole(RoleFacts, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, role: Role) -> Self:
-        leases = tuple(map(FlatLease.of, role.leases))
-        stopping, waiting = tuple(role.stopping), tuple(role.waiting)
-        incidents = tuple(map(FlatIncident.of, role.incidents))
         return recast(
-            role, cls, leases=leases, stopping=stopping, waiting=waiting, incidents=incidents
+            role,
+            cls,
+            leases=tuple(map(FlatLease.of, role.leases)),
+            stopping=tuple(role.stopping),
+            running_on=tuple(role.running_on),
+            waiting=tuple(role.waiting),
+            incidents=tuple(map(FlatIncident.of, role.incidents)),
         )
 
     def to_role(self) -> Role:
-        tenures = (*(each.to_tenure() for each in self.leases), *self.stopping, *self.waiting)
+        leases = (each.to_tenure() for each in self.leases)
+        tenures = (*leases, *self.stopping, *self.running_on, *self.waiting)
         flat = (*self.incidents, *self._format_1_incidents())
         incidents = tuple(each.to_incident() for each in flat)
         role = recast(self, Role, tenures=tenures, incidents=incidents)

@@ -41,6 +41,8 @@ class ClaimRequest(LeaseRequest, kw_only=True):
     # With `token`: the `request_id` of the supervised claim that began the tenure. If its lease
     # has only lapsed and no seat is at stake, the tenure goes on under the same token.
     resumes: str | None = None
+    # With `token`: the last reply's `staked_at`, by which a hold promises to keep its deadline.
+    staked_at: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,6 +78,9 @@ class ClaimReply(Noted, frozen=True, kw_only=True):
     # If false, this tenure keeps nobody from a seat or a message, so its work may run on through
     # an outage.
     seat_at_stake: bool = True
+    # Set if the role has been given a seat limit under a supervised tenure. Until a refresh sends
+    # this back, a lapse does not free the seat.
+    staked_at: datetime | None = None
     duties: str | None = None
     checkpoint_ref: str | None = None
     checkpoint: Checkpoint | None = None

@@ -53,6 +53,7 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
         # The caller of a request that was kept may have died since it asked.
         delayed=ctx.waited_seconds > 0,
         resumes=request.resumes,
+        staked_at=request.staked_at,
     )
 
     def decide(opened: OpenRole) -> _Decision:
@@ -98,6 +99,7 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
         waited_seconds=ctx.waited_seconds,
         expires_in_seconds=(expiry - change.now).total_seconds(),
         seat_at_stake=claims.seat_at_stake(role, lease.agent),
+        staked_at=claims.stake_to_confirm(change, lease),
     )
     reply = with_notes(reply, *notes_on(role), claimed.note, ttl_note(role, asked))
     retried = request.request_id is not None and request.request_id == lease.claim_id

@@ -6,6 +6,7 @@ from watchbill.fold.audit import Actor, FieldChange
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import KEYS
 from watchbill.fold.roles.role import Role
+from watchbill.fold.roles.tenure import RunningOn
 from watchbill.fold.times import spell_hours, stamp
 
 
@@ -24,6 +25,7 @@ def audited_values(role: Role) -> dict[str, object]:
         "team_parked_until": role.team_parked_until,
         "leases": tuple(sorted(lease.agent for lease in role.fresh_leases)),
         "not_waited_for": tuple(each.agent for each in role.stopping if each.forced),
+        "running_on": tuple(each.agent for each in role.unstopped if isinstance(each, RunningOn)),
     }
 
 

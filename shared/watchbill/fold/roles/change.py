@@ -30,6 +30,7 @@ from watchbill.fold.roles.tenure import (
     Holding,
     Lease,
     Offered,
+    RunningOn,
     Stopping,
     Tenure,
     Waiting,
@@ -110,14 +111,9 @@ def _continues(new: Tenure, old: Tenure) -> bool:
         return isinstance(old, Lease) and same(new.agent, old.agent)
     if isinstance(new, Stopping):
         return isinstance(old, Stopping) and (new.session, new.ending) == (old.session, old.ending)
+    if isinstance(new, RunningOn):
+        return isinstance(old, RunningOn) and new.token == old.token
     return isinstance(old, Waiting) and new.session == old.session and same(new.agent, old.agent)
-
-
-def _is_unrefreshed(old: Tenure, new: Tenure) -> bool:
-    """A holder that has only reported its activity is no newer than it was."""
-    if not (isinstance(old, Holding) and isinstance(new, Holding)):
-        return False
-    return old.refreshes == new.refreshes and old.activity != new.activity
 
 
 class RoleChange:
@@ -214,21 +210,19 @@ class RoleChange:
         """
         adopted = isinstance(terms, Offered) and phase is Holding
         token = {"token": self.issue_token()} if issubclass(phase, Granted) and not adopted else {}
-        return self.renew(recast(terms, phase, **token))
+        return self.renew(recast(terms, phase, **token), claimed=True)
 
-    def renew(self, tenure: Phase) -> Phase:
-        """Store a tenure that goes on in its phase, with new times or terms."""
-        self._put(tenure)
+    def renew(self, tenure: Phase, *, claimed: bool = False) -> Phase:
+        """Store a tenure with new times or terms. It keeps its place unless it was `claimed`."""
+        self._put(tenure, last=claimed)
         if isinstance(tenure, Stopping):
             self._free_mail_of_stopped(tenure)
         else:
             self._free_mail(self.now)
         return tenure
 
-    def _put(self, tenure: Tenure) -> None:
+    def _put(self, tenure: Tenure, *, last: bool = True) -> None:
         before, after = self._around(tenure)
-        old = self.role.tenures[len(before) : len(before) + 1]
-        last = isinstance(tenure, Lease) and not (old and _is_unrefreshed(old[0], tenure))
         tenures = (*before, *after, tenure) if last else (*before, tenure, *after)
         self._become(replace(self.role, tenures=tenures))
 
@@ -271,6 +265,8 @@ class RoleChange:
                     tenure, Stopping, ending=ending, until=promised, exclusive=exclusive, own=own
                 )
             )
+        if isinstance(tenure, Holding) and tenure.seatless_at and not (stopped or own):
+            self._put(recast(tenure, RunningOn))
         self._free_mail(at, ending)
         seen_alive = tenure.refreshed_at if promised else at
         if cause in FAILURES:

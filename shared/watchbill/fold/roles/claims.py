@@ -16,11 +16,22 @@ from watchbill.fold.roles.change import Reach, RoleChange
 from watchbill.fold.roles.ending import Cause, Ending, Failures
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.role import Role, named
-from watchbill.fold.roles.tenure import Contending, Ended, Fresh, Granted, Holding, Lease, Offered
+from watchbill.fold.roles.tenure import (
+    UNKNOWN_HOLDER,
+    Contending,
+    Ended,
+    Fresh,
+    Granted,
+    Holding,
+    Lease,
+    Offered,
+    RunningOn,
+)
 from watchbill.fold.times import epoch_ms, spell_hours
 
 DISPLACED_KEPT = 4
 REFRESH_IDS_KEPT = 2
+RUNNING_ON_KEPT = 8
 # An offer lasts at least this long after the old holder's lease would have run out.
 ADOPTION_SECONDS = 15
 
@@ -47,6 +58,10 @@ class Claim(msgspec.Struct, frozen=True):
     delayed: bool = False
     # The request that began the tenure of `token`, which may go on if it has only lapsed.
     resumes: str | None = None
+    # The hold has heard the answer of this time, which said that the role has a seat limit.
+    staked_at: datetime | None = None
+    # No hold is behind it, so nothing goes by its answer.
+    ping: bool = False
 
     @property
     def mutex(self) -> bool:
@@ -113,6 +128,12 @@ def seat_at_stake(role: Role, agent: str) -> bool:
     return any(same(taken.agent, agent) for _, taken in role.mailbox.taken)
 
 
+def stake_to_confirm(change: RoleChange, lease: Fresh) -> datetime | None:
+    """A hold that has run with no seat limit is asked to confirm that it has heard of one."""
+    unconfirmed = isinstance(lease, Holding) and lease.seatless_at
+    return change.now if unconfirmed and change.role.config.seats else None
+
+
 def _may_resume(change: RoleChange, asked: Claim, token: int) -> bool:
     """The role may have forgotten the lease. An end on purpose has then retired its claim's id."""
     role = change.role
@@ -144,7 +165,11 @@ def _resume(change: RoleChange, asked: Claim, token: int) -> Holding:
         # It is the same run, which `max_run` counts from its start.
         terms = replace(terms, since=own.since)
     change.update(last_token=max(change.role.last_token, token))
-    return _attend(change, recast(terms, Holding, token=token), True, EventKind.RESUMED)
+    for each in change.role.running_on:
+        if each.token == token:
+            change.end(each)
+    lease = recast(terms, Holding, token=token)
+    return _attend(change, lease, replace(asked, supervised=True), EventKind.RESUMED)
 
 
 def _counted_in(failures: Failures, lease: Lease | None) -> bool:
@@ -238,9 +263,11 @@ def _refresh(change: RoleChange, lease: Granted, asked: Claim) -> Claimed:
     if lease.ends_by:
         # A second copy of a waiter's claim may have been kept too, and is no sign of life.
         renewed = replace(renewed, ends_by=_ends_by(change, asked))
+    if asked.session != lease.session:
+        asked = replace(asked, supervised=False, staked_at=None)
     # A repair learns from the history that a hold is running, so its arrival is an event.
-    arrived = asked.supervised and asked.session == lease.session and not lease.supervised
-    renewed = _attend(change, renewed, arrived, EventKind.ADOPTED if arrived else None)
+    arrived = asked.supervised and not lease.supervised
+    renewed = _attend(change, renewed, asked, EventKind.ADOPTED if arrived else None)
     no_shorter = renewed.ttl_seconds == lease.ttl_seconds and not renewed.ends_by
     if calm and no_shorter and not change.events:
         change.reach = Reach.NOTHING
@@ -264,7 +291,9 @@ def _contend(change: RoleChange, own: Fresh | None, holder: Granted, asked: Clai
     lease: Fresh
     if own:
         renewed = _renewed(change, own, asked)
-        lease = change.renew(replace(renewed, claim_id=own.claim_id or asked.request_id))
+        lease = change.renew(
+            replace(renewed, claim_id=own.claim_id or asked.request_id), claimed=True
+        )
     else:
         lease = change.grant(_terms(change, asked), Contending)
         change.record(EventKind.CONTESTED, lease, detail=f"held by {holder.agent}")
@@ -295,16 +324,18 @@ def _grant(
 
 
 def _begin(change: RoleChange, terms: Lease, asked: Claim, kind: EventKind) -> Holding:
+    _merge_running_on(change)
     run = runs.begin(change)
-    return _attend(change, change.grant(terms, Holding), asked.supervised, kind, **run)
+    return _attend(change, change.grant(terms, Holding), asked, kind, **run)
 
 
 def offer(
     change: RoleChange, asked: Claim, seconds: float = 0, displaced: tuple[str, ...] = ()
 ) -> Offered:
     """Keep a seat for an agent to adopt. The offer outlasts any wait for earlier work to stop."""
-    until = max((each.until for each in change.role.awaited(asked.agent)), default=change.now)
-    seconds = max(seconds, (until - change.now).total_seconds() + ADOPTION_SECONDS)
+    last = refusals.last_to_stop(change.role.awaited(asked.agent))
+    wait = (last.until - change.now).total_seconds() if last else 0
+    seconds = max(seconds, wait + ADOPTION_SECONDS)
     terms = replace(_terms(change, asked), ttl_seconds=seconds, displaced=displaced)
     return change.grant(terms, Offered)
 
@@ -315,22 +346,39 @@ def _ends_by(change: RoleChange, asked: Claim) -> datetime | None:
 
 
 def _attend(
-    change: RoleChange, lease: Holding, supervised: bool, kind: EventKind | None, **facts: Any
+    change: RoleChange, lease: Holding, asked: Claim, kind: EventKind | None, **facts: Any
 ) -> Holding:
     """Store a holder's claim, which restarts the vacancy clock."""
     if change.role.unread_import:
         kind = kind or EventKind.CLAIMED
-    if supervised or lease.supervised:
+    if asked.supervised or lease.supervised:
         # The hold may never hear of a shorter lease, so an earlier promise still stands.
         promised = max(lease.promised_until or change.now, change.role.own_expiry(lease))
-        lease = replace(lease, promised_until=promised)
-    change.renew(lease)
+        seatless_at = _seatless_at(change, lease, asked)
+        lease = replace(lease, promised_until=promised, seatless_at=seatless_at)
+    change.renew(lease, claimed=True)
     change.update(exists=True, unattended_since=change.now, unread_import=None)
     queue.leave(change, lease.agent, lease.session)
     if kind:
         change.record(kind, lease, **facts)
     change.forgive_failures(change.now)
     return lease
+
+
+def _seatless_at(change: RoleChange, lease: Holding, asked: Claim) -> datetime | None:
+    if not (change.role.config.seats or asked.ping):
+        return change.now
+    # A late copy of a renewal may confirm an answer that a later one has overruled.
+    confirmed = asked.staked_at and lease.seatless_at and asked.staked_at > lease.seatless_at
+    return None if confirmed else lease.seatless_at
+
+
+def _merge_running_on(change: RoleChange) -> None:
+    """Holds that were killed never report, and listing them all would make every refresh dearer."""
+    named_holds = [each for each in change.role.running_on if each.token]
+    for each in named_holds[:-RUNNING_ON_KEPT]:
+        change.end(each)
+        change.renew(RunningOn(agent=UNKNOWN_HOLDER))
 
 
 def _terms(change: RoleChange, asked: Claim) -> Contending:

@@ -68,8 +68,10 @@ class Running(Record, frozen=True, kw_only=True):
     agent: str
     token: int | None
     session: str
-    seconds: float
+    seconds: float = 0
     exclusive: bool = False
+    # Its hold may keep no deadline, and so run on for longer.
+    runs_on: bool = False
 
 
 class Failures(Record, frozen=True, kw_only=True):

@@ -15,7 +15,7 @@ from watchbill.fold.roles.claims import Claim
 from watchbill.fold.roles.ending import FAILURES, Cause, Ending
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.role import Role
-from watchbill.fold.roles.tenure import Ended, Fresh, Granted, Holding, Lease
+from watchbill.fold.roles.tenure import Ended, Fresh, Granted, Holding, Lease, RunningOn, Stopping
 from watchbill.fold.times import MINUTE, stamp
 
 OFFER_SECONDS = 15 * MINUTE
@@ -104,6 +104,9 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
     for each in stopped:
         change.end(each)
         _confirm(change, each.ending, report, own=each.own)
+    for work in role.running_on:
+        if work.session == report.session and same(work.agent, agent):
+            change.end(work)
     if earlier and not stopped and _outran_lease(role, earlier, agent):
         _confirm(change, earlier, report, own=True)
     if lease:
@@ -129,13 +132,17 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
 
 def evict(change: RoleChange, agent: str, force: bool = False) -> None:
     role = change.role
-    if role.lease_of(agent) or not any(same(each.agent, agent) for each in role.stopping):
+    if role.lease_of(agent) or not any(
+        same(each.agent, agent) for each in (*role.stopping, *role.unstopped)
+    ):
         put_out(change, lease := _any_lease(role, agent), Cause.EVICTED)
         change.spend_claims(lease)
         tell_contenders(change)
-    for each in change.role.stopping if force else ():
-        if same(each.agent, agent):
+    for each in change.role.tenures if force else ():
+        if isinstance(each, Stopping) and same(each.agent, agent):
             change.renew(replace(each, forced=True))
+        elif isinstance(each, RunningOn) and same(each.agent, agent):
+            change.end(each)
 
 
 def put_out(change: RoleChange, lease: Lease, cause: Cause, detail: str = "") -> None:

@@ -11,6 +11,7 @@ from watchbill.fold.alerts.incident import Restart
 from watchbill.fold.errors import BadInput, NotFound, Unreadable
 from watchbill.fold.names import identity
 from watchbill.fold.notes import Note, Remark
+from watchbill.fold.record import recast
 from watchbill.fold.roles import leaving
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import RoleConfig
@@ -18,14 +19,20 @@ from watchbill.fold.roles.ending import Cause, Ending, Running
 from watchbill.fold.roles.events import Event, EventKind, Events
 from watchbill.fold.roles.role import Role, unused
 from watchbill.fold.roles.runs import first_runs, follow_schedule
-from watchbill.fold.roles.tenure import Contending, Granted, Stopping, granted_phase
+from watchbill.fold.roles.tenure import (
+    UNKNOWN_HOLDER,
+    Contending,
+    Granted,
+    RunningOn,
+    Stopping,
+    Unstopped,
+    granted_phase,
+)
 from watchbill.fold.times import after, parse_time, stamp
 from watchbill.fold.zones import zone_of
 
 # A deletion retires the claims of this many leases, as it is one write, which has a limit.
 LEASES_SPENT = 25
-# It stands for whoever was granted a role after the backup that has been restored.
-UNKNOWN_HOLDER = "unknown-holder"
 
 
 def define(
@@ -175,7 +182,7 @@ def _tombstone(role: Role) -> Role:
         last_token=role.last_token,
         marker=role.marker,
         incidents=role.incidents,
-        tenures=tuple(role.stopping),
+        tenures=(*role.stopping, *role.running_on),
         events=role.events,
         mailbox=role.mailbox,
     )
@@ -183,7 +190,7 @@ def _tombstone(role: Role) -> Role:
 
 def running_holds(role: Role) -> tuple[Running, ...]:
     """What the history keeps of the holds on a role, in case its record is damaged."""
-    return tuple(
+    holding = (
         Running(
             agent=lease.agent,
             token=lease.token,
@@ -194,24 +201,30 @@ def running_holds(role: Role) -> tuple[Running, ...]:
                 - lease.refreshed_at
             ).total_seconds(),
             exclusive=role.exclusive,
+            runs_on=bool(lease.seatless_at) or not role.config.seats,
         )
         for lease in role.holders
         if lease.promised_until
     )
+    return (*holding, *(recast(each, Running, runs_on=True) for each in role.running_on))
 
 
-def still_working(last: Events, now: datetime) -> tuple[Stopping, ...]:
+def still_working(
+    last: Events, now: datetime, cause: Cause = Cause.REDEFINED
+) -> tuple[Unstopped, ...]:
     """The work that a repaired role waits for. Any hold may have renewed just before `now`."""
     cut_off = (
         Stopping(
-            ending=Ending(agent=hold.agent, until=now, cause=Cause.REDEFINED, token=hold.token),
+            ending=Ending(agent=hold.agent, until=now, cause=cause, token=hold.token),
             session=hold.session,
             until=after(now, hold.seconds),
             exclusive=hold.exclusive,
         )
         for hold in last.holds
+        if hold.seconds
     )
-    return (*last.stopping, *cut_off)
+    running_on = (recast(hold, RunningOn) for hold in last.holds if hold.runs_on)
+    return (*last.stopping, *cut_off, *running_on)
 
 
 def wait_for_unknown_work(change: RoleChange, until: datetime | None) -> None:

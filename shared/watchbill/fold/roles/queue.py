@@ -29,7 +29,7 @@ FIRST_ASK_SECONDS, LATER_ASK_SECONDS, LONGEST_ASK_SECONDS = 1.0, 0.1, 5.0
 
 def admitted(role: Role, line: Sequence[Waiting]) -> Iterator[Waiting]:
     """Those in line for whom there is a seat now. One that waits for its own id holds up nobody."""
-    stopping = [each for each in role.stopping if each.awaited]
+    stopping = role.unstopped
     if any(each.exclusive for each in stopping):
         return
     seated = [each.agent for each in role.granted] + [each.agent for each in stopping]
@@ -118,7 +118,7 @@ def next_change(role: Role) -> datetime | None:
 
 def is_free(role: Role) -> bool:
     """Nobody has a lease, and no earlier holder's work may still be running."""
-    return not role.fresh_leases and not any(each.awaited for each in role.stopping)
+    return not (role.fresh_leases or role.unstopped)
 
 
 def _usual_ask(place: int | None) -> float:

@@ -1,5 +1,6 @@
 """Why a role is not granted, as its caller is told."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from watchbill.fold.errors import LeaseLost, NotGranted
@@ -8,7 +9,7 @@ from watchbill.fold.notes import Note, Remark
 from watchbill.fold.roles import queue
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.role import Status, named
-from watchbill.fold.roles.tenure import Lease
+from watchbill.fold.roles.tenure import Lease, Stopping, Unstopped
 from watchbill.fold.times import age, stamp
 
 
@@ -41,12 +42,20 @@ def require_stopped(change: RoleChange, agent: str) -> None:
 
 
 def still_stopping(change: RoleChange, agent: str) -> NotGranted | None:
-    last = max(change.role.awaited(agent), key=lambda each: each.until, default=None)
-    if last is None:
+    role, awaited = change.role, change.role.awaited(agent)
+    if not awaited:
         return None
-    role, holder = change.role, last.agent
-    note = Remark.STILL_STOPPING(**named(role), agent=holder, until=stamp(last.until))
-    return _refusal(change, note, holder, stopping_until=last.until)
+    if last := last_to_stop(awaited):
+        note = Remark.STILL_STOPPING(**named(role), agent=last.agent, until=stamp(last.until))
+        return _refusal(change, note, last.agent, stopping_until=last.until)
+    holder = awaited[0].agent
+    return _refusal(change, Remark.RUNNING_ON(**named(role), agent=holder), holder)
+
+
+def last_to_stop(work: Iterable[Unstopped]) -> Stopping | None:
+    """Of the work that has a deadline."""
+    stopping = (each for each in work if isinstance(each, Stopping))
+    return max(stopping, key=lambda each: each.until, default=None)
 
 
 def told_when(change: RoleChange, agent: str, session: str, refusal: NotGranted) -> NotGranted:

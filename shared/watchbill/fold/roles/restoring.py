@@ -19,8 +19,8 @@ from watchbill.fold.roles.tenure import (
     Ended,
     Granted,
     Lease,
-    Stopping,
     Tenure,
+    Unstopped,
     granted_phase,
 )
 
@@ -46,7 +46,7 @@ def restored(saved: Role, taken_at: datetime, current: Role | None, now: datetim
             put_out(then, lease, Cause.EVICTED, DETAIL)
     then.update(last_token=max(saved.last_token, live.last_token))
     others: Sequence[Tenure] = live.waiting if fits else _cut_off(live, now)
-    _replace_all_but_leases(then, [*live.stopping, *others])
+    _replace_all_but_leases(then, [*live.stopping, *live.running_on, *others])
     change = _brought_up_to(then, now)
     for lease in sorted(arriving.values(), key=lambda each: isinstance(each, Contending)):
         kind = EventKind.CLAIMED if isinstance(lease, Granted) else EventKind.CONTESTED
@@ -82,13 +82,10 @@ def _replace_all_but_leases(change: RoleChange, tenures: Iterable[Tenure]) -> No
         change.renew(each)
 
 
-def _cut_off(role: Role, now: datetime) -> tuple[Stopping, ...]:
+def _cut_off(role: Role, now: datetime) -> tuple[Unstopped, ...]:
     """Each hold, or a successor like it, may have renewed just before `now`."""
     holds = Events(role=role.name, events=(), holds=running_holds(role))
-    return tuple(
-        replace(each, ending=replace(each.ending, cause=Cause.EVICTED))
-        for each in still_working(holds, now)
-    )
+    return still_working(holds, now, Cause.EVICTED)
 
 
 def _brought_up_to(then: RoleChange, now: datetime) -> RoleChange:

@@ -24,8 +24,10 @@ from watchbill.fold.roles.tenure import (
     Holding,
     Lease,
     LeaseTerms,
+    RunningOn,
     Stopping,
     Tenure,
+    Unstopped,
     Waiting,
 )
 from watchbill.fold.times import HOUR, after
@@ -95,7 +97,7 @@ class RoleFacts(Record, frozen=True, kw_only=True):
 
 
 class Role(RoleFacts, frozen=True, kw_only=True):
-    # Leases stand in the order of their last claim, and waiters in the order that they came.
+    # Each goes last when it enters a phase or is refreshed, and otherwise keeps its place.
     tenures: tuple[Tenure, ...] = ()
     # At most one of each kind.
     incidents: tuple[Incident, ...] = ()
@@ -149,6 +151,19 @@ class Role(RoleFacts, frozen=True, kw_only=True):
         return [each for each in self.tenures if isinstance(each, Stopping)]
 
     @property
+    def running_on(self) -> list[RunningOn]:
+        return [each for each in self.tenures if isinstance(each, RunningOn)]
+
+    @property
+    def unstopped(self) -> list[Unstopped]:
+        """The work of ended tenures that still has a seat. Each counts once."""
+        stopping = [each for each in self.stopping if each.awaited]
+        if not self.config.seats:
+            return [*stopping]
+        counted = {each.ending.token for each in stopping} - {None}
+        return [*stopping, *(each for each in self.running_on if each.token not in counted)]
+
+    @property
     def mail_recipients(self) -> Sequence[Fresh]:
         """A contender gets the role's mail only once the holder has left."""
         return self.granted or self.fresh_leases
@@ -175,9 +190,9 @@ class Role(RoleFacts, frozen=True, kw_only=True):
     def incident(self, kind: str) -> Incident | None:
         return next((each for each in self.incidents if each.kind == kind), None)
 
-    def awaited(self, agent: str) -> list[Stopping]:
-        """The earlier tenures whose work must stop before this agent may act. Each has a seat."""
-        stopping = [each for each in self.stopping if each.awaited]
+    def awaited(self, agent: str) -> list[Unstopped]:
+        """The earlier tenures whose work must stop before this agent may act."""
+        stopping = self.unstopped
         if stopping and (seats := self.config.seats):
             others = sum(not same(each.agent, agent) for each in self.granted)
             if others + len(stopping) >= seats:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from watchbill.fold.alerts.conditions import CONDITIONS, VACANT
 from watchbill.fold.alerts.incident import IncidentStatus
 from watchbill.fold.alerts.trouble import describe_incident
-from watchbill.fold.names import agent_key
+from watchbill.fold.names import agent_key, distinct
 from watchbill.fold.notes import Note, Noted, Remark, with_notes
 from watchbill.fold.presence import Activity
 from watchbill.fold.roles.change import RoleChange
@@ -18,8 +18,8 @@ from watchbill.fold.roles.config import KEYS, Policy
 from watchbill.fold.roles.ending import Cause, Ending
 from watchbill.fold.roles.mailbox import LastCheckpoint, Mailbox
 from watchbill.fold.roles.question import QuestionStatus, describe_question
-from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, unused
-from watchbill.fold.roles.tenure import Fresh, Holding, Lease
+from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, named, unused
+from watchbill.fold.roles.tenure import Fresh, Holding, Lease, RunningOn
 from watchbill.fold.roles.wanted import overdue_at, run_due_at, wanted
 from watchbill.fold.seen import role_park_mark, tenure_mark
 from watchbill.fold.times import INSTANT, NEVER
@@ -150,6 +150,8 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
     # False if it reads HELD or CONTESTED only through claims that were refused.
     taken_up: bool | None = None
     stopping: tuple[StoppingStatus, ...] | None = None
+    # The agents whose holds have a seat with no deadline, as they may not know of the seat limit.
+    running_on: tuple[str, ...] | None = None
     last_ending: Ending | None = None
     # How many tenures have failed in a row, and whether that is enough for an alert.
     failures: int | None = None
@@ -226,6 +228,7 @@ def describe(change: RoleChange) -> RoleStatus:
         for each in role.stopping
         if each.awaited
     )
+    running_on = distinct(*(each.agent for each in role.unstopped if isinstance(each, RunningOn)))
     quiet_until = wanted(role, change.now).quiet_until
     troubles = _troubles(role, status, change.now)
     kinds = [each.kind for each in troubles]
@@ -261,6 +264,7 @@ def describe(change: RoleChange) -> RoleStatus:
         waiting=tuple(WaiterStatus(agent=each.agent, since=each.since) for each in role.waiting),
         taken_up=bool(role.granted),
         stopping=stopping,
+        running_on=running_on,
         last_ending=role.last_holder,
         failures=failures.count if failures else 0,
         last_failure=failures.last if failures else None,
@@ -276,7 +280,10 @@ def describe(change: RoleChange) -> RoleStatus:
         lease.agent for lease in leases if isinstance(lease, Fresh) and not role.granted
     )
     return with_notes(
-        described, *notes_on(role), Remark.NOT_TAKEN_UP(agents=refused) if refused else None
+        described,
+        *notes_on(role),
+        Remark.NOT_TAKEN_UP(agents=refused) if refused else None,
+        *(Remark.RUNNING_ON(**named(role), agent=each) for each in running_on),
     )
 
 

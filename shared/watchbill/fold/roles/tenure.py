@@ -6,6 +6,7 @@
     any lease -> Ended        The lease ran out. It stays for `status` to show.
     Ended -> Holding          A hold with no seat at stake resumes, under the same token.
     Holding -> Stopping       A supervised tenure is over, but its work may still be running.
+    Holding -> RunningOn      The same, for a hold that may take its role to have no seat limit.
 
 A new claim begins in any of the first four phases, and a release or eviction removes the tenure.
 Only `grant`, `renew` and `end` of `RoleChange` make these changes.
@@ -80,6 +81,9 @@ class Holding(LeaseTerms, frozen=True, kw_only=True, tag_field="phase", tag="hol
     token: int
     # Set if a hold supervises the work: the latest expiry that the hold was told.
     promised_until: datetime | None = None
+    # When that hold last renewed with no seat limit, and so may have been told that it need keep
+    # no deadline. It is cleared once the hold confirms a later answer.
+    seatless_at: datetime | None = None
     activity: Activity | None = None
 
     offered: ClassVar[bool] = False
@@ -130,11 +134,32 @@ class Stopping(Record, frozen=True, kw_only=True, tag_field="phase", tag="stoppi
         return not (self.own or self.forced)
 
 
+class RunningOn(Record, frozen=True, kw_only=True, tag_field="phase", tag="running_on"):
+    """A supervised tenure has ended, and its hold may be cut off and keeping no deadline.
+
+    Its work has a seat whenever the role has a limit, until the hold reports or resumes, or an
+    operator says not to wait for it.
+    """
+
+    agent: str
+    session: str = ""
+    # With none, it stands for any number of holds that the role no longer lists.
+    token: int | None = None
+
+    @property
+    def exclusive(self) -> bool:
+        return self.token is None
+
+
+# It stands for holds that the role cannot name, such as those granted after a restored backup.
+UNKNOWN_HOLDER = "unknown-holder"
+
 # These have a valid fencing token, and so a seat.
 Granted = Offered | Holding
 Fresh = Contending | Granted
 Lease = Fresh | Ended
-Tenure = Waiting | Lease | Stopping
+Unstopped = Stopping | RunningOn
+Tenure = Waiting | Lease | Unstopped
 
 
 def granted_phase(lease: Lease) -> type[Granted]:

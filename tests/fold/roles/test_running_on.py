@@ -1,0 +1,95 @@
+"""A hold that ran with no seat limit may keep no deadline, so a later limit waits for its word."""
+
+import pytest
+
+from tests.fold.roles.story import Story
+from watchbill.fold.errors import NotGranted
+from watchbill.fold.roles import leaving, lifecycle, pings, restoring
+from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.events import Events
+from watchbill.fold.roles.role import unused
+from watchbill.operations.flat_role import FlatRole
+
+
+@pytest.fixture
+def role():
+    story = Story("shared")
+    story.held = story.hold("ann")
+    story.wait(days=1)
+    return story
+
+
+def assert_kept_for(role, agent):
+    role.define("exclusive")
+    role.wait(days=1)
+    assert role.status.running_on == (agent,)
+    assert f"the work of {agent} keeps a seat" in role.status.warnings[0]
+    with pytest.raises(NotGranted, match=agent):
+        role.claim("bo")
+
+
+def test_it_keeps_nobody_out_while_there_is_no_limit(role):
+    assert role.hold("ann", "again")
+    assert role.status.running_on == role.status.warnings == ()
+
+
+def test_it_takes_one_seat_of_a_pool(role):
+    role.define("shared", max_holders=2)
+    role.claim("bo")
+    with pytest.raises(NotGranted, match="ann"):
+        role.claim("cy")
+
+
+@pytest.mark.parametrize("forced", [True, False])
+def test_its_report_or_an_operator_frees_the_seat(role, forced):
+    role.apply(leaving.evict, "ann")
+    assert_kept_for(role, "ann")
+    role.apply(leaving.evict, "ann", True) if forced else role.finish("ann", role.held)
+    assert role.token("bo")
+
+
+def test_it_outlasts_a_deletion(role):
+    role.apply(lifecycle.delete)
+    assert_kept_for(role, "ann")
+
+
+@pytest.mark.parametrize("settled", [True, False])
+def test_it_outlasts_a_repair(role, settled):
+    if settled:
+        role.claim("cy")
+    last = Events(role="reviewer", events=(), holds=lifecycle.running_holds(role.role))
+    role.role = unused("acme", "reviewer", role.now)
+    role.apply(lambda change: [*map(change.renew, lifecycle.still_working(last, role.now))])
+    assert_kept_for(role, "ann")
+
+
+def test_it_outlasts_the_restore_of_an_earlier_backup(role):
+    saved = Story("shared")
+    role.role = restoring.restored(saved.role, saved.now, role.role, role.now).finished()
+    assert_kept_for(role, "ann")
+
+
+def test_an_export_keeps_it(role):
+    for record in (role.role, RoleChange(role.role, role.now).finished()):
+        assert FlatRole.of(record).to_role().running_on == record.running_on
+        assert FlatRole.of(record).to_role().holders == record.holders
+
+
+def test_holds_that_never_report_do_not_fill_the_record(role):
+    for number in range(50):
+        role.hold(f"agent-{number}")
+        role.wait(minutes=2)
+    role.define("shared", max_holders=100)
+    assert len(role.status.running_on) == 10
+    with pytest.raises(NotGranted, match="unknown-holder"):
+        role.claim("bo")
+    role.apply(leaving.evict, "unknown-holder", True)
+    assert role.token("bo")
+
+
+def test_a_ping_is_told_nothing_and_so_keeps_no_seat():
+    role = Story("shared")
+    role.apply(pings.receive, pings.Ping(pings.Signal.START))
+    role.wait(days=2)
+    role.define("exclusive")
+    assert role.token("bo")
