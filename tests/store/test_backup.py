@@ -154,14 +154,19 @@ def test_todays_holders_carry_on_and_an_ended_lease_stays_ended(here, file):
     assert claim(here, "ann") > successor
 
 
-def test_holders_that_the_backups_policy_has_no_room_for_are_waited_out(here, file):
+@pytest.mark.parametrize("limit", ["--max-holders 2", ""])
+def test_holders_that_the_backups_policy_has_no_room_for_are_waited_out(here, file, limit):
     here.ok(f"backup {file}")
-    here.ok("roles define acme job --policy shared")
+    here.ok(f"roles define acme job --policy shared {limit}")
     tokens = [claim(here, each, supervised=True, ttl_seconds=60) for each in ("ann", "bob")]
     here.ok(f"restore {file} --replace")
     assert not any(valid(here, each) for each in tokens)
     assert here.run(f"roles claim {JOB} cy").code == 4
     here.wait(61)
+    # With no seat limit they kept no deadline.
+    for each in () if limit else ("ann", "bob"):
+        assert here.run(f"roles claim {JOB} cy").code == 4
+        here.ok(f"roles evict {JOB} {each} --force")
     assert claim(here, "cy") > max(tokens)
 
 
