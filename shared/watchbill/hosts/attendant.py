@@ -25,7 +25,6 @@ from mcp.server import MCPServer
 
 from watchbill.client.client import Client
 from watchbill.client.sessions import Tenure, new_session
-from watchbill.client.settings import BACKEND_VARIABLES
 from watchbill.client.steps import in_background
 from watchbill.hosts import channel, words
 from watchbill.hosts.conversation import Conversation
@@ -66,7 +65,10 @@ class Attendant:
         )
         # This process's tools act on the leader's tenure.
         held = self._client.sessions.held
-        held.update({answer.tenure.key: answer.tenure}) if answer.tenure else held.clear()
+        if answer.tenure:
+            held[answer.tenure.key] = answer.tenure
+        else:
+            held.clear()
         return answer.output
 
     def close(self) -> None:
@@ -175,17 +177,18 @@ def _event_in(call: Json) -> Event:
 
 def attend(plugin: Plugin) -> NoReturn:
     """In a project that has no role, it offers no tools and lets every call through."""
-    attendant, server = None, MCPServer[Any](NAME, log_level="WARNING")
-    if role := plugin.binding_for(Path.cwd()):
-        if role.variables:
-            for name in BACKEND_VARIABLES:
-                os.environ.pop(name, None)
-            os.environ.update(role.variables)
+    role = plugin.binding_for(Path.cwd())
+    if role is None:
+        _serve(MCPServer(NAME, log_level="WARNING"), None)
+    with role.backend():
         client = Client.from_env(agent=role.agent, session=new_session())
         server = mcp_server(McpSession(client, role.ttl), role.team, role.ttl, words.INSTRUCTIONS)
         # The model must not undo an eviction.
         server.remove_tool("claim")
-        attendant = Attendant(plugin, role, client)
+        _serve(server, Attendant(plugin, role, client))
+
+
+def _serve(server: MCPServer[Any], attendant: Attendant | None) -> NoReturn:
     relay, over = Relay(attendant), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: over.set())

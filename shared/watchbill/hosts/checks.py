@@ -45,8 +45,7 @@ def plugin_problems(plugin: Plugin, role: Binding) -> Iterator[Problem]:
     try:
         require_attendant()
         yield from plugin.host.problems(Path(role.project))
-        url, key = (role.variables.get(f"WATCHBILL_{name}") for name in ("URL", "KEY"))
-        with Client(url, key) if url else Client.from_env() as client:
+        with role.backend(), Client.from_env() as client:
             require_claimable(client, role.team, role.role)
     except WatchbillError as error:
         yield Problem(f"{plugin.host.title} could not take {role.role}: {error}", again)

@@ -6,12 +6,15 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
 import platformdirs
 
+from watchbill.client.sessions import Tenure, variables_for
+from watchbill.client.settings import BACKEND_VARIABLES
 from watchbill.fold.errors import WatchbillError
 from watchbill.fold.limits import HOLD_TTL_SECONDS
 from watchbill.hosts.claude_code import ClaudeCode
@@ -36,6 +39,31 @@ class Binding(msgspec.Struct, frozen=True, kw_only=True):
     stay: bool = False
     # These choose the backend, since an editor seldom has the variables of the user's shell.
     variables: dict[str, str] = {}
+
+    def exports(self, tenure: Tenure | None) -> str:
+        """The shell script that has the model's commands act as its session does."""
+        variables = {"WATCHBILL_AGENT": self.agent, **self.variables}
+        variables |= variables_for(tenure) if tenure else {}
+        lines = [f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()]
+        return "".join([*(f"unset {name}\n" for name in self._replaced), *lines])
+
+    @contextmanager
+    def backend(self) -> Iterator[None]:
+        """In this block, the environment names the sessions' backend and no other."""
+        before = dict(os.environ)
+        for name in self._replaced:
+            os.environ.pop(name, None)
+        os.environ.update(self.variables)
+        try:
+            yield
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
+
+    @property
+    def _replaced(self) -> tuple[str, ...]:
+        """A URL that was left in the environment would win over the table or home named here."""
+        return BACKEND_VARIABLES if self.variables else ()
 
 
 class Plugin:

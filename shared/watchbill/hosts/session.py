@@ -1,7 +1,6 @@
 """One session in its role. It answers the hooks from memory, while its threads do the waiting."""
 
 import os
-import shlex
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +12,6 @@ import msgspec
 
 from watchbill.client.client import Client
 from watchbill.client.deadlines import Progress
-from watchbill.client.sessions import variables_for
 from watchbill.client.waiting import Outcome
 from watchbill.fold.errors import WatchbillError
 from watchbill.fold.limits import DOCUMENT_BYTES, REASON_BYTES
@@ -202,13 +200,10 @@ class Session:
         if self.seat.under_hold or self._conversation.closed:
             return
         memory = Memory(self._conversation.process.pid, standing)
-        variables = {"WATCHBILL_AGENT": self._role.agent, **self._role.variables}
-        variables |= variables_for(standing.tenure) if standing.tenure else {}
-        exports = (f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
         # A full disk must not keep the session from hearing of a loss.
         with suppress(OSError):
             write_private(self._memory, msgspec.json.encode(memory).decode())
-            write_private(channel.address(self._key, "env"), "".join(exports))
+            write_private(channel.address(self._key, "env"), self._role.exports(standing.tenure))
 
     @property
     def _memory(self) -> Path:

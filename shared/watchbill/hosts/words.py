@@ -3,7 +3,7 @@
 import json
 
 from watchbill.client.client import Client
-from watchbill.fold.errors import WatchbillError
+from watchbill.fold.errors import Unreadable, WatchbillError
 from watchbill.fold.inbox import role_address
 from watchbill.fold.times import stamp
 from watchbill.hosts.host import Event, Json
@@ -67,7 +67,10 @@ def briefing(client: Client, role: Binding) -> list[str]:
     team, name = role.team, role.role
 
     def duties() -> str:
-        return f"Its duties:\n{client.board_role(team, name, events=1).duties or '(none written)'}"
+        found = client.board_role(team, name, events=1)
+        if found.duties is None and found.warnings:
+            raise Unreadable(found.warnings[0])
+        return f"Its duties:\n{found.duties or '(none written)'}"
 
     def saved() -> str:
         kept = client.checkpoints(team, name, limit=1)
