@@ -17,6 +17,7 @@ from watchbill.fold.roles.question import QuestionStatus
 from watchbill.operations import catalog
 from watchbill.operations.base import Backend, ReplyT, all_rows
 from watchbill.operations.inbox import Sent
+from watchbill.private_file import write_private
 
 
 class CommandClient(Client):
@@ -69,7 +70,7 @@ class HomeSessions(Sessions):
     def remember(self, key: LeaseKey, session: str) -> None:
         if not self.given:
             with _folder() as folder:
-                _draft(folder, session).replace(folder / _file_name(key))
+                write_private(folder / _file_name(key), session)
 
     def _recall(self, key: LeaseKey) -> str:
         if self.given:
@@ -79,11 +80,9 @@ class HomeSessions(Sessions):
             if won.exists():
                 return won.read_text()
             if not usual.exists():
-                draft = _draft(folder, new_session())
-                # Linking is atomic, so commands that race to make the file all get one session.
+                # Commands that race to make the file all get one session.
                 with suppress(FileExistsError):
-                    usual.hardlink_to(draft)
-                draft.unlink()
+                    write_private(usual, new_session(), replace=False)
             return usual.read_text()
 
 
@@ -91,21 +90,12 @@ class HomeSessions(Sessions):
 def _folder() -> Iterator[Path]:
     home = settings.home()
     try:
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (home / "sessions").mkdir(mode=0o700, exist_ok=True)
         yield home / "sessions"
     except OSError as error:
         raise WatchbillError(
             f"cannot keep a session under {home} ({error.strerror}); set WATCHBILL_HOME to a "
             "folder that can be written, or set WATCHBILL_SESSION"
         ) from None
-
-
-def _draft(folder: Path, session: str) -> Path:
-    draft = folder / f".{new_session()}"
-    draft.touch(mode=0o600)
-    draft.write_text(session)
-    return draft
 
 
 def _file_name(key: LeaseKey) -> str:

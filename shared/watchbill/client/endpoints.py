@@ -5,7 +5,6 @@ own URL, or a stack's function URL, which AWS never gives to another function.
 """
 
 import hashlib
-import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +15,7 @@ import msgspec
 
 from watchbill.fold.errors import BadInput
 from watchbill.operations.base import Function
+from watchbill.private_file import write_private
 
 _FUNCTION_URL = re.compile(r"https://[a-z0-9-]+\.lambda-url\.[a-z0-9-]+\.on\.aws")
 
@@ -47,11 +47,7 @@ class Endpoints:
         # A home that cannot be written costs only the next command a request.
         with suppress(OSError, BadInput):
             if file := self._file():
-                file.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                file.parent.mkdir(mode=0o700, exist_ok=True)
-                draft = file.with_name(f".{os.urandom(8).hex()}")
-                draft.write_bytes(msgspec.json.encode(self.known))
-                draft.replace(file)
+                write_private(file, msgspec.json.encode(self.known).decode())
 
     def _file(self) -> Path | None:
         name = hashlib.sha256(self._url.encode(errors="replace")).hexdigest()[:32]

@@ -20,6 +20,7 @@ from watchbill.fold.limits import HOLD_TTL_SECONDS
 from watchbill.hosts.claude_code import ClaudeCode
 from watchbill.hosts.codex import Codex
 from watchbill.hosts.host import NAME, Host, Json
+from watchbill.private_file import write_private
 
 HOSTS: dict[str, Host] = {host.name: host for host in (ClaudeCode(), Codex())}
 SKILL = Path(__file__).with_name("SKILL.md")
@@ -118,15 +119,6 @@ class Plugin:
             self.folder / "skills" / NAME / SKILL.name: SKILL.read_text(),
             self.folder / "bin" / NAME: f'#!/bin/sh\nexec {shlex.join(_WATCHBILL)} "$@"\n',
         }
-
-
-def write_private(path: Path, text: str) -> None:
-    """Only this user can read it, and no reader sees half of it."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    draft.touch(mode=0o600)
-    draft.write_text(text)
-    draft.replace(path)
 
 
 def _read(path: Path) -> Binding:

@@ -21,9 +21,10 @@ from watchbill.hosts.bell import Bell
 from watchbill.hosts.conversation import TERM_SECONDS, Conversation
 from watchbill.hosts.host import IDLE, Event, Json, Report
 from watchbill.hosts.mail import Postman
-from watchbill.hosts.plugin import Binding, Plugin, write_private
+from watchbill.hosts.plugin import Binding, Plugin
 from watchbill.hosts.seat import RETRY_SECONDS, STARTING, Seat, Standing, State
 from watchbill.operations.inbox import InboxMessage
+from watchbill.private_file import write_private
 
 LOOK_SECONDS = 0.5
 # A hook waits this long for the answer to a claim. Claude Code allows 30 seconds at a prompt.
