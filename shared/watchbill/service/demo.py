@@ -4,35 +4,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from watchbill.fold.errors import LeaseLost, NotGranted
 from watchbill.fold.presence import ActivityState
 from watchbill.fold.times import iso
-from watchbill.operations.alerts import AckRequest
-from watchbill.operations.catalog import (
-    ACK,
-    ASK,
-    BEAT,
-    CLAIM,
-    DEFINE,
-    HANDOFF,
-    PARK,
-    RELEASE,
-    RETURN,
-    SAVE_CHECKPOINT,
-    SEND,
-    SWEEP,
-    TAKE,
-)
-from watchbill.operations.inbox import SendRequest
-from watchbill.operations.leases import ClaimRequest, HandoffRequest, ReleaseRequest
-from watchbill.operations.mail import ReturnRequest, SaveCheckpointRequest, TakeRequest
-from watchbill.operations.presence import BeatRequest
-from watchbill.operations.questions import AskRequest
-from watchbill.operations.roles import DefineRequest, ParkRequest
-from watchbill.operations.sweep import SweepRequest
+from watchbill.operations import catalog
+from watchbill.operations.base import Operation, ReplyT
 from watchbill.repository.context import Context
 from watchbill.service.deployment import open_store
 from watchbill.service.dispatch import Service
@@ -40,18 +20,6 @@ from watchbill.service.dispatch import Service
 TEAM = "harbor"
 # The script counts in hours from its start, and the demo opens at hour 170.
 OPENS, FOREVER = 170, float("inf")
-
-
-@dataclass(frozen=True)
-class Post:
-    role: str
-    policy: str
-    sla_hours: float
-    maintainer: str
-    duties: str
-    created: int = 0
-    # Further lines of its document's header.
-    keys: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,51 +32,29 @@ class Shift:
     end: float
     summary: str
     then: str = "release"
-    # What the agent reports from the last hour on.
-    activity: ActivityState | None = None
-    reason: str = ""
 
 
-CHAIN = 'escalate_to: ["@on-call", eng-lead]\nescalate_after: 30m\n'
-POSTS = (
-    Post(
-        "backup-checker",
-        "shared",
-        12,
-        "ops-lead",
-        "Restore last night's backup, and query it.",
-        keys=CHAIN,
-    ),
-    Post("deploy-lock", "exclusive", 72, "ops-lead", "Hold this during a production deploy."),
-    Post("docs-gardener", "shared", 24, "eng-lead", "Mend broken links and stale examples."),
-    Post(
-        "nightly-audit",
-        "exclusive",
-        2,
-        "ops-lead",
-        "Check the day's access logs.",
-        keys='schedule: "0 2 * * *"\n',
-    ),
-    Post("on-call", "exclusive", 2, "ops-lead", "Answer pages. Hand off with a note of open ones."),
-    Post(
-        "release-captain",
-        "exclusive",
-        4,
-        "eng-lead",
-        "Cut the release, and write its notes.",
-        keys=CHAIN,
-    ),
-    Post("reviewer", "shared", 6, "eng-lead", "Review each pull request within two hours."),
-    Post("security-watch", "shared", 8, "ops-lead", "Read advisories against the lock files.", 60),
-    Post(
-        "support-triage",
-        "exclusive",
-        3,
-        "support-lead",
-        "Label and route each new ticket.",
-        keys="max_attempts: 1\n",
-    ),
+# The role, its policy, its SLA in hours, its maintainer and its duties.
+ROLES = (
+    ("backup-checker", "shared", 12, "ops-lead", "Restore last night's backup, and query it."),
+    ("deploy-lock", "exclusive", 72, "ops-lead", "Hold this during a production deploy."),
+    ("docs-gardener", "shared", 24, "eng-lead", "Mend broken links and stale examples."),
+    ("nightly-audit", "exclusive", 2, "ops-lead", "Check the day's access logs."),
+    ("on-call", "exclusive", 2, "ops-lead", "Answer pages. Hand off with a note of open ones."),
+    ("release-captain", "exclusive", 4, "eng-lead", "Cut the release, and write its notes."),
+    ("reviewer", "shared", 6, "eng-lead", "Review each pull request within two hours."),
+    ("security-watch", "shared", 8, "ops-lead", "Read advisories against the lock files."),
+    ("support-triage", "exclusive", 3, "support-lead", "Label and route each new ticket."),
 )
+CHAIN = 'escalate_to: ["@on-call", eng-lead]\nescalate_after: 30m\n'
+MORE_KEYS = {
+    "backup-checker": CHAIN,
+    "nightly-audit": 'schedule: "0 2 * * *"\n',
+    "release-captain": CHAIN,
+    "support-triage": "max_attempts: 1\n",
+}
+# The other roles are defined at the start.
+DEFINED_AT = {"security-watch": 60}
 SHIFTS = (
     Shift("backup-checker", "heron", 0, 38, "restoring the orders database", "silence"),
     Shift("backup-checker", "heron", 61, 139, "restoring the orders database", "silence"),
@@ -125,28 +71,18 @@ SHIFTS = (
     Shift("release-captain", "tern", 58, FOREVER, "cutting 4.12"),
     Shift("release-captain", "plover", 96, 100, "resuming 4.11"),
     Shift("release-captain", "plover", 166, FOREVER, "resuming 4.11"),
-    Shift(
-        "reviewer",
-        "kestrel",
-        0,
-        FOREVER,
-        "reviewing the billing migration",
-        activity=ActivityState.WORKING,
-    ),
+    Shift("reviewer", "kestrel", 0, FOREVER, "reviewing the billing migration"),
     Shift("reviewer", "wren", 30, FOREVER, "reviewing search ranking"),
-    Shift(
-        "security-watch",
-        "petrel",
-        62,
-        FOREVER,
-        "reading today's advisories",
-        activity=ActivityState.LIMITED,
-        reason="the model's quota is spent",
-    ),
+    Shift("security-watch", "petrel", 62, FOREVER, "reading today's advisories"),
     Shift("support-triage", "sandpiper", 0, 75, "4 tickets waiting", "silence"),
     Shift("support-triage", "sandpiper", 84, 131, "9 tickets waiting"),
     Shift("support-triage", "sandpiper", 133, FOREVER, "routing tickets"),
 )
+# What agents report of their shifts from the last hour on.
+ACTIVITIES: dict[str, dict[str, str]] = {
+    "kestrel": {"activity": ActivityState.WORKING},
+    "petrel": {"activity": ActivityState.LIMITED, "reason": "the model's quota is spent"},
+}
 # The role, when it is parked, and until when.
 PARKS = (("docs-gardener", 120, OPENS + 72),)
 # The role, when its incident is acknowledged, by whom, and their note.
@@ -180,85 +116,70 @@ class Demo:
 
     def carry_on(self) -> None:
         """The agents who are still at work refresh their leases, so the demo does not go stale."""
-        self._work(self.service, OPENS)
+        _work(self.service, OPENS)
 
     def _act(self, hour: int) -> None:
         at = self._start + timedelta(hours=hour)
         service = Service(replace(self.service.context, clock=lambda: at, threads=False))
-        for post in POSTS:
-            if post.created == hour:
-                document = _document(post)
-                service.call(DEFINE, DefineRequest(team=TEAM, role=post.role, document=document))
+        for role, policy, sla_hours, maintainer, duties in ROLES:
+            if DEFINED_AT.get(role, 0) == hour:
+                keys = f"policy: {policy}\nsla_hours: {sla_hours}\nmaintainer: {maintainer}\n"
+                document = f"---\ntype: Role\n{keys}{MORE_KEYS.get(role, '')}---\n{duties}\n"
+                _call(service, catalog.DEFINE, role=role, document=document)
         for shift in SHIFTS:
             if shift.end == hour:
                 _end(service, shift)
         for role, start, end in PARKS:
             if start == hour:
                 until = iso(self._start + timedelta(hours=end))
-                service.call(PARK, ParkRequest(team=TEAM, role=role, until=until))
+                _call(service, catalog.PARK, role=role, until=until)
         if at.astimezone(UTC).hour == 2:
             run = Shift("nightly-audit", "owl", hour, hour, "reading the access logs")
-            _carry_out(service, run)
+            _carry_out(service, run, hour)
             _end(service, run)
         for role, start, agent, note in ACKS:
             if start == hour:
-                service.call(ACK, AckRequest(team=TEAM, role=role, agent=agent, note=note))
-        self._work(service, hour)
+                _call(service, catalog.ACK, role=role, agent=agent, note=note)
+        _work(service, hour)
         if hour == OPENS - 1:
             _last_hour(service)
-        service.call(SWEEP, SweepRequest())
-
-    def _work(self, service: Service, hour: int) -> None:
-        for shift in SHIFTS:
-            if shift.start <= hour < shift.end:
-                _carry_out(service, shift, shift.activity if hour >= OPENS - 1 else None)
+        _call(service, catalog.SWEEP, team=None)
 
 
-def _carry_out(service: Service, shift: Shift, activity: ActivityState | None = None) -> None:
-    role, agent, summary = shift.role, shift.agent, shift.summary
+def _call(service: Service, operation: Operation[Any, ReplyT], **fields: object) -> ReplyT:
+    return service.call(operation, operation.request(**{"team": TEAM, **fields}))
+
+
+def _work(service: Service, hour: int) -> None:
+    for shift in SHIFTS:
+        if shift.start <= hour < shift.end:
+            _carry_out(service, shift, hour)
+
+
+def _carry_out(service: Service, shift: Shift, hour: int) -> None:
+    who = {"agent": shift.agent, "summary": shift.summary}
     # The script has an agent contend, and a visitor may take over any role.
     with suppress(NotGranted, LeaseLost):
-        service.call(CLAIM, ClaimRequest(team=TEAM, role=role, agent=agent, summary=summary))
-    beat = BeatRequest(
-        team=TEAM,
-        agent=agent,
-        summary=summary,
-        activity=activity,
-        reason=shift.reason if activity else "",
-        roles=(role,) if activity else (),
-    )
-    service.call(BEAT, beat)
+        _call(service, catalog.CLAIM, role=shift.role, **who)
+    doing = ACTIVITIES.get(shift.agent, {}) if hour >= OPENS - 1 else {}
+    _call(service, catalog.BEAT, roles=(shift.role,) if doing else (), **who, **doing)
 
 
 def _last_hour(service: Service) -> None:
     """One message is under way with a checkpoint, one is set aside, and an agent asks."""
     for role, sender, body in MAIL:
-        service.call(SEND, SendRequest(team=TEAM, sender=sender, to=f"@{role}", body=body))
-    service.call(TAKE, TakeRequest(team=TEAM, role="reviewer", agent="kestrel"))
-    saved = SaveCheckpointRequest(team=TEAM, role="reviewer", agent="kestrel", text=CHECKPOINT)
-    service.call(SAVE_CHECKPOINT, saved)
+        _call(service, catalog.SEND, sender=sender, to=f"@{role}", body=body)
+    _call(service, catalog.TAKE, role="reviewer", agent="kestrel")
+    _call(service, catalog.SAVE_CHECKPOINT, role="reviewer", agent="kestrel", text=CHECKPOINT)
     options = ("Approve it", "Hold it")
-    service.call(
-        ASK, AskRequest(team=TEAM, role="reviewer", agent="wren", text=QUESTION, options=options)
-    )
-    role, agent, reason = "support-triage", "sandpiper", "the attachment is too large to read"
-    name = service.call(TAKE, TakeRequest(team=TEAM, role=role, agent=agent)).name
-    service.call(
-        RETURN,
-        ReturnRequest(team=TEAM, role=role, agent=agent, name=name, failed=True, reason=reason),
-    )
+    _call(service, catalog.ASK, role="reviewer", agent="wren", text=QUESTION, options=options)
+    who = {"role": "support-triage", "agent": "sandpiper"}
+    name, reason = _call(service, catalog.TAKE, **who).name, "the attachment is too large to read"
+    _call(service, catalog.RETURN, **who, name=name, failed=True, reason=reason)
 
 
 def _end(service: Service, shift: Shift) -> None:
-    role, agent = shift.role, shift.agent
     if shift.then == "release":
-        service.call(RELEASE, ReleaseRequest(team=TEAM, role=role, agent=agent))
+        _call(service, catalog.RELEASE, role=shift.role, agent=shift.agent)
     elif shift.then != "silence":
-        service.call(HANDOFF, HandoffRequest(team=TEAM, role=role, agent=agent, to=shift.then))
-
-
-def _document(post: Post) -> str:
-    return (
-        f"---\ntype: Role\npolicy: {post.policy}\nsla_hours: {post.sla_hours}\n"
-        f"maintainer: {post.maintainer}\n{post.keys}---\n{post.duties}\n"
-    )
+        _call(service, catalog.HANDOFF, role=shift.role, agent=shift.agent, to=shift.then)
