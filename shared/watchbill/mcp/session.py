@@ -86,19 +86,16 @@ class McpSession:
         """Releasing a role that was lost changes nothing, and ends the notices about it."""
         if self._lost.pop(self._key(team, role), None):
             return {"team": team, "role": role, "released": False}
-        return self.give_up(team, role, self.client.release)
+        return self._given_up(team, role, self.holder_of(team, role).release(team, role))
 
-    def give_up(self, team: str, role: str, by: Callable[[str, str], object]) -> object:
-        """`by` releases the role or hands it off."""
-        self.require(team, role)
-        reply = by(team, role)
-        del self._held[self._key(team, role)]
-        return reply
+    def handoff(self, team: str, role: str, to: str, note: str) -> object:
+        return self._given_up(team, role, self.holder_of(team, role).handoff(team, role, to, note))
 
-    def require(self, team: str, role: str) -> None:
-        """Without a tenure's token, a call could act on another session's lease."""
+    def holder_of(self, team: str, role: str) -> Client:
+        """The client, if it has a tenure's token. Without one, it could act on another's lease."""
         if self._key(team, role) not in self._held:
             raise LeaseLost(f"this session does not hold {role}, so nothing was changed")
+        return self.client
 
     def roles_in(self, team: str) -> list[str]:
         return [each.role for each in self._tenures() if same(each.team, team)]
@@ -110,6 +107,10 @@ class McpSession:
             if each.key not in self._inherited
         ]
         wait(releases, CLEAN_UP_SECONDS)
+
+    def _given_up(self, team: str, role: str, reply: object) -> object:
+        del self._held[self._key(team, role)]
+        return reply
 
     def _attention(self) -> list[str]:
         return list(dict.fromkeys((*self._lost.values(), *self._notices)))

@@ -1,7 +1,6 @@
 """The MCP tools, for every transport. Their descriptions are written for a model to read."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -102,7 +101,7 @@ def handoff(
 
     The successor gets your note in its inbox, and has 15 minutes to claim the role.
     """
-    return session.give_up(team, role, partial(session.client.handoff, to=to, note=note))
+    return session.handoff(team, role, to, note)
 
 
 @tool(_ADDS)
@@ -248,11 +247,11 @@ def take(session: McpSession, team: str, role: HeldRole, seconds: Seconds = 0) -
     Do it, then call `done`, or `return` if you cannot. Until then, `take` gives the same one. If
     it has a `checkpoint`, an earlier attempt got that far. If `met` is false, there is no mail.
     """
-    session.require(team, role)
+    client = session.holder_of(team, role)
 
     def look(timeout: float) -> Result:
         try:
-            taken = session.client.inbox_take(team, role, wait=timeout, one_at_a_time=True)
+            taken = client.inbox_take(team, role, wait=timeout, one_at_a_time=True)
         except NoMail as none:
             return {"met": False, "why": str(none)}
         return {"met": True, **_mail(taken)}
@@ -269,8 +268,7 @@ def done(
     reply: Annotated[str | None, Field(description="Your answer to its sender.")] = None,
 ) -> object:
     """Finish a message that you took: it is archived and your reply is sent, in one step."""
-    session.require(team, role)
-    return session.client.inbox_done(team, role, name, reply)
+    return session.holder_of(team, role).inbox_done(team, role, name, reply)
 
 
 @tool(_ADDS, name="return")
@@ -286,8 +284,9 @@ def give_back(
 
     One that failed is tried again after a pause, and is set aside after too many failures.
     """
-    session.require(team, role)
-    return session.client.inbox_return(team, role, name, failed=failed, reason=reason)
+    return session.holder_of(team, role).inbox_return(
+        team, role, name, failed=failed, reason=reason
+    )
 
 
 @tool(_ADDS)
@@ -313,8 +312,7 @@ def save_checkpoint(
     Save after each step that must not be repeated. It also goes with the message that you have
     taken. The whole team can read it, so leave secrets out.
     """
-    session.require(team, role)
-    return session.client.checkpoint_save(team, role, text)
+    return session.holder_of(team, role).checkpoint_save(team, role, text)
 
 
 @tool(_READS)
@@ -344,10 +342,10 @@ def ask(
     If `met` is false, nobody has answered, which is never a yes. Then `wait` until answer, or go
     on with other work: the answer also comes as mail to the role.
     """
-    session.require(team, role)
+    client = session.holder_of(team, role)
     # A model waits in many short calls, and a person is seldom quick.
     awaited = "1h" if seconds else 0
-    asked = session.client.ask(team, role, text, options=options or (), awaited=awaited)
+    asked = client.ask(team, role, text, options=options or (), awaited=awaited)
     return Waiting(seconds, partial(_answer, session, team, role, asked.id))
 
 
@@ -359,8 +357,7 @@ def withdraw(
     question: Annotated[str, Field(description="The id that ask gave.")],
 ) -> object:
     """Take back a question that no longer needs an answer, which ends its pages."""
-    session.require(team, role)
-    return session.client.questions_withdraw(team, role, question)
+    return session.holder_of(team, role).questions_withdraw(team, role, question)
 
 
 @tool(_READS)
@@ -395,22 +392,14 @@ def acknowledge(
 def _reply(session: McpSession, team: str, role: str, name: str, timeout: float) -> Result:
     found = session.client.inbox_collect(team, role, name, timeout=timeout)
     assert found.asked
-    if found.reply and same(found.reply.to, session.client.agent):
-        # The model has the reply now, so it need not wait in the inbox as well.
-        with suppress(WatchbillError):
-            session.client.inbox_archive(team, found.reply.name)
     fate = {field: getattr(found.asked, field) for field in ("state", "taken_by", "last_failure")}
     return {"met": found.met, **fate, "reply": found.reply and _mail(found.reply)}
 
 
 def _answer(session: McpSession, team: str, role: str, question: str, timeout: float) -> Result:
-    session.require(team, role)
-    client = session.client
     try:
-        return {
-            "met": True,
-            **to_builtins(client.questions_wait(team, role, question, timeout=timeout)),
-        }
+        found = session.holder_of(team, role).questions_wait(team, role, question, timeout=timeout)
+        return {"met": True, **to_builtins(found)}
     except NoAnswer as none:
         if none.facts.get("withdrawn"):
             raise
