@@ -85,9 +85,5 @@ def _cacheable(request: HttpRequest, etag: str, response: HttpResponse) -> HttpR
     if not _TAKES_GZIP.search(request.accept_encoding):
         return response
     encoded = {**response.extra_headers, "content-encoding": "gzip"}
-    return replace(response, body=_compressed(response.body), extra_headers=encoded)
-
-
-@lru_cache(maxsize=8)
-def _compressed(body: bytes) -> bytes:
-    return gzip.compress(body, compresslevel=6, mtime=0)
+    body = gzip.compress(response.body, compresslevel=6, mtime=0)
+    return replace(response, body=body, extra_headers=encoded)

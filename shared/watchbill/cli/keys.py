@@ -1,5 +1,7 @@
 """`keys create`, `list`, `rotate` and `revoke`."""
 
+from typing import Any
+
 import click
 import msgspec
 
@@ -10,13 +12,7 @@ from watchbill.client.settings import operator_deployment
 from watchbill.fold.access import AccessKey, Scope
 from watchbill.fold.errors import BadInput
 from watchbill.fold.times import stamp
-from watchbill.service.keys import (
-    OVERLAP_SECONDS,
-    create_key,
-    list_keys,
-    revoke_key,
-    rotate_key,
-)
+from watchbill.service.keys import OVERLAP_SECONDS, create_key, list_keys, revoke_key, rotate_key
 from watchbill.service.keys_cache import REMEMBERED
 
 
@@ -40,33 +36,17 @@ def keys() -> None:
 @click.option("--agent", metavar="PATTERN", help="Act only as ids that match; * and ? are wild.")
 @click.option(
     "--role",
-    "roles",
+    "role_patterns",
     metavar="PATTERN",
     multiple=True,
     help="Act on and see only roles that match; * and ? are wild. May be repeated.",
 )
 @click.option("--expires", type=Duration(), help="Stop working after this long, such as 30d.")
-def create(
-    team: str,
-    scope: Scope,
-    name: str | None,
-    agent: str | None,
-    roles: tuple[str, ...],
-    expires: float | None,
-    as_json: bool,
-) -> None:
+def create(agent: str | None, expires: float | None, as_json: bool, **arguments: Any) -> None:
     """Make a key for one team, and print it this once."""
     ctx = operator_deployment("keys").service.context
-    key, secret = create_key(
-        ctx,
-        team,
-        scope,
-        name=name,
-        agent_pattern=agent,
-        role_patterns=roles,
-        lifetime_seconds=expires,
-    )
-    note(f"made {key.scope} key {key.id} for team/{key.team}; copy it now: it is shown only once")
+    key, secret = create_key(ctx, **arguments, agent_pattern=agent, lifetime_seconds=expires)
+    note(_made(key))
     answer(as_json, _shown(key) | {"key": secret}, secret)
 
 
@@ -107,14 +87,15 @@ def rotate(words: tuple[str, ...], overlap: float, as_json: bool) -> None:
     """Replace a key with one of the same name, scope and patterns, and print it this once."""
     ctx = operator_deployment("keys").service.context
     key, secret, old = rotate_key(ctx, *_id_and_team(words), overlap)
-    note(
-        f"made {key.scope} key {key.id} for team/{key.team}; copy it now: it is shown only once. "
-        f"Key {old.id} works until {old.expires_at and stamp(old.expires_at)}"
-    )
+    note(f"{_made(key)}. Key {old.id} works until {old.expires_at and stamp(old.expires_at)}")
     if key.scope is Scope.PING:
         note("put it in place of the old key, which is the last part of the ping URL")
     facts = {"key": secret, "replaces": old.id, "overlap_until": old.expires_at}
     answer(as_json, _shown(key) | facts, secret)
+
+
+def _made(key: AccessKey) -> str:
+    return f"made {key.scope} key {key.id} for team/{key.team}; copy it now: it is shown only once"
 
 
 def _id_and_team(words: tuple[str, ...]) -> tuple[str, str | None]:

@@ -19,6 +19,15 @@ def typed_role(typed: str) -> str:
     return role_name("role", typed.strip().removeprefix("@"))
 
 
+def typed_or_stdin(text: str) -> str:
+    if text != "-":
+        return text
+    # Most verbs read no document, and its readers are slow to load.
+    from watchbill.documents.disk import read_stream
+
+    return read_stream(sys.stdin.buffer, "stdin")
+
+
 team_argument = click.argument("team", callback=lambda _, __, typed: team_name("team", typed))
 role_argument = click.argument("role", callback=lambda _, __, typed: role_name("role", typed))
 # A role's own name may begin with `@`, so only the verbs about its mail and work drop one.
@@ -65,16 +74,22 @@ def verb(
 
 
 class Duration(click.ParamType[float]):
-    """Seconds, typed as `90s`, `15m`, `2h` or `3d`."""
+    """Seconds, typed as `90s`, `15m`, `2h` or `3d`. `advice` ends a refusal."""
 
     name = "duration"
+
+    def __init__(self, advice: str = "") -> None:
+        self._advice = advice
 
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
         if isinstance(value, float):
             return value
-        return parse_duration(param.opts[0] if param else self.name, value)
+        try:
+            return parse_duration(param.opts[0] if param else self.name, value)
+        except BadInput as error:
+            raise type(error)(f"{error}{self._advice}") from None
 
 
 timeout_option = click.option(
@@ -82,23 +97,12 @@ timeout_option = click.option(
 )
 
 
-class _WaitDuration(Duration):
-    """A bare `--wait` takes the next word for its value, though that may be the text to send."""
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        try:
-            return super().convert(value, param, ctx)
-        except BadInput as error:
-            raise BadInput(f"{error}, or put a bare --wait after the other words") from None
-
-
 def wait_option(help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """The seconds to wait: none without the option, and no limit if it has no value."""
     return click.option(
         "--wait",
-        type=_WaitDuration(),
+        # A bare `--wait` takes the next word for its value, though that may be the text to send.
+        type=Duration(", or put a bare --wait after the other words"),
         is_flag=False,
         flag_value=math.inf,
         default=0.0,

@@ -1,7 +1,7 @@
 """`checkpoint save`, `show` and `list`."""
 
-import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,10 +11,11 @@ from watchbill.cli.options import (
     agent_option,
     team_argument,
     token_option,
+    typed_or_stdin,
     verb,
 )
 from watchbill.cli.terminal.output import answer, note, say_exactly, say_json
-from watchbill.documents.disk import read_stream, read_text
+from watchbill.documents.disk import read_text
 from watchbill.fold.errors import NotFound
 from watchbill.fold.times import stamp
 from watchbill.operations.mail import Checkpoint
@@ -27,22 +28,12 @@ def checkpoint() -> None:
     """Save progress in a role, for whoever holds it next."""
 
 
-@verb(
-    team_argument,
-    addressed_argument,
-    click.argument("file"),
-    agent_option,
-    token_option,
-    of=checkpoint,
-)
-def save(
-    team: str, role: str, file: str, agent: str | None, token: int | None, as_json: bool
-) -> None:
+@verb(team_argument, addressed_argument, agent_option, token_option, of=checkpoint)
+@click.argument("file")
+def save(file: str, agent: str | None, as_json: bool, **arguments: Any) -> None:
     """Save the text of FILE, or of stdin if FILE is -. Exits 4 if your tenure is over."""
-    text = read_stream(sys.stdin.buffer, "stdin") if file == "-" else read_text(Path(file))
-    saved = CommandClient(agent).checkpoint_save(
-        team, role, text.removeprefix("\ufeff"), token=token
-    )
+    text = typed_or_stdin(file) if file == "-" else read_text(Path(file))
+    saved = CommandClient(agent).checkpoint_save(**arguments, text=text.removeprefix("\ufeff"))
     also = (f"  it goes with {name}" for name in saved.messages)
     answer(as_json, saved, f"saved checkpoint {saved.number} of {saved.role}", *also)
 

@@ -1,9 +1,13 @@
-"""`hold`: run a command for as long as, and only while, this agent holds a role."""
+"""`hold`, `work` and `run`: each runs a command only while this agent holds a role.
 
+Each imports its runner when it runs, since Windows cannot, and `--help` must work there.
+"""
+
+import math
 import shutil
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -21,6 +25,9 @@ from watchbill.client.waiting import supervised_claim
 from watchbill.fold.errors import BadInput
 from watchbill.fold.limits import HOLD_TTL_SECONDS
 from watchbill.operations.leases import ClaimRequest
+
+if TYPE_CHECKING:
+    from watchbill.hold.run import HoldRun
 
 _PARAMETERS = (
     team_argument,
@@ -51,7 +58,7 @@ _PARAMETERS = (
 )
 
 
-def hold_options(function: Callable[..., None]) -> Callable[..., None]:
+def _hold_options(function: Callable[..., None]) -> Callable[..., None]:
     """Give a verb the arguments and options of `hold`, which are the fields of `HoldOptions`."""
     for add in reversed(_PARAMETERS):
         function = add(function)
@@ -86,9 +93,12 @@ class HoldOptions(NamedTuple):
             )
         return client, request
 
+    def carry_out(self, runner: "HoldRun") -> None:
+        finish(runner.run(self.command, self.wait, self.progress))
+
 
 @click.command(cls=Verb)
-@hold_options
+@_hold_options
 @click.option(
     "--tail",
     is_flag=True,
@@ -102,8 +112,66 @@ def hold(tail: bool, **given: Any) -> None:
     """
     options = HoldOptions(**given)
     client, request = options.checked()
-    # Windows cannot import it, and `--help` must work there.
     from watchbill.hold.run import HoldRun
 
-    holding = HoldRun(client, request, note, tail)
-    finish(holding.run(options.command, options.wait, options.progress))
+    options.carry_out(HoldRun(client, request, note, tail))
+
+
+@click.command(cls=Verb)
+@_hold_options
+@click.option("--timeout", type=Duration(), help="End CMD after this long, as a failed attempt.")
+@click.option(
+    "--drain",
+    type=Duration(),
+    default="60s",
+    show_default=True,
+    help="After TERM or Ctrl-C, how long CMD has to finish its message.",
+)
+@click.option(
+    "--exit-when-idle",
+    "idle",
+    type=Duration(),
+    is_flag=False,
+    flag_value=0.0,
+    metavar="[DURATION]",
+    help="Exit once there is no mail, or has been none for this long.",
+)
+def work(timeout: float | None, drain: float, idle: float | None, **given: Any) -> None:
+    """Hold a role, and run CMD once for each message to it.
+
+    CMD reads the message on stdin. If it exits 0 the message is done, and its stdout is the reply.
+    Any other exit is a failed attempt, and the message comes again later.
+
+    CMD gets $WATCHBILL_MESSAGE (the name), $WATCHBILL_SENDER, $WATCHBILL_TOPIC, $WATCHBILL_ATTEMPT
+    and two files: $WATCHBILL_BRIEFING has the duties and checkpoints, and $WATCHBILL_CHECKPOINT
+    only what an earlier attempt at this message saved.
+
+    Exits 0 when it is told to stop, and 4 if the role was not granted or was taken away.
+    """
+    options = HoldOptions(**given)
+    client, request = options.checked()
+    from watchbill.hold.work import Limits, WorkRun
+
+    limits = Limits(timeout or math.inf, drain, math.inf if idle is None else idle)
+    options.carry_out(WorkRun(client, request, note, limits))
+
+
+@click.command(cls=Verb)
+@_hold_options
+@click.option(
+    "--stay", is_flag=True, help="Keep `claude -p` or `codex exec` open after its task, for mail."
+)
+def run(stay: bool, **given: Any) -> None:
+    """Run Claude Code or Codex in a role: brief it, wake it for mail, and stop it on a loss.
+
+    CMD is `claude` or `codex`, with any arguments of its own. The options and exit codes are those
+    of `hold`. With --progress, each hook counts as progress, and so does waiting.
+    """
+    from watchbill.hosts.checks import require_attendant
+
+    options = HoldOptions(**given)
+    require_attendant()
+    client, request = options.checked()
+    from watchbill.hosts.run import HostRun
+
+    options.carry_out(HostRun(client, request, note, stay))

@@ -1,6 +1,5 @@
 """The `inbox` verbs: reading and sending mail, and working through a role's."""
 
-import sys
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,6 +12,7 @@ from watchbill.cli.options import (
     team_argument,
     timeout_option,
     token_option,
+    typed_or_stdin,
     verb,
     wait_option,
 )
@@ -30,7 +30,6 @@ from watchbill.cli.terminal.output import (
 )
 from watchbill.cli.terminal.tables import relative
 from watchbill.cli.terminal.watch import show, watch_option
-from watchbill.documents.disk import read_stream
 from watchbill.fold.errors import NoMail
 from watchbill.fold.inbox import NO_TOPIC, address, role_address
 from watchbill.fold.times import stamp
@@ -66,10 +65,8 @@ def wait(team: str, member: str, timeout: float | None, as_json: bool) -> None:
     """Wait until MEMBER has a message that is not archived, and list the first few."""
     member = address("member", member)
     reply = CommandClient().inbox_wait(team, member, timeout=timeout)
-    entries = []
-    for message in reply.messages:
-        # Whoever waited wants the news first, and the message's name only to act on it.
-        entries += [_preview(message), f"    {_label(message)}"]
+    # Whoever waited wants the news first, and the message's name only to act on it.
+    entries = [line for each in reply.messages for line in (_preview(each), f"    {_label(each)}")]
     answer(as_json, reply, *entries or [f"no messages for {member}"])
     finish(0 if reply.met else 4)
 
@@ -109,8 +106,8 @@ def read(team: str, member: str, name: str, as_json: bool) -> None:
     message = CommandClient().inbox_read(team, name, member=member)
     if as_json:
         say_json(message)
-        return
-    _say_message(message)
+    else:
+        _say_message(message)
 
 
 def _say_message(message: InboxMessage) -> None:
@@ -141,7 +138,7 @@ def send(
     team: str, text: str, to: str, topic: str, wait: float, agent: str | None, as_json: bool
 ) -> None:
     """Send TEXT, or stdin if TEXT is -."""
-    sent = CommandClient(agent).inbox_send(team, to, topic, _given(text), wait=wait or False)
+    sent = CommandClient(agent).inbox_send(team, to, topic, typed_or_stdin(text), wait=wait)
     if not wait:
         warn(sent.warnings)
         answer(as_json, sent, f"sent {sent.name} to {sent.to}")
@@ -160,15 +157,11 @@ def send(
         note(f"{sent.state} with no reply")
 
 
-def _given(text: str) -> str:
-    return read_stream(sys.stdin.buffer, "stdin") if text == "-" else text
-
-
 @verb(team_argument, addressed_argument, agent_option, token_option, of=inbox)
 @wait_option("Wait for a message, for this long or for ever.")
-def take(agent: str | None, wait: float, as_json: bool, **arguments: Any) -> None:
+def take(agent: str | None, as_json: bool, **arguments: Any) -> None:
     """Take the oldest free message to a role that you hold. Exits 4 if there is none."""
-    message = CommandClient(agent).inbox_take(**arguments, wait=wait or False)
+    message = CommandClient(agent).inbox_take(**arguments)
     if as_json:
         say_json(message)
         return
@@ -182,7 +175,7 @@ def take(agent: str | None, wait: float, as_json: bool, **arguments: Any) -> Non
 @click.option("--reply", metavar="TEXT", help="Send this to its sender. - reads stdin.")
 def done(agent: str | None, reply: str | None, as_json: bool, **arguments: Any) -> None:
     """Archive a message that you took, and send its reply. Exits 4 if your tenure is over."""
-    result = CommandClient(agent).inbox_done(**arguments, reply=reply and _given(reply))
+    result = CommandClient(agent).inbox_done(**arguments, reply=reply and typed_or_stdin(reply))
     warn(result.warnings)
     answer(as_json, result, f"done {result.name}" + (", and replied" if result.reply else ""))
 

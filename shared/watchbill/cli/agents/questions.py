@@ -1,8 +1,8 @@
 """`ask`, `answer`, and the `questions` verbs."""
 
-import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import Any
 
 import click
 
@@ -13,12 +13,12 @@ from watchbill.cli.options import (
     team_argument,
     timeout_option,
     token_option,
+    typed_or_stdin,
     typed_role,
     verb,
     wait_option,
 )
 from watchbill.cli.terminal import output
-from watchbill.documents.disk import read_stream
 from watchbill.fold.errors import NotFound
 from watchbill.fold.roles.question import QuestionStatus
 from watchbill.fold.times import age
@@ -36,21 +36,10 @@ question_option = click.option(
     "--option", "options", multiple=True, metavar="TEXT", help="An allowed answer. Repeat it."
 )
 @wait_option("Wait for the answer, and print it. Exits 4 if none comes.")
-def ask(
-    team: str,
-    role: str,
-    text: str,
-    options: tuple[str, ...],
-    wait: float,
-    agent: str | None,
-    token: int | None,
-    as_json: bool,
-) -> None:
+def ask(text: str, agent: str | None, as_json: bool, **arguments: Any) -> None:
     """Ask a person TEXT, or stdin if TEXT is -, by paging the chain of a role that you hold."""
-    asked = CommandClient(agent).ask(
-        team, role, _given(text), options=options, wait=wait or False, token=token
-    )
-    if wait:
+    asked = CommandClient(agent).ask(**arguments, text=typed_or_stdin(text))
+    if arguments["wait"]:
         _say_answer(asked, as_json)
     else:
         line = f"asked question {asked.id}; its answer will come to the mail of {asked.role}"
@@ -61,11 +50,9 @@ def ask(
 @click.option(
     "--agent", metavar="ID", help="Who answers. Default: $WATCHBILL_AGENT, or your login name."
 )
-def answer(
-    team: str, role: str, text: str, question: str | None, agent: str | None, as_json: bool
-) -> None:
+def answer(text: str, agent: str | None, as_json: bool, **arguments: Any) -> None:
     """Answer a role's question with TEXT. The first answer stands."""
-    answered = CommandClient(agent).answer(team, role, _given(text), question=question)
+    answered = CommandClient(agent).answer(**arguments, text=typed_or_stdin(text))
     output.answer(as_json, answered, *question_lines(answered, datetime.now(UTC)))
 
 
@@ -82,35 +69,17 @@ def list_(team: str, role: str | None, closed: bool, as_json: bool) -> None:
     output.answer(as_json, found, *lines or [f"no {'closed' if closed else 'open'} questions"])
 
 
-@verb(
-    team_argument,
-    addressed_argument,
-    click.argument("question"),
-    timeout_option,
-    agent_option,
-    token_option,
-    of=questions,
-)
-def wait(
-    team: str,
-    role: str,
-    question: str,
-    timeout: float | None,
-    agent: str | None,
-    token: int | None,
-    as_json: bool,
-) -> None:
+@verb(team_argument, addressed_argument, timeout_option, agent_option, token_option, of=questions)
+@click.argument("question")
+def wait(agent: str | None, as_json: bool, **arguments: Any) -> None:
     """Wait for the answer to a question of a role that you hold. Exits 4 if none comes."""
-    client = CommandClient(agent)
-    _say_answer(client.questions_wait(team, role, question, timeout=timeout, token=token), as_json)
+    _say_answer(CommandClient(agent).questions_wait(**arguments), as_json)
 
 
 @verb(team_argument, addressed_argument, question_option, agent_option, token_option, of=questions)
-def withdraw(
-    team: str, role: str, question: str | None, agent: str | None, token: int | None, as_json: bool
-) -> None:
+def withdraw(agent: str | None, as_json: bool, **arguments: Any) -> None:
     """Take back a question that needs no answer any more. Its pages stop."""
-    withdrawn = CommandClient(agent).questions_withdraw(team, role, question, token=token)
+    withdrawn = CommandClient(agent).questions_withdraw(**arguments)
     output.answer(as_json, withdrawn, f"withdrew question {withdrawn.id}")
 
 
@@ -132,7 +101,3 @@ def _say_answer(answered: QuestionStatus, as_json: bool) -> None:
     else:
         output.note(f"answered by {answered.closed_by}")
         output.say_exactly(f"{answered.answer}\n")
-
-
-def _given(text: str) -> str:
-    return read_stream(sys.stdin.buffer, "stdin") if text == "-" else text
