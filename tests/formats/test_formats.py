@@ -94,7 +94,7 @@ def all_delivered(value):
 def test_an_export_imports_whole(released, sqlite_store, tmp_path):
     facts = json.loads((released / "sqlite/facts.json").read_text(), object_hook=all_delivered)
     world = World(sqlite_store, tmp_path, datetime.fromisoformat(facts["now"]))
-    world.ok(["import", released / "export"])
+    world.ok(["import", released / "export", "--no-holds"])
     for question, recorded in facts["answers"].items():
         found = world.run(f"{question} --json").json
         if question == "roles history acme pager":

@@ -123,6 +123,7 @@ def test_a_restore_brings_no_waiters_and_retires_the_tokens_of_a_pool(world, oth
     world.ok(["export", "acme", tmp_path / "export"])
     other.ok(["import", tmp_path / "export"])
     assert seen(other) == ("HELD", ["ann"], [])
+    other.wait("61s")
     assert other.call(CLAIM, **who("ann")).token > token
 
 

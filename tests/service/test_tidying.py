@@ -137,7 +137,7 @@ def test_a_team_that_comes_back_waits_for_a_running_hold_and_its_tokens_grow(
     world.ok("teams delete acme --yes")
     assert teams(world) == []
     if comes_back_by == "import":
-        world.ok(["import", tmp_path / "out"])
+        world.ok(["import", tmp_path / "out", "--no-holds"])
         assert teams(world) == [("acme", 4, 1)]
         assert world.call(catalog.INBOX, member="ann")[0].body == LONG
     else:

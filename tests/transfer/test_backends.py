@@ -48,7 +48,7 @@ def test_a_team_moves_in_and_out(run_as, tmp_path):
 
     ok("export", "acme", tmp_path / "out")
     (tmp_path / "out/team/acme").rename(tmp_path / "out/team/beta")
-    ok("import", tmp_path / "out", team="beta")
+    ok("import", tmp_path / "out", "--no-holds", team="beta")
     ok("export", "beta", tmp_path / "again", team="beta")
     first, second = tree(tmp_path / "out/team/beta"), tree(tmp_path / "again/team/beta")
     # Its digests differ where the team is named.

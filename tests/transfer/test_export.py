@@ -18,9 +18,11 @@ from watchbill.fold.presence import Mode
 from watchbill.fold.tasks import Task
 from watchbill.operations import catalog
 from watchbill.repository import bulk
+from watchbill.repository.layout import Partition, row_of
 from watchbill.store.sqlite import SqliteStore
 from watchbill.transfer.folders.manifest import FileHash
 
+OVER = (Partition.PAST, Partition.ENDED)
 ROLES = ["helm", "helm.md", "a:b?", "CON", "審査", "ı", "i", "x" * 200, "[a](b)"]
 AGENTS = ["bo", "Bo", "审查岏", "审查捛", "../..", "a/inbox", "no", "007", "a #b", "index.md"]
 FILES = ["a.md", "A.md", "nul.md", "20310303-080000_bo_hi.md", "y" * 252 + ".md", "a.txt"]
@@ -102,7 +104,9 @@ steps = st.one_of(
 
 
 def decoded(world):
-    return {key: msgspec.msgpack.decode(body) for key, body in records(world).items()}
+    """Incidents that are over are not exported."""
+    kept = (each for each in records(world).items() if row_of(each[0].partition) not in OVER)
+    return {key: msgspec.msgpack.decode(body) for key, body in kept}
 
 
 def without_defaults(value):
@@ -137,7 +141,8 @@ def test_export_then_import_keeps_any_state_and_any_text(taken):
             source.ok("roles define acme helm --sla-hours 1")
             for each in (*taken, "2h", "sweep"):
                 if each == "sweep":
-                    source.ok("escalate acme")
+                    ran = source.run("escalate acme")
+                    assert ran.code == 0 or "has no roles" in ran.err
                 elif isinstance(each, str):
                     source.wait(each)
                 else:
@@ -148,7 +153,7 @@ def test_export_then_import_keeps_any_state_and_any_text(taken):
 
         copy = World(two, root, source.now)
         copy.wait("30h")
-        assert copy.ok(["import", root / "first"]).err == ""
+        assert copy.ok(["import", root / "first", "--no-holds"]).err == ""
         assert without_defaults(decoded(copy)) == without_defaults(decoded(source))
         copy.ok(["export", "acme", root / "second"])
         assert tree(root / "second") == tree(root / "first")
@@ -184,7 +189,7 @@ LEASE = f"team/acme/roles/helm/leases/{agent_key('bo')}.md"
 
 def test_a_holder_carries_on_after_a_move_and_its_old_token_does_not(world, copy, out):
     token = status(world, "helm")["leases"][0]["token"]
-    copy.ok(["import", out])
+    copy.ok(["import", out, "--no-holds"])
     assert copy.run(f"roles verify acme helm --token {token}").code == 4
     refreshed = copy.ok("roles claim acme helm --agent bo --json").json
     assert refreshed["outcome"] == "refreshed" and refreshed["token"] > token
@@ -221,7 +226,7 @@ def test_an_interrupted_import_is_finished_by_the_next(world, copy, out):
             raise Unreachable("the line dropped")
 
     copy.store.before = fail
-    assert copy.run(["import", out]).code == 1
+    assert copy.run(["import", out, "--no-holds"]).code == 1
     copy.store.before = lambda name, arguments: None
     for each in (world, copy):
         each.ok("roles release acme helm --agent bo")

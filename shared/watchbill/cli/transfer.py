@@ -4,16 +4,19 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import team_argument, verb
+from watchbill.cli.options import Duration, team_argument, verb
 from watchbill.cli.terminal.output import TROUBLE, answer, finish, note, printable, warn
 from watchbill.documents.disk import shown
 from watchbill.fold.errors import NotFound, TooLarge
+from watchbill.fold.limits import HOLD_TTL_SECONDS
+from watchbill.fold.times import stamp
 from watchbill.operations.batches import batches
 from watchbill.operations.transfer import ExportRow, Imported, ImportOutcome, TransferRecord
 from watchbill.transfer.folders import writer
@@ -26,15 +29,27 @@ dry_run_option = click.option(
 
 @verb()
 @click.argument("directory", metavar="DIR", type=click.Path(True, file_okay=False, path_type=Path))
+@click.option(
+    "--longest-ttl",
+    type=Duration(),
+    default=f"{HOLD_TTL_SECONDS:g}s",
+    show_default=True,
+    help="The longest --ttl of a hold on the store that was exported. Seats wait this long.",
+)
+@click.option("--no-holds", is_flag=True, help="No hold runs on that store, so wait for none.")
 @dry_run_option
-def import_(directory: Path, dry_run: bool, as_json: bool) -> None:
+def import_(
+    directory: Path, longest_ttl: float, no_holds: bool, dry_run: bool, as_json: bool
+) -> None:
     """Bring in the teams under DIR/team/. Safe to run again. Exits 3 if a file was not usable."""
-    folders, client = [TeamFolder(each) for each in team_folders(directory)], CommandClient()
+    folders = [TeamFolder(each, 0 if no_holds else longest_ttl) for each in team_folders(directory)]
+    client, waits = CommandClient(), list[datetime]()
     outcomes: Counter[str] = Counter()
     warnings: dict[str, None] = {}
     for folder in folders:
         for record, result in _import(client, folder, dry_run):
             outcomes[result.fate] += 1
+            waits += filter(None, [result.seats_wait_until])
             notes = [f"{record.path}: {each}" for each in result.notes]
             if result.fate is ImportOutcome.UNUSABLE:
                 folder.unusable += notes
@@ -51,13 +66,16 @@ def import_(directory: Path, dry_run: bool, as_json: bool) -> None:
     for problem in unusable:
         note(f"not used: {problem}")
     names = ", ".join(f"team/{team}" for team in teams)
+    until = max(waits, default=None)
+    waiting = f"  holds on the old store may still run, so {len(waits):,} role(s) grant no seat"
     answer(
         as_json,
-        report | {"unusable": unusable, "warnings": list(warnings)},
+        report | {"seats_wait_until": until, "unusable": unusable, "warnings": list(warnings)},
         f"{'would import' if dry_run else 'imported'} {names} from {files:,} file(s)",
         "  records: {added:,} added, {updated:,} updated, {unchanged:,} unchanged, "
         "{kept:,} newer here".format_map(counts),
         f"  files: {len(unusable):,} not usable, {not_ours:,} not Watchbill's",
+        *([f"{waiting} before {stamp(until)}"] if until else []),
     )
     finish(TROUBLE if unusable else 0)
 

@@ -40,6 +40,9 @@ class RoleImport(Record, frozen=True, kw_only=True):
     saved: ExportedRole | None = None
     # What its document's `checkpoint_ref` leads to.
     checkpoint: Checkpoint | None = None
+    # Seats wait this long for holds on the store that it was exported from. With `saved`, the
+    # default is a hold's default TTL. 0 says that none is running.
+    longest_ttl_seconds: int | None = None
 
     @property
     def times(self) -> set[datetime]:
@@ -99,6 +102,8 @@ class ImportOutcome(StrEnum):
 class Imported(Reply, frozen=True, kw_only=True):
     fate: ImportOutcome
     notes: tuple[str, ...] = ()
+    # Set if the role grants no seat before then, as holds on another store may be running.
+    seats_wait_until: datetime | None = None
 
 
 class ImportReply(Reply, frozen=True, kw_only=True):

@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from datetime import date
 
 from watchbill.fold.errors import Unreadable
 from watchbill.fold.inbox import Message
@@ -31,6 +32,17 @@ def import_receipt_key(team: str, *what: object) -> Key:
 
 def put_import_receipt(key: Key) -> Put:
     return Put(key, encode(ImportReceipt()), None)
+
+
+def keep_receipt(ctx: Context, key: Key) -> None:
+    """Skip a record for good, so that one dated in the future does not win later."""
+    if not ctx.store.get(key):
+        ctx.store.commit([put_import_receipt(key)])
+
+
+def marker_receipt_key(team: str, role: str, day: date) -> Key:
+    """While this is stored, no import stores that marker."""
+    return import_receipt_key(team, Partition.MARKER, identity(role), day)
 
 
 def message_receipt_key(team: str, partition: Partition, message: Message) -> Key:

@@ -106,7 +106,7 @@ def _checked_role(incoming: RoleImport) -> RoleImport:
         stand_in = exported.stand_in.to_role() if exported.stand_in else None
         if (
             len(agents) < len(leases)
-            or len(role.stopping) + len(role.fresh_leases) > limits.FRESH_LEASES
+            or max(len(role.stopping), len(role.fresh_leases)) > limits.FRESH_LEASES
             or not all(map(_incidents_fit, filter(None, (role, stand_in))))
             or not _questions_fit(role)
             or (role.schedule is None) != (role.runs is None)

@@ -28,7 +28,7 @@ from watchbill.repository import layout, role_queue
 from watchbill.repository.audit import audit_role
 from watchbill.repository.checkpoints import delete_checkpoints, stored_checkpoints
 from watchbill.repository.context import Context
-from watchbill.repository.import_receipts import bar_message
+from watchbill.repository.import_receipts import bar_message, marker_receipt_key, put_import_receipt
 from watchbill.repository.layout import Partition
 from watchbill.repository.mailboxes import load_message
 from watchbill.repository.receipts import receipt
@@ -48,7 +48,6 @@ from watchbill.transfer.file_views import (
     locate,
     missing,
 )
-from watchbill.transfer.importer import bar_marker
 
 Change = tuple[list[Write], Note | None]
 
@@ -220,6 +219,7 @@ def _unmark(ctx: Context, opened: OpenRole, place: Place) -> bool:
         return date.fromisoformat(layout.parts(found[0].key)[-1]) if found else None
 
     markers.unmark(opened.change, day, previous)
-    opened.writes += [Delete(item.key, version_of(item)), bar_marker(role.team, role.name, day)]
+    barred = put_import_receipt(marker_receipt_key(role.team, role.name, day))
+    opened.writes += [Delete(item.key, version_of(item)), barred]
     audit_role(ctx, opened, "file delete", old={"marker": day})
     return True

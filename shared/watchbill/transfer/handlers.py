@@ -1,6 +1,6 @@
 """The handlers of import and export."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 from typing import get_args, get_type_hints
 
@@ -34,9 +34,9 @@ from watchbill.repository.layout import EXPORTED, SEPARATOR, Partition, incident
 from watchbill.repository.mailboxes import message_of
 from watchbill.repository.records import decode, from_cursor, load, retrying, scan
 from watchbill.repository.roles import revision_of
-from watchbill.store.protocol import Item, Key
+from watchbill.store.protocol import Item, Key, StoreWrapper, Write
 from watchbill.transfer.checks import checked_record
-from watchbill.transfer.importer import Importer
+from watchbill.transfer.importer import store_record
 
 _STORED_AS: dict[Partition, type[Record]] = {
     Partition.ROLE: Role,
@@ -53,22 +53,26 @@ _STORED_AS |= {
 }
 
 
-def import_(ctx: Context, request: ImportRequest) -> ImportReply:
-    importer = Importer(ctx, request.team, request.dry_run)
+class _DryRun(StoreWrapper):
+    def commit(self, writes: Sequence[Write]) -> None:
+        """A dry run decides as a real one does, and stores nothing."""
 
+
+def import_(ctx: Context, request: ImportRequest) -> ImportReply:
     def import_one(record: TransferRecord) -> Imported:
         try:
             checked = checked_record(record)
-            return retrying(ctx, lambda: importer.store(checked))
+            return retrying(ctx, lambda: store_record(ctx, request.team, checked, request.dry_run))
         except (BadInput, Unreadable) as error:
             return Imported(fate=ImportOutcome.UNUSABLE, notes=(str(error),))
 
-    # A role that is sent in several parts must be stored in their order.
-    roles = [identity(record.role.role) for record in request.pieces if record.role]
-    workers = 1 if len(set(roles)) < len(roles) else None
-    if request.dry_run or not request.pieces:
+    if request.dry_run:
+        ctx = replace(ctx, store=_DryRun(ctx.store))
         results = ctx.each(import_one, request.pieces)
     else:
+        # A role that is sent in several parts must be stored in their order.
+        roles = [identity(record.role.role) for record in request.pieces if record.role]
+        workers = 1 if len(set(roles)) < len(roles) else None
         results = write_each(ctx, import_one, request.pieces, workers)
     return ImportReply(results=tuple(results), at=ctx.clock())
 

@@ -1,4 +1,4 @@
-"""What an import does to a record. It adds what is newer, and never undoes a local change."""
+"""What an import does to a role. It adds what is newer, and never undoes a local change."""
 
 from collections.abc import Callable, Collection, Iterable
 from datetime import datetime, timedelta
@@ -8,14 +8,12 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.names import identity
-from watchbill.fold.presence import Presence
 from watchbill.fold.roles import lifecycle, restoring
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import RoleConfig
 from watchbill.fold.roles.events import Event, EventKind, Revision
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.tenure import Lease, LeaseTerms
-from watchbill.fold.tasks import Task
 from watchbill.fold.times import EPOCH, stamp
 from watchbill.operations.flat_role import FlatLease
 from watchbill.operations.transfer import ExportedRole, RoleImport
@@ -44,20 +42,6 @@ def document_format(exported: ExportedRole | None) -> int:
 
 def future_warning(what: str, instant: datetime) -> str:
     return f"{what} is dated {stamp(instant)}, which is in the future, so it counts from now"
-
-
-def beat_is_newer(beat: Presence, stored: Presence, now: datetime) -> bool:
-    return stored.last_seen < beat.last_seen <= now
-
-
-def task_is_newer(
-    task: Task, stored: Task, now: datetime, stored_by_import: Callable[[], bool]
-) -> bool:
-    """The later task wins. If the times do not tell, an import replaces only an earlier import."""
-    new, old = task.updated_at, stored.updated_at
-    if new and old and new != old and new <= now:
-        return new > old
-    return stored_by_import()
 
 
 def restore(incoming: RoleImport, exported: Role, now: datetime) -> RoleChange:

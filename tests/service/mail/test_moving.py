@@ -40,7 +40,7 @@ def test_an_export_brings_all_of_it_back(desk, tmp_path):
     desk.world.ok(["export", "acme", tmp_path / "out"])
     desk.world.ok("teams delete acme --yes")
     for _ in range(2):
-        desk.world.ok(["import", tmp_path / "out"])
+        desk.world.ok(["import", tmp_path / "out", "--no-holds"])
         assert seen(desk) == before
 
     desk.world.ok("roles release acme desk --agent ann")

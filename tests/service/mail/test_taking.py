@@ -318,6 +318,7 @@ def test_an_import_counts_the_mail_that_it_brings(desk, tmp_path):
     next(tmp_path.glob(f"out/**/{name}")).unlink()
     desk.world.ok("teams delete acme --yes")
     desk.world.ok(["import", tmp_path / "out"])
+    desk.world.wait("61s")
     desk.claim("ann")
     assert desk.do("ann") == "second"
     assert desk.status["mail"]["waiting"] == 1

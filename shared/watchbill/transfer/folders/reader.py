@@ -1,6 +1,8 @@
 """A team's folder, as coord-engine or an export wrote it, read into records."""
 
+import math
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -20,8 +22,9 @@ from watchbill.documents.subfolders import FOLDERS, is_typed_as
 from watchbill.documents.task_document import NotATask, read_task
 from watchbill.fold.alerts.markers import Marker
 from watchbill.fold.errors import BadInput
-from watchbill.fold.limits import REQUEST_BYTES
+from watchbill.fold.limits import HOLD_TTL_SECONDS, REQUEST_BYTES
 from watchbill.fold.names import identity, role_name, team_name
+from watchbill.fold.roles import moving
 from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import UnreadFile
 from watchbill.fold.times import EPOCH
@@ -40,6 +43,8 @@ from watchbill.transfer.folders.replacing import hash_of
 from watchbill.transfer.merging import LEASES_PER_IMPORT, document_format
 
 _CONTINUITY = re.compile(r"(?:\.?/)?team/[^/]+/(member/.+/continuity/.+\.json)")
+# A role's latest commits show how long the leases of its holds are.
+_COMMITS_READ = 100
 
 
 class File(NamedTuple):
@@ -79,10 +84,13 @@ def team_folders(directory: Path) -> list[Path]:
 
 
 class TeamFolder:
-    """Names are listed at once, and files are read as their records are asked for."""
+    """Names are listed at once, and files are read as their records are asked for.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    `longest_ttl` is that of a hold on the store that was exported, or 0 if none is running.
+    """
+
+    def __init__(self, folder: Path, longest_ttl: float = HOLD_TTL_SECONDS) -> None:
+        self.folder, self._longest_ttl = folder, longest_ttl
         manifest = read_manifest(folder)
         # A folder that was renamed after the export names a new team.
         exported = manifest and manifest.folder == folder.name
@@ -197,6 +205,7 @@ class TeamFolder:
         if files.exported and files.exported.revision and files.exported.revision.text == document:
             document = None
         path = self._shown(files.document.path if files.document else f"roles/{files.name}/")
+        wait = self._wait_seconds(files)
         for start in range(0, max(len(leases), 1), LEASES_PER_IMPORT):
             part = RoleImport(
                 role=files.name,
@@ -206,8 +215,17 @@ class TeamFolder:
                 unread_file=files.unread_file,
                 saved=files.exported,
                 checkpoint=checkpoint,
+                longest_ttl_seconds=wait,
             )
             yield TransferRecord(path=path, role=part)
+
+    def _wait_seconds(self, files: _RoleFiles) -> int:
+        """Only an export has holds to wait for, and its history shows how long they may run."""
+        if not (files.record and self._longest_ttl):
+            return 0
+        commits = deque((line.events for line in self._record(files) if line.events), _COMMITS_READ)
+        holds = (hold for each in commits for hold in each.holds)
+        return math.ceil(moving.longest_lease(holds, self._longest_ttl))
 
     def _document(self, files: _RoleFiles) -> str | None:
         if file := files.document:
