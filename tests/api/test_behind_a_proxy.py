@@ -14,7 +14,7 @@ import trustme
 
 from tests.support.stack import user_env
 from watchbill import Client
-from watchbill.api.exchange import forwarded_prefix
+from watchbill.api.exchange import HttpRequest
 
 
 @contextmanager
@@ -91,4 +91,5 @@ def test_the_curl_recipe_and_the_client_stay_on_tls(served, tmp_path, monkeypatc
     ],
 )
 def test_a_prefix_is_only_ever_a_path(header, prefix):
-    assert forwarded_prefix(header) == prefix
+    headers = {"x-forwarded-prefix": header} if header is not None else {}
+    assert HttpRequest("GET", "/", headers=headers).prefix == prefix

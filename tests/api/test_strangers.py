@@ -15,8 +15,9 @@ from watchbill.service import keys_cache
 from watchbill.service.keys import create_key
 
 
-def get(app, path, **fields):
-    return app.handle(HttpRequest("GET", path, **fields))
+def get(app, path, query="", authorization="", **headers):
+    headers = {name.replace("_", "-"): value for name, value in headers.items()}
+    return app.handle(HttpRequest("GET", path, query, authorization, headers=headers))
 
 
 def unknown(number):
@@ -55,7 +56,7 @@ def test_each_copy_of_the_board_has_a_nonce_of_its_own(world):
 def test_the_description_follows_the_prefix(world):
     app = App(world.service)
     for prefix in ("/a", "/b", "/a"):
-        paths = json.loads(get(app, "/openapi.json", prefix=prefix).body)["paths"]
+        paths = json.loads(get(app, "/openapi.json", x_forwarded_prefix=prefix).body)["paths"]
         assert paths["/v1/claim"]["servers"] == [{"url": prefix}]
 
 

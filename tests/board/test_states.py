@@ -90,7 +90,8 @@ def test_the_board_works_under_a_prefix(tab, world, path):
     class Prefixed:
         def handle(self, request):
             inner = request.path.removeprefix("/wb") if request.path.startswith("/wb") else "/none"
-            return app.handle(replace(request, path=inner or "/", prefix="/wb"))
+            forwarded = {"x-forwarded-prefix": "/wb"}
+            return app.handle(replace(request, path=inner or "/", headers=forwarded))
 
     tab.host.app = Prefixed()
     world.call(DEFINE, role="job")

@@ -10,14 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from watchbill.api.exchange import (
-    HttpRequest,
-    HttpResponse,
-    forwarded_prefix,
-    forwarded_scheme,
-    problem_response,
-    require_size,
-)
+from watchbill.api.exchange import HttpRequest, HttpResponse, problem_response, require_size
 from watchbill.api.scheduler import Scheduler
 from watchbill.fold.errors import WatchbillError
 from watchbill.fold.limits import REQUEST_BYTES
@@ -41,6 +34,8 @@ class TooSlow(WatchbillError):
 
 
 class AsgiApp:
+    """`uvicorn_protocol` says what a request's `state` holds."""
+
     def __init__(
         self, scheduler: Scheduler, on_answered: Callable[[HttpRequest, HttpResponse, float], None]
     ) -> None:
@@ -57,89 +52,85 @@ class AsgiApp:
 
     def has_good_key(self, scope: Message) -> bool:
         """This reads nothing, so it is False for a key that has not been checked yet."""
-        return self._scheduler.app.has_good_key(_request(scope, _headers(scope)))
+        return self._scheduler.app.has_good_key(_request(scope))
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        # A request is cancelled only once its connection is closed.
-        with suppress(asyncio.CancelledError, ConnectionAbortedError):
-            await self._exchange(scope, receive, send)
-
-    async def _exchange(self, scope: Message, receive: Receive, send: Send) -> None:
-        began, headers = time.monotonic(), _headers(scope)
-        request, body = _request(scope, headers), None
+        began, request, state = time.monotonic(), _request(scope), scope["state"]
+        app, response, body = self._scheduler.app, None, None
         try:
-            if not request.is_ping:
-                require_size(int(headers.get("content-length", 0)))
-            app, state, response = self._scheduler.app, scope["state"], None
+            if not (is_ping := request.is_ping):
+                require_size(int(request.headers.get("content-length", 0)))
             if not (keyed := app.has_good_key(request)):
                 state["keyless_task"] = asyncio.current_task()
                 response = await self._scheduler.screen(request)
                 if keyed := app.has_good_key(request):
                     del state["keyless_task"]
             if response is None:
-                body = await self._body(
-                    receive, REQUEST_BYTES if keyed else KEYLESS_BYTES, request.is_ping
-                )
+                reading = _body(receive, REQUEST_BYTES if keyed else KEYLESS_BYTES, is_ping)
+                body = await (reading if "whole" in state else self._in_time(reading))
                 request = replace(request, body=body)
                 response = await self._scheduler.answer(request, state["hung_up"])
-        except ConnectionAbortedError:
-            raise
+        except (asyncio.CancelledError, ConnectionAbortedError):
+            # A request is cancelled only once its connection is closed.
+            return
         except WatchbillError as error:
             response = problem_response(error)
         except Exception:
             log.exception("a request failed")
             response = problem_response(WatchbillError("the service failed; its log says why"))
         self._on_answered(request, response, time.monotonic() - began)
+        state.pop("keyless_task", None)
         unread = body is None
-        scope["state"].pop("keyless_task", None)
         # The caller may never send the rest of such a request, so no other can follow it.
-        close = unread and (response.status in (408, 413) or "expect" in headers)
+        close = unread and (response.status in (408, 413) or "expect" in request.headers)
         await send(_response_start(response, close))
         await send({"type": "http.response.body", "body": response.body, "more_body": unread})
         if unread:
             await _discard_body(receive)
             await send({"type": "http.response.body"})
 
-    async def _body(self, receive: Receive, limit: int, only_end: bool) -> bytes:
-        """A ping must count however much its job printed, so it is cut and not refused."""
-        body, more = bytearray(), True
+    async def _in_time(self, upload: Awaitable[bytes]) -> bytes:
         deadline = asyncio.timeout(BODY_SECONDS)
         try:
             async with deadline:
                 self._uploads.add(deadline)
-                while more:
-                    message = await receive()
-                    if message["type"] == "http.disconnect":
-                        raise ConnectionAbortedError
-                    body += message["body"]
-                    if only_end:
-                        del body[:-KEYLESS_BYTES]
-                    require_size(len(body), limit)
-                    more = message["more_body"]
+                return await upload
         except TimeoutError:
             raise TooSlow("the request did not arrive in time; send it again") from None
         finally:
             self._uploads.discard(deadline)
-        return bytes(body)
+
+
+async def _body(receive: Receive, limit: int, only_end: bool) -> bytes:
+    """A ping must count however much its job printed, so it is cut and not refused."""
+    body, more = bytearray(), True
+    while more:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ConnectionAbortedError
+        body += message["body"]
+        if only_end:
+            del body[:-KEYLESS_BYTES]
+        require_size(len(body), limit)
+        more = message["more_body"]
+    return bytes(body)
 
 
 async def _discard_body(receive: Receive) -> None:
     """Closing with an upload unread would reset the connection, and the reply could be lost."""
-    with suppress(TimeoutError):
+    with suppress(TimeoutError, asyncio.CancelledError):
         while (await asyncio.wait_for(receive(), LINGER_SECONDS)).get("more_body"):
             pass
 
 
-def _headers(scope: Message) -> dict[str, str]:
+def _request(scope: Message) -> HttpRequest:
     headers: dict[str, str] = {}
     for raw_name, raw_value in scope["headers"]:
         name, value = raw_name.decode("latin-1"), raw_value.decode(errors="replace")
         headers[name] = f"{headers[name]}, {value}" if name in headers else value
-    return headers
-
-
-def _request(scope: Message, headers: dict[str, str]) -> HttpRequest:
     host = headers.get("host") or host_and_port(*scope["server"])
+    # Each proxy adds an entry, and the first is the caller's own.
+    scheme = headers.get("x-forwarded-proto", "").partition(",")[0].strip().lower()
     # A caller that has already left has no address.
     peer = scope["client"][0] if scope["client"] else "0.0.0.0"
     return HttpRequest(
@@ -147,10 +138,7 @@ def _request(scope: Message, headers: dict[str, str]) -> HttpRequest:
         path=scope["path"],
         query=scope["query_string"].decode(),
         authorization=headers.get("authorization", ""),
-        origin=f"{forwarded_scheme(headers.get('x-forwarded-proto'))}://{host}",
-        prefix=forwarded_prefix(headers.get("x-forwarded-prefix")),
-        accept_encoding=headers.get("accept-encoding", ""),
-        if_none_match=headers.get("if-none-match", ""),
+        origin=f"https://{host}" if scheme == "https" else f"http://{host}",
         client=_client(peer, headers.get("x-forwarded-for")),
         headers=headers,
     )

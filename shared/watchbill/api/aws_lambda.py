@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.api.app import App
-from watchbill.api.exchange import HttpRequest, HttpResponse, forwarded_prefix
+from watchbill.api.exchange import HttpRequest, HttpResponse
 from watchbill.api.mcp_route import MCP_PATH
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.errors import NoMail, NotGranted
@@ -129,9 +129,6 @@ def _request(event: Event) -> HttpRequest:
         authorization=headers.get("authorization", ""),
         body=base64.b64decode(body) if event.get("isBase64Encoded") else body,
         origin=f"{headers.get('x-forwarded-proto', 'https')}://{host}",
-        prefix=forwarded_prefix(headers.get("x-forwarded-prefix")),
-        accept_encoding=headers.get("accept-encoding", ""),
-        if_none_match=headers.get("if-none-match", ""),
         headers=headers,
     )
 

@@ -21,14 +21,28 @@ class HttpRequest(msgspec.Struct, frozen=True):
     body: bytes = b""
     # The scheme and host by which the caller came.
     origin: str = ""
-    # The path under which a proxy serves the app, such as `/wb`. `path` comes without it.
-    prefix: str = ""
-    accept_encoding: str = ""
-    if_none_match: str = ""
     # The caller's address, for the log.
     client: str = ""
     # All of them, with names in lower case.
     headers: Mapping[str, str] = {}
+
+    @property
+    def prefix(self) -> str:
+        """The path under which a proxy serves the app, such as `/wb`. `path` comes without it.
+
+        Each proxy adds to the header, and no value of it can lead to another host.
+        """
+        given = re.split("[/,]", self.headers.get("x-forwarded-prefix", ""))
+        segments = (each for each in map(str.strip, given) if each.strip("."))
+        return "".join("/" + quote(each, safe="%:@+=", errors="replace") for each in segments)
+
+    @property
+    def accept_encoding(self) -> str:
+        return self.headers.get("accept-encoding", "")
+
+    @property
+    def if_none_match(self) -> str:
+        return self.headers.get("if-none-match", "")
 
     @property
     def is_ping(self) -> bool:
@@ -43,19 +57,6 @@ class HttpRequest(msgspec.Struct, frozen=True):
         if scheme.lower() != "bearer":
             raise KeyRefused("no key was given; send `Authorization: Bearer KEY`")
         return key.strip()
-
-
-def forwarded_prefix(header: str | None) -> str:
-    """From X-Forwarded-Prefix, to which each proxy adds. No value can lead to another host."""
-    segments = (each.strip() for each in re.split("[/,]", header or ""))
-    return "".join(
-        "/" + quote(each, safe="%:@+=", errors="replace") for each in segments if each.strip(".")
-    )
-
-
-def forwarded_scheme(header: str | None) -> str:
-    """From X-Forwarded-Proto, whose first entry is the caller's own."""
-    return "https" if (header or "").partition(",")[0].strip().lower() == "https" else "http"
 
 
 def require_method(request: HttpRequest, *methods: str) -> None:

@@ -49,7 +49,10 @@ def allowed_files() -> int:
 
 
 class LimitedProtocol(HttpToolsProtocol):
-    """Each request's `state` has `hung_up`, a future that ends when its caller stops sending."""
+    """Each request's `state` has `hung_up`, a future that ends when its caller stops sending.
+
+    It gains `whole` once the body has arrived, and has `keyless_task` while it shows no good key.
+    """
 
     # What each connection takes of the strangers' budget, oldest first.
     _strangers: ClassVar[dict["LimitedProtocol", int]] = {}
@@ -124,6 +127,7 @@ class LimitedProtocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
+        self.scope["state"]["whole"] = True
         self._between_requests = True
 
     def on_response_complete(self) -> None:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 5.0
 # A router may forget an idle connection without closing it. httpx has the same limit.
 IDLE_SECONDS = 5.0
+# The default selector would open and close a file for each look at a connection.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class Request(NamedTuple):
@@ -116,7 +118,7 @@ class Direct:
                 connection, since, pid = self._idle.pop()
                 # An idle connection is readable only if the server has closed it. After a fork,
                 # it is the parent's.
-                with selectors.DefaultSelector() as selector:
+                with _Selector() as selector:
                     selector.register(connection.sock, selectors.EVENT_READ)
                     usable = pid == os.getpid() and time.time() - since < IDLE_SECONDS
                     if usable and not selector.select(0):
