@@ -74,6 +74,33 @@ async def quiet():
     await asyncio.sleep(0.06)
 
 
+def test_a_message_runs_one_take_however_many_wait(server):
+    async def scene():
+        desk = [{"role": "desk", "agent": f"bo-{n}"} for n in range(4)]
+        for each in desk:
+            await server.send("claim", **each)
+        takes = [asyncio.create_task(server.send("inbox/take", wait_seconds=25, **e)) for e in desk]
+        await quiet()
+        server.handled.clear()
+        await server.send("inbox/send", sender="ana", to="@desk", body="job")
+        await server.send("inbox/done", **desk[0], name=(await takes[0])["name"])
+        await quiet()
+        assert server.handled == {"/v1/inbox/send": 1, "/v1/inbox/take": 1, "/v1/inbox/done": 1}
+
+    server.run(scene)
+
+
+def test_a_take_that_was_sent_twice_gives_both_copies_its_message(server):
+    async def scene():
+        asked = {"role": "lead", "agent": "ana", "wait_seconds": 25, "request_id": "1"}
+        copies = [asyncio.create_task(server.send("inbox/take", **asked)) for _ in range(2)]
+        await quiet()
+        await server.send("inbox/send", sender="bo", to="@lead", body="job")
+        assert [(await each)["body"] for each in copies] == ["job", "job"]
+
+    server.run(scene)
+
+
 def test_a_change_runs_only_the_handlers_that_it_concerns(server):
     async def scene():
         kept = await server.fill()

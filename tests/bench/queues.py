@@ -26,7 +26,7 @@ WORKER = """
 import sys, watchbill
 with watchbill.Client.from_env(agent=sys.argv[1]).hold("acme", sys.argv[2]) as lease:
     for message in lease.messages():
-        message.done(message.body)
+        message.reply = message.body
 """
 
 

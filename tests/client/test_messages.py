@@ -90,6 +90,48 @@ def test_lost_replies_strand_and_repeat_nothing(ada, line, sender):
     assert sorted(replies(sender)) == ["a1", "b1", "c1"] and len(seen) == 2
 
 
+def test_a_turn_that_sets_its_reply_takes_one_request(ada, line, sender):
+    with ada.hold(*ROLE) as lease:
+        for message in lease.messages(wait=False):
+            message.reply = message.body.upper()
+    assert (left(sender), replies(sender)) == ({}, list("ABC"))
+    takes = line.sent("inbox_take")
+    assert [each.done and each.done.reply for each in takes] == [None, *"ABC", None]
+    assert not line.sent("inbox_done")
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_result_outlasts_the_loss_of_the_take_that_carried_it(ada, line, sender, when):
+    def lose(operation, request):
+        if getattr(request, "done", None):
+            raise Unreachable("lost")
+
+    setattr(line, when, lose)
+    with ada.hold(*ROLE) as lease:
+        for message in lease.messages(wait=False):
+            message.reply = f"{message.body}{message.attempt}"
+    assert (left(sender), replies(sender)) == ({}, ["a1", "b1", "c1"])
+
+
+def test_a_take_whose_message_was_archived_while_its_reply_was_lost_goes_on(ada, line, sender):
+    def lose_the_first(operation, request):
+        if operation.path.endswith("take") and left(sender).get("a") == "taken":
+            name = sender.inbox("acme", "@reviewer")[0].name
+            sender.inbox_archive("acme", name, member="@reviewer")
+            raise Unreachable("lost")
+
+    line.after = lose_the_first
+    with ada.hold(*ROLE) as lease:
+        assert [each.body for each in lease.messages(wait=False)] == ["b", "c"]
+
+
+def test_a_reply_that_cannot_be_sent_fails_its_own_turn(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        message = next(lease.messages())
+        with pytest.raises(BadInput, match="reply"):
+            message.reply = 4
+
+
 def test_an_eviction_ends_the_loop_and_marks_nothing_done(ada, sender):
     with pytest.raises(LeaseLost), ada.hold(*ROLE) as lease:
         for _ in lease.messages():

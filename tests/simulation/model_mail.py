@@ -39,7 +39,10 @@ def send(role, asked, _):
 
 def take(role, asked, _):
     """`unseen` names the notices that came while the request was on its way."""
-    lease, desk = holder(role, asked), role.desk
+    lease, before = holder(role, asked), role
+    if "done" in asked:
+        role = done(role, asked | asked["done"], _)[0]
+    desk, key = role.desk, ("take", asked["request_id"])
     for own in desk.taken_by(lease.token):
         if asked.get("one_at_a_time") or own.request_id == asked["request_id"]:
             return role, _given(own)
@@ -47,7 +50,11 @@ def take(role, asked, _):
         e for e in desk.letters if e.is_free(role.now) and e.name not in asked.get("unseen", ())
     ]
     if not free:
-        raise Refused("no_mail")
+        if role is before:
+            raise Refused("no_mail")
+        return role, {"error": "no_mail"}
+    if key in role.spent:
+        raise Refused("changed")
     letter = free[0]._replace(
         state="taken",
         attempts=free[0].attempts + 1,
@@ -56,7 +63,8 @@ def take(role, asked, _):
         request_id=asked["request_id"],
         turn=desk.takes,
     )
-    return _with(role._replace(desk=desk._replace(takes=desk.takes + 1)), letter), _given(letter)
+    role = role._replace(desk=desk._replace(takes=desk.takes + 1), spent=role.spent | {key})
+    return _with(role, letter), _given(letter)
 
 
 def done(role, asked, _):

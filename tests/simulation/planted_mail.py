@@ -14,7 +14,8 @@ from watchbill.repository import role_queue
 from watchbill.repository.layout import Partition, row_of
 from watchbill.repository.roles import OpenRole
 from watchbill.service import checkpoints, leases, questions
-from watchbill.store.protocol import Put
+from watchbill.service import mail as handlers
+from watchbill.store.protocol import Key, Put
 
 commit, checked, holder, kept_by = OpenRole.commit, role_queue.checked, mail.holder, Mailbox.kept_by
 needed_from, load_checkpoint = wanted.needed_from, leases.load_checkpoint
@@ -119,6 +120,7 @@ def taken_from_a_hold(change, name):
 BUGS = {
     "taken message given again": (mail, "may_take", taken_from_a_hold, Promise.ONE_WORKER),
     "message freed while work stops": (Mailbox, "kept_by", freed_while_work_stops, Promise.FREED),
+    "late take takes again": (handlers, "spent_claim", lambda *_: Key("none", ""), Promise.ONCE),
     "message never freed": (RoleChange, "_free_mail", lambda *each: None, Promise.FREED),
     "newest message first": (role_queue, "checked", newest_first, Promise.OLDEST_FIRST),
     "tenure known by its id": (mail, "holder", known_by_its_id, Promise.FORMER_HOLDER),

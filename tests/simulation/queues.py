@@ -90,6 +90,8 @@ class Queues:
             again = request.verb == "inbox/done" and settled.desk.letter(name).state == "done"
             promise = Promise.DONE_ONCE if again else Promise.FORMER_HOLDER
             require(False, promise, request, "was stored on", settled)
+        late = request.verb == "inbox/take" and answer.get("error") == "changed"
+        require(not late, Promise.ONCE, request, "took a second message")
         self._count(request, before, settled, after, answer)
 
     def begin_work(self, role, work, answer):
@@ -162,6 +164,7 @@ class Queues:
                 stops = any(stop.ending.token == old.token for stop in role.waits)
                 seen["message kept while work stops"] += stops
         if request.verb == "inbox/take" and "name" in answer:
+            seen["message done and the next taken"] += "done" in request.fields
             seen["message taken again"] += answer["attempt"] > 1
             seen["message taken with its checkpoint"] += bool(answer.get("checkpoint"))
             seen["notice taken"] += not after.desk.letter(answer["name"]).counted

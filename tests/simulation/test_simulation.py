@@ -65,6 +65,8 @@ COMMON = (
     "claim given a checkpoint",
     "message kept while work stops",
     "message taken again",
+    "message done and the next taken",
+    "inbox/take: changed",
     "worker began a message",
     "ask: stored",
     "sent: question",

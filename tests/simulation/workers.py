@@ -72,7 +72,8 @@ class MailAgent(Agent):
         elif verb == "claim" and role != self.home:
             self.home, self.taken = role, []
         elif verb == "inbox/take":
-            self.taken.append(answer["name"])
+            finished = request.fields.get("done", {}).get("name")
+            self.taken = [*(each for each in self.taken if each != finished), answer["name"]]
         elif verb in ("inbox/done", "inbox/return") and self.rng.random() < 0.8:
             self.taken = [each for each in self.taken if each != request.fields["name"]]
 
@@ -82,6 +83,8 @@ class MailAgent(Agent):
         name = rng.choice(self.taken[-2:] or [self.heard.name(role)])
         match verb:
             case "inbox/take":
+                done = {"name": name} | self.maybe(0.7, reply=[f"<{label}>"])
+                own |= self.maybe(0.4 if self.taken else 0.02, done=[done])
                 return own | self.maybe(0.3, one_at_a_time=[True])
             case "inbox/done":
                 return own | {"name": name} | self.maybe(0.7, reply=[f"<{label}>"])
@@ -147,24 +150,31 @@ class Worker(Hold):
     rounds = 2
 
     def _round(self):
-        run, rng, work = self.run, self.rng, self.work
+        rng, work = self.rng, self.work
         if not work.letter:
             if rng.random() < 0.5:
                 self._send()
-            answer = self._ask("inbox/take", one_at_a_time=True)
-            if "error" not in answer and run.now < work.deadline:
-                run.referee.queues.begin_work(self.role, work, answer)
+            self._take()
             return True
         if rng.random() < 0.5:
             self._ask("checkpoint/save", text=f"{work.session}.saved{next(self.numbers)}")
             return True
         name, work.letter = work.letter, None
+        done = {"name": name, "reply": f"<{work.session}.{name}>"}
         if rng.random() < self.failure_chance:
             answer = self._ask("inbox/return", name=name, failed=True, reason=rng.choice(FAILURES))
+        elif rng.random() < 0.5:
+            answer = self._take(done=done)
         else:
-            answer = self._ask("inbox/done", name=name, reply=f"<{work.session}.{name}>")
+            answer = self._ask("inbox/done", **done)
         # If it took the message again, a return that is still on its way would free it.
         return answer != UNKNOWN
+
+    def _take(self, **fields):
+        answer = self._ask("inbox/take", one_at_a_time=True, **fields)
+        if "error" not in answer and self.run.now < self.work.deadline:
+            self.run.referee.queues.begin_work(self.role, self.work, answer)
+        return answer
 
     def _send(self):
         label = f"{self.work.session}.{next(self.numbers)}"

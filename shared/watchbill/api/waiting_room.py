@@ -112,6 +112,8 @@ class WaitingRoom:
             keys = {key for key in changed if key}
             if None in changed:
                 keys.update(self._outside_changes())
+            # A notice does not change its role's record, and a taker may be waiting for it.
+            keys.update(list(filter(None, map(_role_with_mail, keys))))
             # A revoked key is found before any of its requests is granted.
             for key in sorted(keys, key=lambda key: key.partition != layout.KEYS):
                 for call in self._worth_asking(key):
@@ -225,7 +227,10 @@ class WaitingRoom:
         for key, version in zip(keys, self._store.first_versions(keys), strict=True):
             if version != self._subjects[key].version:
                 yield key
-        yield from self._roles_with_mail_and_takers()
+        takers = (each for each in self._polls.values() if each.pending.question.until == "taken")
+        roles = {each.subjects[0] for each in takers}
+        inboxes = [mailbox(layout.team_of(key), role_address(key.sort)) for key in roles]
+        yield from compress(roles, self._store.first_versions(inboxes))
         mailboxes = [
             (layout.team_of(key), layout.parts(key)[0]) for key in keys if _is_mailbox(key)
         ]
@@ -236,22 +241,14 @@ class WaitingRoom:
             for role in roles_of(self._ctx, team, member) if holds else ():
                 yield layout.history_key(team, role, 0)
 
-    def _roles_with_mail_and_takers(self) -> Iterator[Key]:
-        """A notice does not change the record of the role that it is sent to."""
-        takers = (each for each in self._polls.values() if each.pending.question.until == "taken")
-        roles = list({each.subjects[0] for each in takers})
-        inboxes = [mailbox(layout.team_of(key), role_address(key.sort)) for key in roles]
-        return compress(roles, self._store.first_versions(inboxes))
-
     def _worth_asking(self, key: Key) -> list[Call]:
         if subject := self._subjects.get(key):
-            [subject.version] = self._store.first_versions([key])
             try:
                 chosen = self._review(key, subject)
             except Unreadable:
                 chosen = subject.polls
             return [call for call, poll in subject.polls.items() if poll.ending or call in chosen]
-        address = _mail_address(key)
+        address = self._polls_for["mail"] and _mail_address(key)
         return self._readers(layout.team_of(key), address) if address else []
 
     def _readers(self, team: str, address: str) -> list[Call]:
@@ -260,11 +257,6 @@ class WaitingRoom:
         if name := addressed_role(address):
             if self._store.first_versions([mailbox(team, address)]) == [None]:
                 return []
-            if (key := layout.role_key(team, name)) in self._subjects:
-                # A notice does not change the role's record, and a taker may be waiting for it.
-                self._changed.append(key)
-            if not self._polls_for["mail"]:
-                return []
             with suppress(Unreadable):
                 role = open_role(self._ctx, team, name).change.role
                 members += [lease.agent for lease in role.mail_recipients]
@@ -272,16 +264,22 @@ class WaitingRoom:
         return [call for subject in subjects if subject for call in subject.polls]
 
     def _review(self, key: Key, subject: _Subject) -> Collection[Call]:
+        if layout.row_of(key.partition) is Partition.ROLE:
+            return self._review_role(key, subject)
+        [subject.version] = self._store.first_versions([key])
         if key.partition == layout.KEYS:
             self._app.authenticator.forget(key.sort)
             stored = load(self._store, key, AccessKey)
             return {call for call, poll in subject.polls.items() if poll.key != stored}
-        if _mail_address(key):
-            # A mailbox is awaited until it has a message, and a message until it has gone.
-            return subject.polls if bool(subject.version) == _is_mailbox(key) else ()
+        # A mailbox is awaited until it has a message, and a message until it has gone.
+        return subject.polls if bool(subject.version) == _is_mailbox(key) else ()
+
+    def _review_role(self, key: Key, subject: _Subject) -> Collection[Call]:
+        opened = open_role(self._ctx, layout.team_of(key), key.sort)
+        subject.version = opened.item.version if opened.item else None
         questions = dict.fromkeys(poll.pending.question for poll in subject.polls.values())
-        review = Review(open_role(self._ctx, layout.team_of(key), key.sort).change, questions)
-        review.keep_places(self._ctx)
+        review = Review(self._ctx, opened, questions)
+        review.keep_places()
         again_at = review.again_at
         if again_at and not (subject.timer_at and subject.timer_at <= again_at):
             if subject.timer:
@@ -302,6 +300,14 @@ class WaitingRoom:
 
 def _is_mailbox(key: Key) -> bool:
     return layout.row_of(key.partition) is Partition.INBOX and not layout.parts(key)[-1]
+
+
+def _role_with_mail(key: Key) -> Key | None:
+    """The record of the role in whose inbox this key is."""
+    if layout.row_of(key.partition) is not Partition.INBOX:
+        return None
+    name = addressed_role(layout.parts(key)[0])
+    return layout.role_key(layout.team_of(key), name) if name else None
 
 
 def _mail_address(key: Key) -> str | None:

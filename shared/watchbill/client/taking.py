@@ -15,22 +15,26 @@ from watchbill.client.steps import Pause, Steps, call
 from watchbill.client.waiting import pause_before_retry, poll_seconds
 from watchbill.fold.errors import (
     BadInput,
+    Changed,
     Forbidden,
     LeaseLost,
     NoMail,
     NotFound,
     Unreachable,
+    WatchbillError,
 )
 from watchbill.fold.limits import REASON_BYTES
 from watchbill.operations.base import Operation, ReplyT, RequestT
 from watchbill.operations.catalog import CLAIM, DONE, RETURN, SAVE_CHECKPOINT, TAKE
-from watchbill.operations.mail import TakeReply, TakeRequest
+from watchbill.operations.mail import Finished, TakeReply, TakeRequest
 
 if TYPE_CHECKING:
     from watchbill.client.stakes import OuterHold
 
 # What a message's methods return: nothing, or under asyncio something to await.
 Effect = TypeVar("Effect")
+# A take that carries a result waits no longer than this, since only its answer confirms the result.
+CONFIRM_SECONDS = 0.2
 
 
 def take_message(request: TakeRequest, patience: float, under_hold: bool) -> Steps[TakeReply]:
@@ -42,6 +46,9 @@ def take_message(request: TakeRequest, patience: float, under_hold: bool) -> Ste
             hold = (yield from _hold_of(request)) if under_hold else None
             retry_seconds = give_up_at - now() if patience else None
             return (yield from _take(request, hold, give_up_at, retry_seconds))
+        except Changed:
+            # The reply was lost, and the message has been archived since.
+            request = replace(request, request_id=new_session())
         except (NoMail, Unreachable) as obstacle:
             if now() >= give_up_at:
                 raise
@@ -91,16 +98,37 @@ def _take(
     return message
 
 
+def take_request(lease: BaseLease, *, one_at_a_time: bool = False) -> TakeRequest:
+    """Every try to get one message uses the same request, for its idempotency key."""
+    return TakeRequest(**lease.tenure_fields, request_id=new_session(), one_at_a_time=one_at_a_time)
+
+
+def done_and_take(
+    lease: BaseLease, request: TakeRequest, done: Finished, idle_seconds: float
+) -> Steps[TakeReply | None]:
+    """Say that a message is done, and take the next with the same request if there is one."""
+    until = now() + min(idle_seconds, CONFIRM_SECONDS, lease.progress_seconds / 2)
+    lease.progress()
+    try:
+        message = yield from _take(replace(request, done=done), lease, until, 0)
+    except NoMail:
+        return None
+    except WatchbillError:
+        # Either half may have failed, and a result must not be lost for the sake of a take.
+        yield from settle(lease, DONE, name=done.name, reply=done.reply)
+        return None
+    lease.progress()
+    return message if lease.held else None
+
+
 def next_message(
-    lease: BaseLease, idle_seconds: float, *, one_at_a_time: bool = False
+    lease: BaseLease, request: TakeRequest, idle_seconds: float
 ) -> Steps[TakeReply | None]:
     """None once the lease is over, or there has been no mail for `idle_seconds`.
 
     An outage, or a message that waits for another attempt, is not the same as having no mail.
     """
     idle_at = until = now() + idle_seconds
-    fields = {"request_id": new_session(), "one_at_a_time": one_at_a_time}
-    request = request_for(TAKE, **lease.tenure_fields, **fields)
     while lease.held:
         # Waiting for mail is no stall, so each request ends well within the limit on progress.
         lease.progress()
@@ -116,6 +144,8 @@ def next_message(
             if until > idle_at:
                 # Another worker may finish that message, so the wait for it must end.
                 until = max(idle_at, now() + 1)
+        except Changed:
+            request = replace(request, request_id=new_session())
         except Unreachable:
             yield pause_before_retry(None, by)
         except LeaseLost:
@@ -171,12 +201,24 @@ class Message(Generic[Effect]):
         self.reply_to, self.last_failure = taken.reply_to, taken.last_failure
         # What an earlier attempt at this message last saved.
         self.last_checkpoint = taken.checkpoint
+        self._reply: str | None = None
         self.is_open = True
         self._lease, self._run = lease, run
 
+    @property
+    def reply(self) -> str | None:
+        """What the sender gets when the message is done."""
+        return self._reply
+
+    @reply.setter
+    def reply(self, text: str | None) -> None:
+        # A reply that cannot be sent must fail in the turn that made it.
+        fields = self._lease.tenure_fields
+        self._reply = request_for(DONE, **fields, name=self.name, reply=text).reply
+
     def done(self, reply: str | None = None) -> Effect:
-        """Archive it, and send the reply to its sender."""
-        return self._run(self._close(DONE, reply=reply))
+        """Archive it and send the reply now, without waiting for its turn to end."""
+        return self._run(self._close(DONE, reply=self.reply if reply is None else reply))
 
     def fail(self, reason: object = "") -> Effect:
         """Count a failed attempt. The message comes again after a pause, or is set aside."""
@@ -206,15 +248,17 @@ def next_in_loop(
     lease: BaseLease, last: Message[Any] | None, idle_seconds: float
 ) -> Steps[TakeReply | None]:
     """One turn of `lease.messages()`. `last` is the message whose turn has just ended."""
-    if last and last.is_open and lease.held:
-        yield from settle(lease, DONE, name=last.name)
-        last.is_open = False
+    request, taken = take_request(lease), None
     while lease.left_messages:
         if (left := lease.left_messages.pop()).is_open:
             reason = "the loop was left before it was done"
             yield from settle(lease, RETURN, name=left.name, failed=True, reason=reason)
             left.is_open = False
-    taken = yield from next_message(lease, idle_seconds)
+    if last and last.is_open and lease.held:
+        done = Finished(name=last.name, reply=last.reply)
+        taken = yield from done_and_take(lease, request, done, idle_seconds)
+        last.is_open = False
+    taken = taken or (yield from next_message(lease, request, idle_seconds))
     if (loss := lease.loss) and not lease.given_up:
         raise loss
     return taken

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -23,7 +24,6 @@ NO_TOPIC = "message"
 _NAME_TRIMMINGS_BYTES = 15
 # A name starts with its second and, if that is not enough to order it, its microsecond.
 NAME_TIME = re.compile(r"([0-9]{8}-[0-9]{6})(?:n([0-9]{6}))?_")
-SECOND_FORMAT = "%Y%m%d-%H%M%S"
 
 
 class Handled(Record, frozen=True, kw_only=True):
@@ -65,6 +65,11 @@ class Message(Record, frozen=True, kw_only=True):
         return self.topic.removeprefix(ANSWER_TOPIC) if genuine else None
 
 
+def second_of(at: datetime) -> str:
+    """How a name spells its second: `YYYYMMDD-HHMMSS`."""
+    return at.isoformat()[:19].replace("-", "").replace(":", "").replace("T", "-")
+
+
 def message_name(
     at: datetime, sender: str, topic: str, suffix: str = "", after: str | None = None
 ) -> str:
@@ -72,13 +77,13 @@ def message_name(
 
     Names sort in the order of sending, so a second's later messages also name their microsecond.
     """
-    label = re.sub(r"[/\\_]", "-", sender).encode()[:64].decode(errors="ignore")
-    middle = label + "_" + re.sub(r"[/\\]", "-", topic)
-    time = f"{at:{SECOND_FORMAT}}"
+    label = sender.replace("_", "-").encode()[:64].decode(errors="ignore")
+    middle = f"{label}_{topic}".replace("/", "-").replace("\\", "-")
+    time = second_of(at)
     if (last := NAME_TIME.match(after or "")) and last[1] >= time:
         earlier = datetime.fromisoformat(last[1] + "Z")
         at = max(at, earlier + timedelta(microseconds=int(last[2] or 0) + 1))
-        time = f"{at:{SECOND_FORMAT}n%f}"
+        time = f"{second_of(at)}n{at.microsecond:06}"
     room = FILE_NAME_BYTES - len(time) - _NAME_TRIMMINGS_BYTES
     middle = middle.encode()[:room].decode(errors="ignore")
     return f"{time}_{middle}{'-' + suffix if suffix else ''}.md"
@@ -102,6 +107,7 @@ def role_address(role: str) -> str:
     return f"@{role}"
 
 
+@lru_cache(maxsize=4096)
 def addressed_role(member: str) -> str | None:
     """None for an agent, whose id may start with `@` too, as `@acme/platform` does."""
     with suppress(BadInput):
@@ -128,4 +134,4 @@ def archived_name(message: Message) -> str:
     if NAME_TIME.match(message.name):
         return message.name
     tail = message.name.encode()[-(FILE_NAME_BYTES - 16) :].decode(errors="ignore")
-    return f"{message.at:%Y%m%d-%H%M%S}_{tail}"
+    return f"{second_of(message.at)}_{tail}"

@@ -15,7 +15,7 @@ from watchbill.client.renewal import RenewalFailed
 from watchbill.client.requests import request_for
 from watchbill.client.sessions import Tenure, variables_for
 from watchbill.client.steps import Result, Steps, call
-from watchbill.client.taking import next_message, settle, shortened
+from watchbill.client.taking import done_and_take, next_message, settle, shortened, take_request
 from watchbill.client.waiting import Outcome, finish_request, pause_before_retry, supervised_claim
 from watchbill.fold.errors import LeaseLost, Unreachable, WatchbillError
 from watchbill.fold.limits import DOCUMENT_BYTES, HOLD_TTL_SECONDS, REQUEST_BYTES
@@ -30,7 +30,7 @@ from watchbill.hold.supervisor import UNGUARDED, Supervisor
 from watchbill.operations.catalog import DONE, FINISH, RETURN, WAIT
 from watchbill.operations.inbox import MessageState
 from watchbill.operations.leases import ClaimRequest
-from watchbill.operations.mail import TakeReply
+from watchbill.operations.mail import Finished, TakeReply
 
 CUT_SHORT = "\n[The reply was too long, and was cut short here.]\n"
 # `timeout`, for one, signals a process and then its group. That is one request to stop.
@@ -77,15 +77,16 @@ class WorkRun(HoldRun):
         """Returns when the mail has run dry or the lease is over."""
         briefing, tenure = Briefing(lease, streams), variables_for(Tenure.of(lease.claim))
         self._outcome = Outcome()
+        taken: TakeReply | None = None
         try:
-            while message := self._perform(
-                next_message(lease, self._limits.idle, one_at_a_time=True)
+            while message := taken or self._perform(
+                next_message(lease, take_request(lease, one_at_a_time=True), self._limits.idle)
             ):
                 variables = tenure | self._perform(briefing.variables_for(message))
                 begun = now()
                 report = self._supervise(supervisor, variables, self._limits.timeout)
                 timed_out = now() - begun >= self._limits.timeout
-                steps.run(
+                taken = steps.run(
                     self._conclude(lease, message, report, streams.output(), timed_out),
                     self._client.backend,
                     self._interrupt_again,
@@ -102,9 +103,14 @@ class WorkRun(HoldRun):
 
     def _conclude(
         self, lease: Lease, message: TakeReply, report: int | str, output: bytes, timed_out: bool
-    ) -> Steps[None]:
+    ) -> Steps[TakeReply | None]:
+        """Say how the attempt ended. It returns the next message, if that came with the answer."""
         if report == 0:
-            yield from settle(lease, DONE, name=message.name, reply=self._reply(message, output))
+            done = Finished(name=message.name, reply=self._reply(message, output))
+            if not self._received:
+                request = take_request(lease, one_at_a_time=True)
+                return (yield from done_and_take(lease, request, done, self._limits.idle))
+            yield from settle(lease, DONE, name=done.name, reply=done.reply)
         elif report in (watchdog.SURVIVED, UNGUARDED):
             exit_code(lease, report)
         elif report == watchdog.UNSTARTED:
@@ -118,6 +124,7 @@ class WorkRun(HoldRun):
                 self._note(f"{failed}; it is set aside until `watchbill inbox retry`")
             elif left and left.retry_at:
                 self._note(f"{failed}; it is free again at {stamp(left.retry_at)}")
+        return None
 
     def _failure(self, report: int | str) -> str:
         if report == watchdog.STALLED:

@@ -50,7 +50,9 @@ _CHECKS: dict[str, Check] = {
         ("session", "request_id", "claim_id", "resumes", "question", "seen"),
         partial(bounded, limit=SESSION_BYTES),
     ),
-    **dict.fromkeys(("document", "text", "body", "note"), partial(bounded, limit=DOCUMENT_BYTES)),
+    **dict.fromkeys(
+        ("document", "text", "body", "note", "reply"), partial(bounded, limit=DOCUMENT_BYTES)
+    ),
     "ttl_seconds": _positive,
     "every_seconds": _positive,
     "for_seconds": _positive,

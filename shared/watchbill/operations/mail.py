@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from watchbill.fold.errors import BadInput
-from watchbill.fold.limits import DOCUMENT_BYTES, REASON_BYTES, bounded
+from watchbill.fold.limits import REASON_BYTES, bounded
 from watchbill.fold.notes import Noted
 from watchbill.fold.roles.mailbox import Checkpoint as Checkpoint
 from watchbill.operations.base import PagedRequest, Reply, Request
@@ -11,11 +11,18 @@ from watchbill.operations.inbox import InboxMessage, MessageState
 from watchbill.operations.leases import LeaseRequest
 
 
+class Finished(Request, kw_only=True):
+    name: str
+    reply: str | None = None
+
+
 class TakeRequest(LeaseRequest, kw_only=True):
     # For a worker that does one message at a time: if its tenure has one, it gets that one again.
     one_at_a_time: bool = False
     # `serve` may keep the request this long, until there is a message.
     wait_seconds: float | None = None
+    # This message is done first, in the same write. That stands even if there is none to take.
+    done: Finished | None = None
 
 
 class TakeReply(InboxMessage, frozen=True, kw_only=True):
@@ -31,10 +38,6 @@ class TakeReply(InboxMessage, frozen=True, kw_only=True):
 class DoneRequest(LeaseRequest, kw_only=True):
     name: str
     reply: str | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        bounded("reply", self.reply or "", DOCUMENT_BYTES)
 
 
 class DoneReply(Noted, frozen=True, kw_only=True):

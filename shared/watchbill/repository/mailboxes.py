@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from watchbill.fold.errors import Unreadable
-from watchbill.fold.inbox import SECOND_FORMAT, Message, archived_name, message_name, role_address
+from watchbill.fold.inbox import Message, archived_name, message_name, role_address, second_of
 from watchbill.fold.names import identity
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.roles.change import RoleChange
@@ -145,7 +145,7 @@ def next_name(
     ctx: Context, team: str, member: str, at: datetime, sender: str, topic: str, suffix: str = ""
 ) -> str:
     """A name that sorts after all that were sent to the member in this second."""
-    second = under(member) + f"{at:{SECOND_FORMAT}}"
+    second = under(member) + second_of(at)
     last = newest(ctx.store.unfiltered(), Partition.INBOX.of(team), second)
     return message_name(at, sender, topic, suffix, after=parts(last[0].key)[-1] if last else None)
 

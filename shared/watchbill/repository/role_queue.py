@@ -50,7 +50,9 @@ def queued(
 ) -> Iterator[Item]:
     """The role's messages in order. The first read is small, as the caller mostly wants one."""
     start = key_in(partition, opened, "")
-    place, limit = after and start.sort + after, len(opened.change.role.mailbox.begun) + 1
+    # Those that are begun, or that this change removes, may stand before the one that is wanted.
+    limit = len(opened.change.settled.mailbox.begun) + 1
+    place = after and start.sort + after
     while True:
         items, place = ctx.store.page(*start, after=place, limit=limit)
         yield from items
@@ -73,6 +75,17 @@ def checked(ctx: Context, opened: OpenRole) -> Iterator[Item]:
                 forget(ctx, opened, name)
         if item:
             yield item
+
+
+def free(ctx: Context, opened: OpenRole) -> Iterator[Item]:
+    """The messages that may be taken, oldest first."""
+    leaving = {write.key for write in opened.writes}
+    for item in checked(ctx, opened):
+        name = name_of(item)
+        if item.key not in leaving and mail.may_take(opened.change, name):
+            yield item
+        elif mail.is_past_all_free(opened.change, name):
+            return
 
 
 def name_of(item: Item) -> str:

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from watchbill.fold.alerts import markers
 from watchbill.fold.errors import NotFound, Unreadable
 from watchbill.fold.inbox import (
-    SECOND_FORMAT,
     Message,
     addressed_role,
     message_name,
     require_no_answer,
     role_address,
+    second_of,
 )
 from watchbill.fold.names import EVERYONE, same
 from watchbill.fold.notes import Note, Remark, with_notes
@@ -219,7 +219,7 @@ def _broadcast(ctx: Context, request: SendRequest) -> SendReply:
             return earlier
         now = ctx.clock()
         # Its members are many, so it is ordered by its microsecond and not by their mail.
-        second = f"{now:{SECOND_FORMAT}}_" if now.microsecond else None
+        second = f"{second_of(now)}_" if now.microsecond else None
         name = message_name(now, request.sender, request.topic, ctx.new_id()[:6], after=second)
         plan = SendReply(name=name, to=EVERYONE, at=now, reached=0)
         ctx.store.commit(begun.writes(plan))

@@ -4,16 +4,18 @@ from msgspec.structs import asdict, replace
 
 from watchbill.fold.errors import AlreadyExists, Changed, LeaseLost, NoMail, NotFound
 from watchbill.fold.inbox import SENDER, Message, role_address
+from watchbill.fold.names import identity
 from watchbill.fold.notes import Remark, with_notes
 from watchbill.fold.roles import mail
 from watchbill.fold.roles.mailbox import Checkpoint, SetAside
 from watchbill.fold.roles.tenure import Holding
 from watchbill.operations.catalog import DONE, RETRY, RETURN
-from watchbill.operations.inbox import MessageState
+from watchbill.operations.inbox import InboxMessage, MessageState
 from watchbill.operations.leases import LeaseRequest
 from watchbill.operations.mail import (
     DoneReply,
     DoneRequest,
+    Finished,
     QueuedReply,
     RetryRequest,
     ReturnRequest,
@@ -25,11 +27,11 @@ from watchbill.repository.bodies import StoredMessage
 from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition
 from watchbill.repository.mailboxes import archive_copy, new_message, next_name, shown, state_of
-from watchbill.repository.receipts import receipt
+from watchbill.repository.receipts import receipt, spent_claim
 from watchbill.repository.records import decode, encode, load
-from watchbill.repository.role_queue import key_in, name_of
+from watchbill.repository.role_queue import key_in
 from watchbill.repository.roles import OpenRole, change_role
-from watchbill.store.protocol import ABSENT, Item, Put
+from watchbill.store.protocol import ABSENT, Put
 
 
 def holder_of(opened: OpenRole, request: LeaseRequest) -> Holding:
@@ -39,19 +41,21 @@ def holder_of(opened: OpenRole, request: LeaseRequest) -> Holding:
 def take(ctx: Context, request: TakeRequest) -> TakeReply:
     def decide(opened: OpenRole) -> TakeReply | NoMail:
         change, lease = opened.change, holder_of(opened, request)
+        if request.done:
+            _finish(ctx, opened, lease, request.done)
         role_queue.move_aside(ctx, opened)
-        item = _taken_already(ctx, opened, lease, request) or _take_next(
+        message = _taken_already(ctx, opened, lease, request) or _take_next(
             ctx, opened, lease, request
         )
-        if item is None:
-            # It is returned and not raised, so that what was moved aside is stored.
+        if message is None:
+            # It is returned and not raised, so that what was done or moved aside is stored.
             return mail.nothing_free(change)
-        role = change.role
-        key = layout.message_checkpoint_key(role.team, role.name, name_of(item))
-        checkpoint = load(ctx.store, key, Checkpoint) if role.checkpoint else None
-        message = asdict(shown(ctx, item, change))
+        role, checkpoint = change.role, None
+        if role.checkpoint:
+            key = layout.message_checkpoint_key(role.team, role.name, message.name)
+            checkpoint = load(ctx.store, key, Checkpoint)
         return TakeReply(
-            **message,
+            **asdict(message),
             team=role.team,
             role=role.name,
             checkpoint=checkpoint,
@@ -67,59 +71,70 @@ def take(ctx: Context, request: TakeRequest) -> TakeReply:
 
 def _taken_already(
     ctx: Context, opened: OpenRole, lease: Holding, request: TakeRequest
-) -> Item | None:
+) -> InboxMessage | None:
     entry = mail.taken_already(opened.change.role, lease, request.request_id, request.one_at_a_time)
     item = ctx.store.get(key_in(Partition.INBOX, opened, entry.name)) if entry else None
     if entry and item is None:
         role_queue.forget(ctx, opened, entry.name)
-    return item
+    return shown(ctx, item, opened.change) if item else None
 
 
-def _take_next(ctx: Context, opened: OpenRole, lease: Holding, request: TakeRequest) -> Item | None:
-    change, leaving = opened.change, {write.key for write in opened.writes}
-    for item in role_queue.checked(ctx, opened):
-        name = name_of(item)
-        if item.key not in leaving and mail.may_take(change, name):
-            entry = role_queue.take(ctx, opened, lease, item, request.request_id)
-            if (cause := shown(ctx, item).unreadable) is None:
-                return item
-            mail.reject(change, entry, cause)
-        elif mail.is_past_all_free(change, name):
-            break
+def _take_next(
+    ctx: Context, opened: OpenRole, lease: Holding, request: TakeRequest
+) -> InboxMessage | None:
+    change = opened.change
+    key = request.request_id and f"take/{identity(request.agent)}/{request.request_id}"
+    for item in role_queue.free(ctx, opened):
+        if key and ctx.store.get(spent_claim(request.team, request.role, key)):
+            # If a copy has taken a message since the role was read, this must give that message.
+            role_queue.require_unmoved(ctx, opened)
+            raise Changed("this request_id has taken a message already; send a new one")
+        entry = role_queue.take(ctx, opened, lease, item, request.request_id)
+        message = shown(ctx, item, change)
+        if message.unreadable is None:
+            change.spent_claims += [key] if key else []
+            return message
+        mail.reject(change, entry, message.unreadable)
     return None
 
 
 def done(ctx: Context, request: DoneRequest) -> DoneReply:
     def decide(opened: OpenRole) -> DoneReply:
-        change, lease = opened.change, holder_of(opened, request)
-        item = ctx.store.get(key_in(Partition.INBOX, opened, request.name))
-        if item is None:
-            return _done_before(ctx, opened, lease, request)
-        message, reply = decode(item, StoredMessage), None
-        wants_reply = message.sender != SENDER
-        if request.reply and wants_reply:
-            reply = _reply(ctx, opened, message, lease.agent, request.reply)
-            opened.writes.append(new_message(change.role.team, reply))
-        handled = mail.done(change, lease, request.name, reply.name if reply else None)
-        opened.writes += role_queue.remove(ctx, opened, item)
-        opened.writes.append(archive_copy(ctx, change.role.team, replace(message, handled=handled)))
-        unsent = Remark.NOTICE_UNANSWERED() if request.reply and not wants_reply else None
-        return with_notes(DoneReply(name=request.name, done=True, reply=handled.reply), unsent)
+        return _finish(ctx, opened, holder_of(opened, request), request)
 
     return change_role(ctx, request.team, request.role, decide, receipt(ctx, DONE, request))
 
 
-def _done_before(ctx: Context, opened: OpenRole, lease: Holding, request: DoneRequest) -> DoneReply:
+def _finish(
+    ctx: Context, opened: OpenRole, lease: Holding, said: DoneRequest | Finished
+) -> DoneReply:
+    change = opened.change
+    item = ctx.store.get(key_in(Partition.INBOX, opened, said.name))
+    if item is None:
+        return _done_before(ctx, opened, lease, said.name)
+    message, reply = decode(item, StoredMessage), None
+    wants_reply = message.sender != SENDER
+    if said.reply and wants_reply:
+        reply = _reply(ctx, opened, message, lease.agent, said.reply)
+        opened.writes.append(new_message(change.role.team, reply))
+    handled = mail.done(change, lease, said.name, reply.name if reply else None)
+    opened.writes += role_queue.remove(ctx, opened, item)
+    opened.writes.append(archive_copy(ctx, change.role.team, replace(message, handled=handled)))
+    unsent = Remark.NOTICE_UNANSWERED() if said.reply and not wants_reply else None
+    return with_notes(DoneReply(name=said.name, done=True, reply=handled.reply), unsent)
+
+
+def _done_before(ctx: Context, opened: OpenRole, lease: Holding, name: str) -> DoneReply:
     """Saying it again is no error, and sends no second reply."""
-    archived = load(ctx.store, key_in(Partition.ARCHIVE, opened, request.name), Message)
+    archived = load(ctx.store, key_in(Partition.ARCHIVE, opened, name), Message)
     if archived is None:
-        if ctx.store.get(key_in(Partition.SET_ASIDE, opened, request.name)):
-            raise LeaseLost(f"{request.name} has been set aside; take the next")
+        if ctx.store.get(key_in(Partition.SET_ASIDE, opened, name)):
+            raise LeaseLost(f"{name} has been set aside; take the next")
         role_queue.require_unmoved(ctx, opened)
-        raise _missing(request.role, request.name)
+        raise _missing(opened.change.role.name, name)
     if archived.handled is None or archived.handled.token != lease.token:
-        raise LeaseLost(f"{request.name} has been archived by someone else; take the next")
-    return DoneReply(name=request.name, done=True, reply=archived.handled.reply)
+        raise LeaseLost(f"{name} has been archived by someone else; take the next")
+    return DoneReply(name=name, done=True, reply=archived.handled.reply)
 
 
 def _reply(ctx: Context, opened: OpenRole, to: Message, agent: str, body: str) -> Message:

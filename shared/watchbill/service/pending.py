@@ -11,16 +11,15 @@ from watchbill.fold.errors import NoMail, NotGranted
 from watchbill.fold.inbox import role_address
 from watchbill.fold.names import identity
 from watchbill.fold.roles import mail, queue
-from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.mailbox import SetAside
 from watchbill.fold.roles.tenure import Granted, Waiting
 from watchbill.operations.base import Operation
 from watchbill.operations.leases import ClaimRequest
 from watchbill.operations.mail import TakeRequest
 from watchbill.operations.waiting import CollectRequest, WaitReply, WaitRequest
-from watchbill.repository import layout
+from watchbill.repository import layout, role_queue
 from watchbill.repository.context import Context
-from watchbill.repository.roles import change_role, open_role
+from watchbill.repository.roles import OpenRole, change_role, open_role
 from watchbill.service.dispatch import Service
 from watchbill.service.waiting import is_met
 from watchbill.store.changes import StoreChanges
@@ -45,6 +44,9 @@ class Question(NamedTuple):
     session: str = ""
     # The message whose reply is awaited.
     name: str | None = None
+    # Another copy of a take may get the message that is this one's too.
+    request_id: str | None = None
+    one_at_a_time: bool = False
 
 
 def may_wait(request: object) -> bool:
@@ -74,7 +76,10 @@ class Pending:
             session = request.session or request.request_id or ""
             self.question = Question("granted", None, identity(request.agent), session)
         elif isinstance(request, TakeRequest):
-            self.question = Question("taken", request.token, request.agent, request.session or "")
+            taker = request.token, request.agent, request.session or ""
+            self.question = Question(
+                "taken", *taker, None, request.request_id, request.one_at_a_time
+            )
         elif isinstance(request, CollectRequest):
             self.question = Question("reply", name=request.name)
         else:
@@ -105,6 +110,8 @@ class Pending:
             if "retry_after_seconds" not in refusal.facts:
                 raise
             self._unmet = refusal.with_traceback(None)
+            if isinstance(self.request, TakeRequest):
+                self.request = replace(self.request, done=None)
             return None
         if isinstance(reply, WaitReply) and not reply.met:
             self._unmet = reply
@@ -123,15 +130,37 @@ class Pending:
 class Review:
     """What a role, as it now stands, means for the questions that wait on it."""
 
-    def __init__(self, change: RoleChange, questions: Collection[Question]) -> None:
+    def __init__(self, ctx: Context, opened: OpenRole, questions: Collection[Question]) -> None:
         """`questions` has the one that has waited longest first."""
-        role = self._role = change.role
-        self._now = change.now
+        self._ctx, self._opened = ctx, opened
+        role = self._role = opened.change.role
         line = {Question("granted", None, identity(w.agent), w.session): w for w in role.waiting}
         self._places = {each: place for each, place in line.items() if each in questions}
         self._others = [each for each in questions if each not in line]
 
     def worth_asking(self) -> Iterator[Question]:
+        role = self._role
+        if self._places:
+            yield from self._with_turn()
+        if takers := [each for each in self._others if each.until == "taken"]:
+            yield from self._with_answer(takers)
+        for each in self._others:
+            if each.until == "granted":
+                if not self._is_withdrawn(each):
+                    yield each
+            elif each.until == "reply":
+                entry = role.mailbox.entry(each.name or "")
+                if entry and isinstance(entry.state, SetAside):
+                    yield each
+            elif each.until != "taken" and (
+                each.until == "answer"
+                or role.unread_import
+                or not role.exists
+                or is_met(role, each.until, each.token)
+            ):
+                yield each
+
+    def _with_turn(self) -> Iterator[Question]:
         role = self._role
         turns = set(map(id, queue.admitted(role, role.waiting)))
         # An offer is adopted, and a session's own lease refreshed, with no regard to the queue.
@@ -140,27 +169,18 @@ class Review:
             own = leases.get(each.agent)
             if id(place) in turns or role.unread_import or (own and own.open_to(each.session)):
                 yield each
+
+    def _with_answer(self, takers: list[Question]) -> Iterator[Question]:
+        """Free mail is for the first. Its take changes the role, and so brings another review."""
+        role, first = self._role, takers[0]
+        mail_is_free = role.unread_import or any(role_queue.free(self._ctx, self._opened))
         holders = {identity(each.agent): each for each in role.holders}
-        first_taker = next((each for each in self._others if each.until == "taken"), None)
-        for each in self._others:
-            if each.until == "granted":
-                if not self._is_withdrawn(each):
-                    yield each
-            elif each.until == "taken":
-                # If the first finds no mail, none will. If it finds some, the role changes again.
-                held = holders.get(identity(each.agent))
-                holds = held and (held.token == each.token or held.open_to(each.session))
-                if each is first_taker or not holds:
-                    yield each
-            elif each.until == "reply":
-                entry = role.mailbox.entry(each.name or "")
-                if entry and isinstance(entry.state, SetAside):
-                    yield each
-            elif (
-                each.until == "answer"
-                or role.unread_import
-                or not role.exists
-                or is_met(role, each.until, each.token)
+        for each in takers:
+            held = holders.get(identity(each.agent))
+            if (
+                (mail_is_free and each is first)
+                or not (held and (held.token == each.token or held.open_to(each.session)))
+                or mail.taken_already(role, held, each.request_id, each.one_at_a_time)
             ):
                 yield each
 
@@ -189,12 +209,13 @@ class Review:
     @property
     def again_at(self) -> datetime | None:
         """When to look again if nothing is written meanwhile."""
-        times = self.renew_at, queue.next_change(self._role), mail.next_retry(self._role, self._now)
+        role, now = self._role, self._opened.change.now
+        times = self.renew_at, queue.next_change(role), mail.next_retry(role, now)
         return min(filter(None, times), default=None)
 
-    def keep_places(self, ctx: Context) -> None:
+    def keep_places(self) -> None:
+        ctx, role, places = self._ctx, self._role, self.places
         if (due := self.renew_at) and due <= ctx.clock():
-            role, places = self._role, self.places
             change_role(ctx, role.team, role.name, lambda it: queue.keep_places(it.change, places))
 
 
@@ -209,12 +230,10 @@ def long_poll(service: Service, operation: Operation[Any, Any], request: Any) ->
             seen, seconds = changes.count, deadline - time.monotonic()
             worth_asking = True
             if pending.question.until != "mail":
-                review = Review(
-                    open_role(ctx, request.team, request.role).change, [pending.question]
-                )
+                review = Review(ctx, open_role(ctx, request.team, request.role), [pending.question])
                 if review.withdrawn():
                     return pending.give_up(placed=False)
-                review.keep_places(ctx)
+                review.keep_places()
                 # A message may leave the inbox with no change that its role shows.
                 for_reply = pending.question.until == "reply"
                 worth_asking = for_reply or seconds <= 0 or any(review.worth_asking())

@@ -3,9 +3,12 @@
 import pytest
 
 from watchbill.fold import limits
+from watchbill.fold.errors import Changed, LeaseLost, NoMail
 from watchbill.fold.outages import Outage
 from watchbill.fold.roles import mail
 from watchbill.operations.catalog import COLLECT_REPLY, DONE, RETRY, TAKE, WAIT
+from watchbill.operations.mail import Finished
+from watchbill.repository import role_queue
 from watchbill.repository.layout import Partition, message_key
 from watchbill.repository.outages import record_outage
 from watchbill.store.protocol import Put
@@ -355,3 +358,48 @@ def test_finishing_a_message_does_not_make_a_lease_the_newest(desk):
     desk.do("ann")
     desk.define("--policy exclusive")
     assert [each["agent"] for each in desk.status["leases"] if each["token"]] == ["bob"]
+
+
+def test_a_late_copy_of_a_take_takes_no_second_message(desk):
+    desk.send("first", "second")
+    ann, bob = ({"role": "desk", "agent": e, "token": desk.claim(e)["token"]} for e in "ab")
+    name = desk.world.call(TAKE, **ann, request_id="1").name
+    desk.world.call(DONE, **ann, name=name)
+    with pytest.raises(Changed, match="send a new one"):
+        desk.world.call(TAKE, **ann, request_id="1")
+    assert desk.world.call(TAKE, **bob, request_id="1").body == "second"
+
+
+def test_a_take_that_races_its_own_copy_gets_that_copys_message(desk, monkeypatch):
+    desk.send("first", "second")
+    asked = {"role": "desk", "agent": "ann", "token": desk.claim("ann")["token"], "request_id": "1"}
+    free = role_queue.free
+
+    def overtaken(ctx, opened):
+        monkeypatch.setattr(role_queue, "free", free)
+        desk.world.call(TAKE, **asked)
+        return free(ctx, opened)
+
+    monkeypatch.setattr(role_queue, "free", overtaken)
+    assert desk.world.call(TAKE, **asked).body == "first"
+    assert [each["state"] for each in desk.listed()] == ["taken", "waiting"]
+
+
+def test_a_take_finishes_the_last_message_once_whether_or_not_there_is_another(desk):
+    desk.send("first", "second")
+    lease = {"role": "desk", "agent": "ann", "token": desk.claim("ann")["token"]}
+    done = Finished(name=desk.take("ann")["name"], reply="1")
+    [second] = {desk.world.call(TAKE, **lease, done=done, request_id="r").name for _ in range(2)}
+    for _ in range(2):
+        with pytest.raises(NoMail):
+            desk.world.call(TAKE, **lease, done=Finished(name=second, reply="2"))
+    assert [each["body"] for each in desk.listed("zed")] == ["1", "2"]
+    assert desk.listed() == [] and desk.status["mail"]["oldest_at"] is None
+
+
+def test_a_take_that_cannot_finish_its_message_takes_nothing(desk):
+    name = desk.send("first", "second")
+    lease = {"role": "desk", "agent": "ann", "token": desk.claim("ann")["token"]}
+    with pytest.raises(LeaseLost, match="take it first"):
+        desk.world.call(TAKE, **lease, done=Finished(name=name))
+    assert [each["state"] for each in desk.listed()] == ["waiting", "waiting"]
