@@ -6,9 +6,9 @@ import pytest
 
 from tests.service.alerts.rig import Rig
 from tests.support.serving import eventually
+from watchbill.fold.alerts.outbox import Refusal
 from watchbill.fold.errors import Unreachable
 from watchbill.repository import layout
-from watchbill.service.alerts.dispatcher import Dispatcher
 from watchbill.service.alerts.sweeper import ResidentSweeper
 
 
@@ -102,12 +102,74 @@ def test_a_send_that_hangs_delays_no_other_sink_or_role(rig):
     rig.sink("quick")
     rig.define("first", sla_hours=0.001)
     rig.define("second", sla_hours=0.004)
-    sweeper, dispatcher = started(rig), Dispatcher(rig.ctx, lambda: None)
+    sweeper = started(rig)
     for count in (1, 2):
         run_for(rig, sweeper, 10)
         rig.wait(0.01)
-        dispatcher.dispatch(1)
+        sweeper.deliver()
         eventually(lambda count=count: len(rig.got("quick")) == count)
     assert [each.role for each in eventually(lambda: rig.got("slow"))] == ["second"]
     released.set()
     eventually(lambda: not rig.backlogs())
+
+
+def settled(sweeper):
+    """One turn of delivery, and the end of the senders that it started."""
+    before = set(threading.enumerate())
+    seconds = sweeper.deliver()
+    for thread in set(threading.enumerate()) - before:
+        thread.join(30)
+    return seconds
+
+
+def test_a_burst_goes_on_as_soon_as_the_sinks_pause_is_over(rig):
+    rig.sink("hook")
+    rig.overdue(*(f"r{number}" for number in range(20)))
+    sweeper = started(rig)
+    rig.refusing["hook"] = Refusal("429", throttled=True, retry_after_seconds=2)
+    rig.wait(0.01)
+    settled(sweeper)
+    rig.refusing.clear()
+    rig.wait(1.5)
+    assert (settled(sweeper), rig.got("hook")) == (0.5, [])
+    rig.wait(0.5)
+    settled(sweeper)
+    assert len(rig.got("hook")) == 20
+
+
+def test_alerts_that_are_raised_together_reach_people_in_one_message(rig):
+    rig.sink("chat", "slack")
+    for role in ("first", "second"):
+        rig.define(role, sla_hours=0.001)
+        rig.wait(0.2)
+    sweeper = started(rig)
+    for seconds in (3.21, 0.2, 0.11):
+        rig.wait(seconds)
+        sweeper.judge()
+        rig.wait(0.002)
+        settled(sweeper)
+    assert [len(message) for message in rig.messages["chat"]] == [2]
+
+
+def test_a_burst_at_a_slow_sink_neither_floods_it_nor_keeps_another_team_waiting(rig):
+    offered, released = [], threading.Event()
+
+    def send(sink, alerts):
+        offered.append(alerts[0].team)
+        released.wait(60)
+        return rig.send(sink, alerts)
+
+    rig.alter(send=send)
+    rig.sink("hook")
+    rig.overdue(*(f"r{number}" for number in range(100)))
+    rig.define("db", team="other", sla_hours=0.001)
+    sweeper = started(rig)
+    for seconds in (0.01, 4, 0.01):
+        rig.wait(seconds)
+        sweeper.judge()
+        sweeper.deliver()
+        eventually(lambda: len(offered) >= 8)
+    assert offered == ["acme"] * 8
+    released.set()
+    eventually(lambda: sweeper.deliver() and len(rig.got("hook")) == 101)
+    assert len(offered) == 101 and offered.index("other") < 60

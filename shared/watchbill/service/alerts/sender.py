@@ -54,13 +54,14 @@ class Delivered(msgspec.Struct):
     errors: list[str] = []
     complete: bool = True
 
-    @property
-    def alerts(self) -> int:
-        return sum(self.sent)
-
-    @property
-    def undelivered(self) -> int:
-        return len(self.behind)
+    def guarded(self, keys: Iterable[Key], step: Callable[[], Result]) -> Result | None:
+        """If the step fails, count these outboxes as behind, so that the others can go on."""
+        try:
+            return step()
+        except WatchbillError as error:
+            self.behind.update(keys)
+            self.errors.append(str(error))
+            return None
 
 
 class SinkSender(msgspec.Struct):
@@ -69,11 +70,15 @@ class SinkSender(msgspec.Struct):
     ctx: Context
     name: str
     sink: Sink | None
-    result: Delivered
+    # The outboxes to serve, in order.
+    keys: list[Key]
     # A sink that asks for fewer messages is waited for until then.
-    deadline: datetime | None
-    # Lists the sink's outboxes that wait for a later attempt.
-    postponed: Callable[[], list[Key]]
+    deadline: datetime
+    result: Delivered
+    # Lists a sink's outboxes that wait for a later attempt.
+    postponed: Callable[[str], list[Key]]
+    # The outboxes that it has done all that it can for.
+    finished: set[Key] = set()
     # Set when the sink's pace has stopped the sending.
     paused: bool = False
     # The pause that this sender has slept through, and the length of all its sleeps.
@@ -91,14 +96,14 @@ class SinkSender(msgspec.Struct):
         """Slack takes about one message a second, so sinks that people read get theirs in turn."""
         return 1 if self.batching else MESSAGES_AT_ONCE
 
-    def survey(self, keys: list[Key]) -> None:
-        ready = self._on_each(self._if_ready, keys)
-        pace = guarded(self.result, ready, self.pace) if ready else None
+    def survey(self) -> None:
+        ready = self._on_each(self._if_ready, self.keys)
+        pace = self.result.guarded(ready, self.pace) if ready else None
         if pace and pace.pauses and pace.seconds_left(self.ctx.clock()):
             self._leave(list(ready), pace)
 
-    def serve(self, keys: list[Key]) -> None:
-        began, keys = self.ctx.clock(), list(teams_in_turn(keys))
+    def serve(self) -> None:
+        began, keys = self.ctx.clock(), self.keys.copy()
         while keys:
             self._serve_some(self._read_some(keys), began)
             self.seen.clear()
@@ -112,6 +117,7 @@ class SinkSender(msgspec.Struct):
         until = after(self.ctx.clock(), READ_SECONDS)
         while True:
             ready |= self._on_each(self._if_ready, keys[:OUTBOXES_AT_ONCE])
+            self.finished.update(key for key in keys[:OUTBOXES_AT_ONCE] if key not in ready)
             del keys[:OUTBOXES_AT_ONCE]
             if not (keys and self.batching and self.ctx.clock() < until):
                 return ready
@@ -127,7 +133,7 @@ class SinkSender(msgspec.Struct):
         groups = list(messages.values())
         while left := [key for group in groups for key in group]:
             wait = partial(self._wait_for_pace, left, began)
-            if self._out_of_time(left) or not guarded(self.result, left, wait):
+            if self._out_of_time(left) or not self.result.guarded(left, wait):
                 return
             unsent = ctx.each(self._serve_group, groups, self.messages_at_once)
             groups = [group for group in unsent if group]
@@ -143,7 +149,7 @@ class SinkSender(msgspec.Struct):
         pace, now = self.pace(), self.ctx.clock()
         seconds = pace.seconds_left(now)
         ends = after(max(now, after(began, self.slept)), seconds)
-        in_time = pace.throttled and not pace.in_use and self.deadline and ends <= self.deadline
+        in_time = pace.throttled and not pace.in_use and ends <= self.deadline
         self.paused = seconds > pacing.gap_seconds(self.sink) and not in_time
         if self.paused:
             self._leave([] if pace.in_use else keys, pace)
@@ -160,21 +166,17 @@ class SinkSender(msgspec.Struct):
         """
         self.result.behind.update(keys)
 
-        def suppress(outbox: Outbox) -> Outbox | None:
-            parked = outbox.ready(self.ctx.clock()) and not rules.sendable(
-                outbox, self._role(outbox)
-            )
-            return rules.suppress(outbox) if parked else None
+        def if_parked(outbox: Outbox) -> Outbox | None:
+            if not outbox.ready(self.ctx.clock()) or rules.sendable(outbox, self._role(outbox)):
+                return None
+            return rules.suppress(outbox)
+
+        def suppress(key: Key) -> None:
+            if not self.ctx.out_of_time() and (outbox := change_outbox(self.ctx, key, if_parked)):
+                self._count_if_failing(key, outbox)
 
         if not pace.throttled:
-            suppressed = self._on_each(
-                lambda key: (
-                    None if self.ctx.out_of_time() else change_outbox(self.ctx, key, suppress)
-                ),
-                keys,
-            )
-            for key, outbox in suppressed.items():
-                self._count_if_failing(key, outbox)
+            self._on_each(suppress, keys)
 
     def _on_each(
         self, step: Callable[[Key], Result | None], keys: Sequence[Key]
@@ -186,7 +188,7 @@ class SinkSender(msgspec.Struct):
         # Threads draw keys from one iterator, since a job for each key takes too much memory.
         def work(_: int) -> None:
             for key in untouched:
-                results[key] = guarded(self.result, [key], partial(step, key))
+                results[key] = self.result.guarded([key], partial(step, key))
 
         most = len(keys) if self.batching else min(len(keys), MESSAGES_AT_ONCE)
         self.ctx.each(work, range(min(most, self.ctx.store.concurrency)))
@@ -203,10 +205,12 @@ class SinkSender(msgspec.Struct):
             return None
         return _Ready(outbox.attempts, outbox.pending[-1].recipients[0])
 
-    def _serve_group(self, keys: list[Key]) -> list[Key]:
+    def _serve_group(self, group: list[Key]) -> list[Key]:
         """Returns the outboxes that must wait for the sink's pace."""
+        keys = group
         while keys and not self.paused and not self._out_of_time(keys):
-            keys = guarded(self.result, keys, partial(self._send_once, keys)) or []
+            keys = self.result.guarded(keys, partial(self._send_once, keys)) or []
+        self.finished.update(set(group) - set(keys))
         return keys
 
     def _send_once(self, keys: list[Key]) -> list[Key]:
@@ -221,7 +225,7 @@ class SinkSender(msgspec.Struct):
         taken = {key: each for key, each in offers.items() if rules.time_to_send(each[0], now)}
         self.result.behind.update(offers.keys() - taken.keys())
         answers = self._offer(taken) if my_turn and taken else {}
-        recovered = my_turn and guarded(self.result, (), partial(self._store_pace, answers, now))
+        recovered = my_turn and self.result.guarded((), partial(self._store_pace, answers, now))
 
         def rule(key: Key, outbox: Outbox) -> Outbox | None:
             if key not in answers:
@@ -240,7 +244,8 @@ class SinkSender(msgspec.Struct):
 
         more = self._on_each(settle, list(taken))
         if recovered:
-            self._hasten()
+            hasten = partial(rules.hasten, now=ctx.clock())
+            self._on_each(lambda key: change_outbox(ctx, key, hasten), self.postponed(self.name))
         # People get one message a sweep, so what was queued meanwhile waits for the next.
         return [key for key in more if not self.batching or key not in answers or answers[key]]
 
@@ -306,13 +311,6 @@ class SinkSender(msgspec.Struct):
             self.paused, self.waited_out = True, None
         return before.down and not pace.down
 
-    def _hasten(self) -> None:
-        now = self.ctx.clock()
-        later = self.postponed()
-        self._on_each(
-            lambda key: change_outbox(self.ctx, key, partial(rules.hasten, now=now)), later
-        )
-
     def _take(self, key: Key, taker: str) -> tuple[Outbox, tuple[Alert, ...]] | None:
         if self._out_of_time([key]):
             return None
@@ -371,16 +369,6 @@ def teams_in_turn(keys: Iterable[Key]) -> list[Key]:
         places[key] = seen[key.partition]
         seen[key.partition] += 1
     return sorted(places, key=places.__getitem__)
-
-
-def guarded(result: Delivered, keys: Iterable[Key], step: Callable[[], Result]) -> Result | None:
-    """If the step fails, count these outboxes as undelivered, so that the others can go on."""
-    try:
-        return step()
-    except WatchbillError as error:
-        result.behind.update(keys)
-        result.errors.append(str(error))
-        return None
 
 
 def _retryable(refusal: Refusal | None, untried: bool) -> Refusal | None:

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -45,15 +45,10 @@ PATIENT_SHARE = 2 / 3
 LONGEST_PATIENCE_SECONDS = 40
 
 
-def sweep(ctx: Context, request: SweepRequest) -> SweepReply:
+def sweep(ctx: Context, request: SweepRequest, sends: bool = True) -> SweepReply:
+    """Without `sends`, the alerts are left for another thread of this process to deliver."""
     seconds = min((request.every_seconds or 0) * PATIENT_SHARE, LONGEST_PATIENCE_SECONDS)
-    until = after(ctx.clock(), seconds) if seconds else None
-    return sweep_with(ctx, request, lambda team, queued: deliver(ctx, team, queued, until))
-
-
-def sweep_with(
-    ctx: Context, request: SweepRequest, delivery: Callable[[str | None, list[Key]], Delivered]
-) -> SweepReply:
+    deadline = after(ctx.clock(), seconds)
     team = request.team or (ctx.key.team if ctx.key else None)
     _require_true_source(ctx, request, team)
     run = _Run(ctx, request.dry_run)
@@ -63,7 +58,7 @@ def sweep_with(
             break
     if run.complete and not request.dry_run:
         run.reindex(team)
-    sent = Delivered() if request.dry_run else delivery(team, run.queued)
+    sent = Delivered() if request.dry_run else deliver(ctx, team, run.queued, deadline, sends)
     reply = _reply(run, sent)
     if not request.dry_run:
         heartbeat = SweepHeartbeat(
@@ -95,7 +90,7 @@ def page_now(ctx: Context, role: Key) -> None:
     run.judge(role)
     if run.queued:
         with suppress(WatchbillError):
-            deliver(ctx, layout.team_of(role), run.queued)
+            deliver(ctx, layout.team_of(role), run.queued, ctx.clock())
 
 
 def _reply(run: "_Run", sent: Delivered) -> SweepReply:
@@ -115,11 +110,11 @@ def _reply(run: "_Run", sent: Delivered) -> SweepReply:
             for each in sorted(run.paged, key=lambda each: (each.team, each.role))
         ),
         unknown=tuple(run.unknown[key] for key in sorted(run.unknown)),
-        delivered=sent.alerts,
-        undelivered=sent.undelivered,
+        delivered=sum(sent.sent),
+        undelivered=len(sent.behind),
         errors=errors,
         complete=complete,
-        degraded=bool(run.unknown or sent.undelivered or errors or not complete),
+        degraded=bool(run.unknown or sent.behind or errors or not complete),
         dry_run=run.dry_run,
     )
 

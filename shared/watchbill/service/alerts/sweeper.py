@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -14,16 +13,20 @@ from watchbill.fold.alerts.escalation import LONGEST_GRACE_SECONDS
 from watchbill.fold.alerts.heartbeat import LATE_SECONDS, Source
 from watchbill.fold.errors import WatchbillError
 from watchbill.fold.outages import Outage
-from watchbill.fold.times import MINUTE, after
+from watchbill.fold.times import MINUTE, after, epoch_ms
 from watchbill.lazy import load
 from watchbill.operations.sweep import SweepReply, SweepRequest
 from watchbill.repository import layout
 from watchbill.repository.context import Context
 from watchbill.repository.outages import last_scheduled_sweep, record_outage
-from watchbill.service.alerts.delivery import survey
-from watchbill.service.alerts.dispatcher import Dispatcher, DueQueue
-from watchbill.service.alerts.sweep import judge, sweep_with
+from watchbill.repository.outboxes import FAN_OUT, sink_of
+from watchbill.repository.records import due_pages
+from watchbill.repository.sinks import load_sinks
+from watchbill.service.alerts.delivery import senders
+from watchbill.service.alerts.sender import Delivered, SinkSender
+from watchbill.service.alerts.sweep import judge, sweep
 from watchbill.store.changes import StoreChanges
+from watchbill.store.protocol import DueEntry, Key
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +36,50 @@ LONGEST_WAIT_SECONDS = 1.0
 SHORTEST_WAIT_SECONDS = 0.1
 # A wait that takes this long shows that the machine slept, or the process was stopped.
 ASLEEP_SECONDS = 15
-# Judging and dispatching each go round every second, so one that has not for this long is stuck.
+# Judging and delivery each go round every second, so one that has not for this long is stuck.
 STUCK_SECONDS = 60
+# What is still due after it was dealt with is damaged, and is skipped for this long.
+SKIP_SECONDS = 10
+# Alerts that are raised this close together reach people in one message.
+GATHER_SECONDS = 0.3
+# A sender gets this many outboxes of a burst, so that another team's new alert is soon in turn.
+OUTBOXES_AT_A_TURN = 32
+
+
+class DueQueue:
+    """What is due in one queue of the index."""
+
+    def __init__(self, queue: str) -> None:
+        self._queue = queue
+        self._skipped: dict[object, datetime] = {}
+
+    def skip(self, what: Key | DueEntry, now: datetime) -> None:
+        """A key is skipped for `SKIP_SECONDS`. An entry comes back sooner if its time changes."""
+        self._skipped[what] = after(now, SKIP_SECONDS)
+
+    def unskip(self, entry: DueEntry) -> None:
+        self._skipped.pop(entry, None)
+
+    def read(self, ctx: Context) -> tuple[list[DueEntry], float]:
+        """What is due, and the seconds until it is time to read again."""
+        now = ctx.clock()
+        for what, until in self._skipped.copy().items():
+            if not now < until <= after(now, 2 * SKIP_SECONDS):
+                self._skipped.pop(what, None)
+        entries = [
+            each
+            for page in due_pages(ctx, self._queue, after(now, LONGEST_WAIT_SECONDS))
+            for each in page
+            if each not in self._skipped and each.key not in self._skipped
+        ]
+        # The index rounds times down, so an entry is only sure to be due a millisecond later.
+        ms = epoch_ms(now)
+        waits = [(each.at + 1 - ms) / 1000 for each in entries if each.at >= ms]
+        return [each for each in entries if each.at < ms], min([LONGEST_WAIT_SECONDS, *waits])
 
 
 class ResidentSweeper:
-    """Judging runs on one thread and dispatching on another, so neither waits for the other."""
+    """Judging runs on one thread and delivery on another, so neither waits for the other."""
 
     def __init__(
         self,
@@ -52,7 +93,8 @@ class ResidentSweeper:
         self._ctx = replace(ctx, out_of_time=stopping.is_set)
         self._changes, self._stopping = StoreChanges(), stopping
         self._every_seconds, self._on_sweep = every_seconds, on_sweep
-        self._queue = DueQueue(layout.ROLE_QUEUE)
+        self._roles, self._outboxes = DueQueue(layout.ROLE_QUEUE), DueQueue(layout.OUTBOX_QUEUE)
+        self._senders: dict[threading.Thread, SinkSender] = {}
         self._next_sweep = time.monotonic()
         # When roles were last judged, which is unknown until the heartbeat has been read.
         self._awake_at: datetime | None = None
@@ -74,8 +116,7 @@ class ResidentSweeper:
     def start(self) -> None:
         """Watch the store, judge and deliver, until `stopping` is set."""
         threading.Thread(target=self._watch, daemon=True).start()
-        dispatch = Dispatcher(self._ctx, self._changes.announce).dispatch
-        steps = self.judge, partial(dispatch, LONGEST_WAIT_SECONDS)
+        steps = self.judge, self.deliver
         self._stepped_at = dict.fromkeys(steps, time.monotonic())
         for step in steps:
             threading.Thread(target=self._repeat, args=(step,), daemon=True).start()
@@ -102,6 +143,58 @@ class ResidentSweeper:
             pause = min(max(seconds, 0), SHORTEST_WAIT_SECONDS)
             time.sleep(pause)
             self._changes.wait(seen, seconds - pause)
+
+    def deliver(self) -> float:
+        """Start senders for what is due, and return the seconds until more is.
+
+        Their deadline is now, since this waits out a sink's pause. The regular sweep reports what
+        they fail to send.
+        """
+        ctx, now, result = self._ctx, self._ctx.clock(), Delivered()
+        due, seconds = self._outboxes.read(ctx)
+        entries = {entry.key: entry for entry in due}
+        found = senders(ctx, load_sinks(ctx), None, list(entries), now, result) if due else []
+        for entry in due:
+            if sink_of(entry.key) == FAN_OUT:
+                self._outboxes.skip(entry, now)
+        for error in result.errors:
+            log.error("%s", error)
+        for sender in found:
+            own = [entries[key] for key in sender.keys if key in entries]
+            if own and (wait := self._seconds_to_wait(sender, own, now)):
+                seconds = min(seconds, wait)
+            elif own:
+                self._start(sender, own if sender.batching else own[:OUTBOXES_AT_A_TURN])
+        return seconds
+
+    def _seconds_to_wait(self, sender: SinkSender, due: list[DueEntry], now: datetime) -> float:
+        self._senders = {
+            thread: each for thread, each in self._senders.items() if thread.is_alive()
+        }
+        others = (each for each in self._senders.values() if each.name == sender.name)
+        if sum(len(each.keys) - len(each.finished) for each in others) >= sender.messages_at_once:
+            return SHORTEST_WAIT_SECONDS
+        waited = (epoch_ms(now) - min(entry.at for entry in due)) / 1000
+        gathering = GATHER_SECONDS - waited if sender.batching else 0
+        return max(sender.pace().seconds_left(now), gathering)
+
+    def _start(self, sender: SinkSender, due: list[DueEntry]) -> None:
+        def send() -> None:
+            try:
+                sender.serve()
+            except Exception:
+                log.exception("delivery to sink %s failed", sender.name)
+            for entry in due:
+                if sender.paused and entry.key not in sender.finished:
+                    self._outboxes.unskip(entry)
+            self._changes.announce()
+
+        sender.keys = [entry.key for entry in due]
+        for entry in due:
+            self._outboxes.skip(entry, self._ctx.clock())
+        thread = threading.Thread(target=send, daemon=True)
+        thread.start()
+        self._senders[thread] = sender
 
     def judge(self) -> float:
         """Do what is due, and return the seconds until more is."""
@@ -130,7 +223,7 @@ class ResidentSweeper:
 
     def _sweep(self) -> float:
         request = SweepRequest(source=Source.SCHEDULE, every_seconds=self._every_seconds)
-        reply = sweep_with(self._ctx, request, partial(survey, self._ctx))
+        reply = sweep(self._ctx, request, sends=False)
         self._swept = reply.complete
         if reply.complete:
             self.swept_at = self._ctx.clock()
@@ -140,7 +233,7 @@ class ResidentSweeper:
         return 0
 
     def _judge_due(self) -> float:
-        due, seconds = self._queue.read(self._ctx, LONGEST_WAIT_SECONDS)
+        due, seconds = self._roles.read(self._ctx)
         if not due:
             return seconds
         self._judged(judge(self._ctx, [entry.key for entry in due]), regular=False)
@@ -149,7 +242,7 @@ class ResidentSweeper:
     def _judged(self, reply: SweepReply, regular: bool = True) -> None:
         self._changes.announce()
         for each in reply.unknown:
-            self._queue.skip(layout.role_key(each.team, each.role), self._ctx.clock())
+            self._roles.skip(layout.role_key(each.team, each.role), self._ctx.clock())
         if regular or reply.escalated or reply.paged:
             self._on_sweep(reply)
 
