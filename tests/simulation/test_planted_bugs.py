@@ -16,7 +16,16 @@ from watchbill.fold.alerts import next_check as schedule
 from watchbill.fold.alerts.conditions import Condition
 from watchbill.fold.errors import Unreachable
 from watchbill.fold.outages import Outage
-from watchbill.fold.roles import change, claims, failures, leaving, queue, refusals, wanted
+from watchbill.fold.roles import (
+    change,
+    claims,
+    failures,
+    leaving,
+    queue,
+    refusals,
+    supervision,
+    wanted,
+)
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import FAILURES, Cause
 from watchbill.fold.roles.hours import parse_hours
@@ -183,41 +192,41 @@ def without(items, left_out):
     return tuple(each for each in items if each is not left_out)
 
 
-def resumes_whatever_happened(change, asked, token):
-    return not claims.fresh_lease(change.role, asked.agent)
+def resumes_whatever_happened(change, agent, *more):
+    return not claims.fresh_lease(change.role, agent)
 
 
 def confirmed_by(confirms):
-    def seatless_at(change, lease, asked):
+    def seatless_at(change, lease, staked_at):
         if change.role.config.seats:
-            return None if confirms(asked) else lease.seatless_at
+            return None if confirms(staked_at) else lease.seatless_at
         return change.now
 
     return seatless_at
 
 
 def old_work_forgotten(change):
-    for each in change.role.running_on[: -claims.RUNNING_ON_KEPT]:
+    for each in change.role.running_on[: -supervision.RUNNING_ON_KEPT]:
         change.end(each)
 
 
 BUGS = {
-    "work that runs on has no seat": (claims, "_seatless_at", lambda *_: None, Promise.RUNS_ON),
+    "work that runs on has no seat": (supervision, "seatless_at", lambda *_: None, Promise.RUNS_ON),
     "any renewal confirms": (
-        claims,
-        "_seatless_at",
-        confirmed_by(lambda asked: True),
+        supervision,
+        "seatless_at",
+        confirmed_by(lambda at: True),
         Promise.RUNS_ON,
     ),
     "a late copy confirms": (
-        claims,
-        "_seatless_at",
-        confirmed_by(lambda asked: asked.staked_at),
+        supervision,
+        "seatless_at",
+        confirmed_by(bool),
         Promise.RUNS_ON,
     ),
-    "old work forgotten": (claims, "_merge_running_on", old_work_forgotten, Promise.RUNS_ON),
+    "old work forgotten": (supervision, "merge_running_on", old_work_forgotten, Promise.RUNS_ON),
     "outage overlooked": (Outage, "explains", lambda *lease: False, Promise.OUTAGE),
-    "any tenure resumes": (claims, "_may_resume", resumes_whatever_happened, Promise.RESUMES),
+    "any tenure resumes": (supervision, "may_resume", resumes_whatever_happened, Promise.RESUMES),
     "restore frees a seat": (backup, "wait_for_unknown_work", lambda *_: None, Promise.RESTORE),
     "restore forgets later roles": (roles, "unknown_work_until", lambda ctx: None, Promise.RESTORE),
     "dropped version condition": (roles, "version_of", lambda item: None, Promise.RULES),

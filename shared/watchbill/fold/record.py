@@ -3,6 +3,7 @@
 import math
 from datetime import datetime, timedelta
 from enum import StrEnum
+from functools import cache
 from typing import Self, TypeVar
 
 import msgspec
@@ -27,13 +28,17 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Defaults are left out of storage, so a field's name and default are part of the format."""
 
 
-Shape = TypeVar("Shape", bound=Record)
+Shape = TypeVar("Shape", bound=msgspec.Struct)
 
 
-def recast(record: Record, shape: type[Shape], **own: object) -> Shape:
+def recast(record: msgspec.Struct, shape: type[Shape], **own: object) -> Shape:
     """A record of another shape. A field that `own` leaves out is taken from `record` by name."""
-    names = (name for name in shape.__struct_fields__ if hasattr(record, name))
-    return shape(**{name: getattr(record, name) for name in names} | own)
+    return shape(**{name: getattr(record, name) for name in _shared(type(record), shape)} | own)
+
+
+@cache
+def _shared(source: type, shape: type[msgspec.Struct]) -> list[str]:
+    return [name for name in shape.__struct_fields__ if hasattr(source, name)]
 
 
 def require_in_range(value: object, field: str) -> None:

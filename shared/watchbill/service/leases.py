@@ -6,12 +6,13 @@ from watchbill.fold.errors import BadInput, LeaseLost, NotGranted, Unreachable, 
 from watchbill.fold.inbox import Message
 from watchbill.fold.names import agent_key
 from watchbill.fold.notes import Remark, with_notes
-from watchbill.fold.roles import claims, leaving, refusals
+from watchbill.fold.roles import claims, leaving, refusals, supervision
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.claims import Claim, Claimed, Outcome, ttl_note
 from watchbill.fold.roles.ending import Cause
 from watchbill.fold.roles.role import Status, unused
 from watchbill.fold.roles.status import notes_on
+from watchbill.fold.roles.tenure import Holding
 from watchbill.operations.catalog import FINISH, HANDOFF, RELEASE
 from watchbill.operations.leases import (
     ClaimReply,
@@ -75,7 +76,7 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
         raise claimed
     role, lease = change.role, claimed.lease
     expiry = role.expiry(lease)
-    if lease.token is None:
+    if not isinstance(lease, Holding):
         raise NotGranted(
             claimed.note or "not granted",
             granted=False,
@@ -98,8 +99,8 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
         expires_at=expiry,
         waited_seconds=ctx.waited_seconds,
         expires_in_seconds=(expiry - change.now).total_seconds(),
-        seat_at_stake=claims.seat_at_stake(role, lease.agent),
-        staked_at=claims.stake_to_confirm(change, lease),
+        seat_at_stake=supervision.seat_at_stake(role, lease.agent),
+        staked_at=supervision.stake_to_confirm(change, lease),
     )
     reply = with_notes(reply, *notes_on(role), claimed.note, ttl_note(role, asked))
     retried = request.request_id is not None and request.request_id == lease.claim_id

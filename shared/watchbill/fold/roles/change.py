@@ -43,6 +43,9 @@ STALE_LEASES_KEPT = 8
 CONTENDER_ALONE = timedelta(minutes=15)
 _UNHELD = (Status.VACANT, Status.DORMANT)
 _OUSTED = (Cause.EVICTED, Cause.TAKEN_OVER, Cause.DELETED, Cause.REDEFINED)
+# What an event keeps of the lease and the ending that it is about.
+_OF_A_LEASE = ("agent", "token", "since", "refreshed_at", "refreshes", "summary")
+_OF_AN_ENDING = ("cause", "exit_code", "proven", "output")
 
 Phase = TypeVar("Phase", bound=Tenure)
 
@@ -54,6 +57,16 @@ class Reach(Enum):
     NOTHING = auto()
     MAIL = auto()
     ANYTHING = auto()
+
+
+class Work(Enum):
+    """What is known of a hold's work when its tenure ends."""
+
+    # It has yet to hear of the end, so its seat waits for it.
+    UNAWARE = auto()
+    # It gave the role up by itself, and its exit code is still to come.
+    LEAVING = auto()
+    STOPPED = auto()
 
 
 class Facts(TypedDict, total=False):
@@ -116,6 +129,16 @@ def _continues(new: Tenure, old: Tenure) -> bool:
     return isinstance(old, Waiting) and new.session == old.session and same(new.agent, old.agent)
 
 
+def _without(tenures: tuple[Tenure, ...], tenure: Tenure) -> tuple[list[Tenure], int]:
+    """The other tenures, and the place that this one had among them."""
+    others = list(tenures)
+    for place, old in enumerate(tenures):
+        if _continues(tenure, old):
+            del others[place]
+            return others, place
+    return others, len(others)
+
+
 class RoleChange:
     """A role's record, brought up to now, for a rule to change.
 
@@ -147,15 +170,15 @@ class RoleChange:
     def settle(self, since: datetime) -> None:
         """End the leases and the park that ran out, dating none of them before `since`."""
         role = self.role
-        ending = [(at, each) for each in role.fresh_leases if (at := role.expiry(each)) < self.now]
-        ending.sort(key=lambda each: (each[0], isinstance(each[1], Granted)))
-        for expiry, lease in ending:
-            # A lapse may be a failure, so it must keep its place in time beside a recovery.
-            self.forgive_failures(at := max(expiry, since))
-            self._lapse(lease, at)
-        self.forgive_failures(self.now)
-        if ending:
+        if lapsed := [
+            e for e in role.tenures if isinstance(e, Fresh) and role.expiry(e) < self.now
+        ]:
+            for lease in sorted(lapsed, key=lambda e: (role.expiry(e), isinstance(e, Granted))):
+                # A lapse may be a failure, so it must keep its place in time beside a recovery.
+                self.forgive_failures(at := max(role.expiry(lease), since))
+                self._lapse(lease, at)
             self.forget_old_leases()
+        self.forgive_failures(self.now)
         for each in self.role.tenures:
             if isinstance(each, (Waiting, Stopping)) and each.until < self.now:
                 self.end(each)
@@ -222,9 +245,9 @@ class RoleChange:
         return tenure
 
     def _put(self, tenure: Tenure, *, last: bool = True) -> None:
-        before, after = self._around(tenure)
-        tenures = (*before, *after, tenure) if last else (*before, tenure, *after)
-        self._become(replace(self.role, tenures=tenures))
+        others, place = _without(self.role.tenures, tenure)
+        others.insert(len(others) if last else place, tenure)
+        self._become(replace(self.role, tenures=tuple(others)))
 
     def end(
         self,
@@ -232,18 +255,12 @@ class RoleChange:
         cause: Cause = Cause.RELEASED,
         *,
         lapsed_at: datetime | None = None,
-        own: bool = False,
-        stopped: bool = False,
+        work: Work = Work.UNAWARE,
         output: str = "",
         **facts: Any,
     ) -> Ending | None:
-        """Remove a tenure, or keep it as Ended if it lapsed. If it had a seat, say how it ended.
-
-        Supervised work becomes Stopping, unless its hold says that it has `stopped`. `own` says
-        that the work itself gave the role up.
-        """
-        before, after = self._around(tenure)
-        self._become(replace(self.role, tenures=before + after))
+        """Remove a tenure, or keep it as Ended if it lapsed. If it had a seat, say how it ended."""
+        self._become(replace(self.role, tenures=tuple(_without(self.role.tenures, tenure)[0])))
         if isinstance(tenure, Stopping):
             self._free_mail_of_stopped(tenure)
         if not isinstance(tenure, Fresh):
@@ -257,23 +274,23 @@ class RoleChange:
         at = lapsed_at or self.now
         ending = recast(tenure, Ending, until=at, lapsed=bool(lapsed_at), cause=cause, **facts)
         self.update(last_holder=ending)
-        promised = tenure.promised_until if isinstance(tenure, Holding) else None
-        if promised and promised > at and not stopped:
-            exclusive = self.role.exclusive
-            self._put(
-                recast(
-                    tenure, Stopping, ending=ending, until=promised, exclusive=exclusive, own=own
-                )
-            )
-        if isinstance(tenure, Holding) and tenure.seatless_at and not (stopped or own):
-            self._put(recast(tenure, RunningOn))
+        if isinstance(tenure, Holding) and work is not Work.STOPPED:
+            self._await_report(tenure, ending, work)
         self._free_mail(at, ending)
-        seen_alive = tenure.refreshed_at if promised else at
+        seen_alive = tenure.refreshed_at if tenure.supervised else at
         if cause in FAILURES:
             self.count_failure(ending := replace(ending, output=output))
         elif self.role.failures and steady_at(self.role, tenure) <= seen_alive:
             self.update(failures=None)
         return ending
+
+    def _await_report(self, lease: Holding, ending: Ending, work: Work) -> None:
+        """A hold's work may outlast its tenure: to its deadline, or for ever if it keeps none."""
+        if (until := lease.promised_until) and until > ending.until:
+            stopping = Stopping(ending=ending, session=lease.session, until=until)
+            self._put(replace(stopping, exclusive=self.role.exclusive, own=work is Work.LEAVING))
+        if lease.seatless_at and work is Work.UNAWARE:
+            self._put(recast(lease, RunningOn))
 
     def _free_mail(self, at: datetime, ending: Ending | None = None) -> None:
         """A message stays taken while its taker holds the role, or may still be working."""
@@ -290,12 +307,6 @@ class RoleChange:
         if waited and self.status is Status.VACANT and needed_from(self.role) == NEVER:
             at = max(at, self.events[-1].at) if self.events else at
             self.record(EventKind.MAIL, detail="no mail waits", at=at)
-
-    def _around(self, tenure: Tenure) -> tuple[tuple[Tenure, ...], tuple[Tenure, ...]]:
-        """The role's other tenures: those that stand before this one, and those after it."""
-        tenures = self.role.tenures
-        place = next((i for i, old in enumerate(tenures) if _continues(tenure, old)), len(tenures))
-        return tenures[:place], tenures[place + 1 :]
 
     def spend_claims(self, lease: Lease, but: str | None = None) -> None:
         """Keep late copies of the requests that made this lease from beginning another."""
@@ -349,7 +360,15 @@ class RoleChange:
         """Write down the change just made. `ending` is that of the tenure which it ended."""
         at = at or self.now
         was, self.status = self.status, status_at(self.role, at)
-        self.update(events=self.role.events + 1)
+        role, minimum = self.role, self.role.config.min_holders
+        contested, short = self.status is Status.CONTESTED, max(len(role.granted), 1) < minimum
+        self.update(
+            events=role.events + 1,
+            contested_since=(role.contested_since or at) if contested else None,
+            short_since=(role.short_since or at) if short else None,
+        )
+        for source, names in ((lease, _OF_A_LEASE), (ending, _OF_AN_ENDING)):
+            facts |= {name: getattr(source, name) for name in names if source}
         event = Event(
             number=self.role.events,
             at=at,
@@ -357,33 +376,10 @@ class RoleChange:
             was=was,
             status=self.status,
             detail=detail,
-            counts_as=status_without_contenders(self.role, at),
+            counts_as=status_without_contenders(role, at),
             **facts,
         )
-        if lease:
-            event = replace(
-                event,
-                agent=lease.agent,
-                token=lease.token,
-                since=lease.since,
-                refreshed_at=lease.refreshed_at,
-                refreshes=lease.refreshes,
-                summary=lease.summary,
-            )
-        if ending:
-            event = replace(
-                event,
-                cause=ending.cause,
-                exit_code=ending.exit_code,
-                proven=ending.proven,
-                output=ending.output,
-            )
         self.events.append(event)
-        contested = self.status is Status.CONTESTED
-        self.update(contested_since=(self.role.contested_since or at) if contested else None)
-        minimum = self.role.config.min_holders
-        short = minimum > 1 and len(self.role.granted) < minimum
-        self.update(short_since=(self.role.short_since or at) if short else None)
         self.follow_incidents(at)
 
     def follow_incidents(self, at: datetime) -> None:

@@ -11,13 +11,12 @@ from watchbill.fold.limits import FRESH_LEASES, HOLD_TTL_SECONDS
 from watchbill.fold.names import HOST_AGENT_PREFIX, identity, same
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.record import OpenEnum, recast
-from watchbill.fold.roles import queue, refusals, runs
+from watchbill.fold.roles import queue, refusals, runs, supervision
 from watchbill.fold.roles.change import Reach, RoleChange
-from watchbill.fold.roles.ending import Cause, Ending, Failures
+from watchbill.fold.roles.ending import Cause, Ending
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.role import Role, named
 from watchbill.fold.roles.tenure import (
-    UNKNOWN_HOLDER,
     Contending,
     Ended,
     Fresh,
@@ -25,13 +24,11 @@ from watchbill.fold.roles.tenure import (
     Holding,
     Lease,
     Offered,
-    RunningOn,
 )
-from watchbill.fold.times import epoch_ms, spell_hours
+from watchbill.fold.times import spell_hours
 
 DISPLACED_KEPT = 4
 REFRESH_IDS_KEPT = 2
-RUNNING_ON_KEPT = 8
 # An offer lasts at least this long after the old holder's lease would have run out.
 ADOPTION_SECONDS = 15
 
@@ -89,13 +86,15 @@ class Claimed(msgspec.Struct, frozen=True):
 def claim(change: RoleChange, asked: Claim) -> Claimed:
     """The claim table. The first row that matches wins."""
     role = change.role
-    if asked.token is not None and asked.resumes and _may_resume(change, asked, asked.token):
-        return Claimed(Outcome.RESUMED, _resume(change, asked, asked.token))
-    if asked.token is not None:
-        return _refresh(change, tenure(change, asked.token, asked.agent), asked)
+    if (token := asked.token) is not None:
+        if asked.resumes and supervision.may_resume(
+            change, asked.agent, asked.session, token, ending_of(role, token)
+        ):
+            return Claimed(Outcome.RESUMED, _resume(change, asked, token))
+        return _refresh(change, tenure(change, token, asked.agent), asked)
     _require_known_policy(role)
     require_own_id(role, asked.agent)
-    if asked.mutex and role.defined is None and not asked.undefined_ok:
+    if role.defined is None and asked.mutex and not asked.undefined_ok:
         # It would count as shared, so a mistyped name would let two callers in.
         raise BadInput(Remark.NO_MUTEX(**named(role)))
     own = fresh_lease(role, asked.agent)
@@ -118,65 +117,15 @@ def claim(change: RoleChange, asked: Claim) -> Claimed:
     return Claimed(Outcome.GRANTED, _grant(change, asked, EventKind.CLAIMED), note)
 
 
-def seat_at_stake(role: Role, agent: str) -> bool:
-    """Whether a lapse would give another its seat, or a message that it has taken.
-
-    Sessions of one agent take turns on any role.
-    """
-    if role.config.seats or any(same(each.agent, agent) for each in role.waiting):
-        return True
-    return any(same(taken.agent, agent) for _, taken in role.mailbox.taken)
-
-
-def stake_to_confirm(change: RoleChange, lease: Fresh) -> datetime | None:
-    """A hold that has run with no seat limit is asked to confirm that it has heard of one."""
-    unconfirmed = isinstance(lease, Holding) and lease.seatless_at
-    return change.now if unconfirmed and change.role.config.seats else None
-
-
-def _may_resume(change: RoleChange, asked: Claim, token: int) -> bool:
-    """The role may have forgotten the lease. An end on purpose has then retired its claim's id."""
-    role = change.role
-    own, ending = role.lease_of(asked.agent), ending_of(role, token)
-    if role.defined is None or role.unread_import or role.config.seats or role.awaited(asked.agent):
-        return False
-    if own:
-        lapsed = isinstance(own, Ended) and (own.token, own.session) == (token, asked.session)
-        return lapsed and (ending is None or ending.resumable)
-    # After a restore, the token may be later than any that the role knows.
-    issued = token <= max(role.last_token, epoch_ms(change.now))
-    in_use = any(each.token == token for each in role.leases)
-    return (
-        issued
-        and not in_use
-        and (ending is None or (ending.resumable and same(ending.agent, asked.agent)))
-    )
-
-
 def _resume(change: RoleChange, asked: Claim, token: int) -> Holding:
     """The token stays, because the work has it in its environment and it fences nobody out."""
-    own, failures = change.role.lease_of(asked.agent), change.role.failures
-    if failures and _counted_in(failures, own):
-        # The hold has come back, so it had not vanished.
-        count = failures.count - 1
-        change.update(failures=replace(failures, count=count) if count else None)
-    terms = _terms(change, replace(asked, request_id=asked.resumes, summary=own and own.summary))
-    if own and change.role.runs:
-        # It is the same run, which `max_run` counts from its start.
-        terms = replace(terms, since=own.since)
-    change.update(last_token=max(change.role.last_token, token))
-    for each in change.role.running_on:
-        if each.token == token:
-            change.end(each)
-    lease = recast(terms, Holding, token=token)
-    return _attend(change, lease, replace(asked, supervised=True), EventKind.RESUMED)
-
-
-def _counted_in(failures: Failures, lease: Lease | None) -> bool:
-    if isinstance(lease, Ended):
-        return lease.vanished and failures.since <= lease.lapsed_at
-    # The role forgets a lease when many lapse together, and then they all ended alike.
-    return failures.last.cause is Cause.VANISHED
+    own = change.role.lease_of(asked.agent)
+    supervision.welcome_back(change, own, token)
+    asked = replace(asked, request_id=asked.resumes, summary=own and own.summary, supervised=True)
+    # Under a schedule it is the same run, which `max_run` counts from its start.
+    since = own.since if own and change.role.runs else change.now
+    lease = recast(_terms(change, asked), Holding, token=token, since=since)
+    return _attend(change, lease, asked, EventKind.RESUMED)
 
 
 def claim_or_wait(change: RoleChange, asked: Claim) -> Claimed | NotGranted:
@@ -245,26 +194,27 @@ def ttl_note(role: Role, asked: Claim) -> Note | None:
     # A hold always sends a ttl, and nobody need be warned about one that they did not choose.
     if asked.supervised and asked.ttl_seconds == HOLD_TTL_SECONDS:
         return None
-    if asked.ttl_seconds and asked.ttl_seconds > role.longest_lease_seconds and asked.token is None:
+    if asked.token is None and asked.ttl_seconds and asked.ttl_seconds > role.longest_lease_seconds:
         sla = spell_hours(role.config.sla_hours)
         return Remark.TTL_PAST_SLA(sla=sla, role=role.name)
     return None
 
 
 def _refresh(change: RoleChange, lease: Granted, asked: Claim) -> Claimed:
-    calm = not (change.changed or change.role.incidents or change.role.failures)
     if isinstance(lease, Offered):
         return Claimed(Outcome.ADOPTED, _adopt(change, lease, asked))
-    renewed, note = _renewed(change, lease, asked), None
-    if asked.session != lease.session and _length(change, renewed) < _length(change, lease):
-        # The holder is counting on the length that it was told.
-        renewed = replace(renewed, ttl_seconds=lease.ttl_seconds)
-        note = Remark.TTL_OF_ANOTHER_SESSION()
+    role, note = change.role, None
+    calm = not (change.changed or role.incidents or role.failures)
+    renewed = _renewed(change, lease, asked)
+    if asked.session != lease.session:
+        asked = replace(asked, supervised=False, staked_at=None)
+        if _length(role, renewed) < _length(role, lease):
+            # The holder is counting on the length that it was told.
+            renewed = replace(renewed, ttl_seconds=lease.ttl_seconds)
+            note = Remark.TTL_OF_ANOTHER_SESSION()
     if lease.ends_by:
         # A second copy of a waiter's claim may have been kept too, and is no sign of life.
         renewed = replace(renewed, ends_by=_ends_by(change, asked))
-    if asked.session != lease.session:
-        asked = replace(asked, supervised=False, staked_at=None)
     # A repair learns from the history that a hold is running, so its arrival is an event.
     arrived = asked.supervised and not lease.supervised
     renewed = _attend(change, renewed, asked, EventKind.ADOPTED if arrived else None)
@@ -324,7 +274,7 @@ def _grant(
 
 
 def _begin(change: RoleChange, terms: Lease, asked: Claim, kind: EventKind) -> Holding:
-    _merge_running_on(change)
+    supervision.merge_running_on(change)
     run = runs.begin(change)
     return _attend(change, change.grant(terms, Holding), asked, kind, **run)
 
@@ -352,10 +302,13 @@ def _attend(
     if change.role.unread_import:
         kind = kind or EventKind.CLAIMED
     if asked.supervised or lease.supervised:
-        # The hold may never hear of a shorter lease, so an earlier promise still stands.
-        promised = max(lease.promised_until or change.now, change.role.own_expiry(lease))
-        seatless_at = _seatless_at(change, lease, asked)
-        lease = replace(lease, promised_until=promised, seatless_at=seatless_at)
+        lease = replace(
+            lease,
+            promised_until=supervision.promised_until(change, lease),
+            seatless_at=None
+            if asked.ping
+            else supervision.seatless_at(change, lease, asked.staked_at),
+        )
     change.renew(lease, claimed=True)
     change.update(exists=True, unattended_since=change.now, unread_import=None)
     queue.leave(change, lease.agent, lease.session)
@@ -363,22 +316,6 @@ def _attend(
         change.record(kind, lease, **facts)
     change.forgive_failures(change.now)
     return lease
-
-
-def _seatless_at(change: RoleChange, lease: Holding, asked: Claim) -> datetime | None:
-    if not (change.role.config.seats or asked.ping):
-        return change.now
-    # A late copy of a renewal may confirm an answer that a later one has overruled.
-    confirmed = asked.staked_at and lease.seatless_at and asked.staked_at > lease.seatless_at
-    return None if confirmed else lease.seatless_at
-
-
-def _merge_running_on(change: RoleChange) -> None:
-    """Holds that were killed never report, and listing them all would make every refresh dearer."""
-    named_holds = [each for each in change.role.running_on if each.token]
-    for each in named_holds[:-RUNNING_ON_KEPT]:
-        change.end(each)
-        change.renew(RunningOn(agent=UNKNOWN_HOLDER))
 
 
 def _terms(change: RoleChange, asked: Claim) -> Contending:
@@ -389,7 +326,7 @@ def _terms(change: RoleChange, asked: Claim) -> Contending:
             f"role {change.role.name} has {FRESH_LEASES} fresh leases, which is the limit; "
             "release or evict one, or split the role"
         )
-    _forget_old_work(change)
+    supervision.forget_old_work(change)
     return Contending(
         agent=earlier.agent if earlier else asked.agent,
         since=change.now,
@@ -404,20 +341,6 @@ def _terms(change: RoleChange, asked: Claim) -> Contending:
 def has_room(role: Role) -> bool:
     """Whether the record has room for one more lease."""
     return len(role.fresh_leases) < FRESH_LEASES
-
-
-def _forget_old_work(change: RoleChange) -> None:
-    """Holds that never report must not fill the record.
-
-    Work that nobody waits for goes first. Other work goes only if enough outlasts it to fill every
-    seat that a role can have.
-    """
-    for each in sorted(
-        change.role.stopping, key=lambda each: (each.awaited, each.exclusive, each.until)
-    ):
-        leases = 0 if each.awaited else len(change.role.fresh_leases) + 1
-        if len(change.role.stopping) + leases > FRESH_LEASES:
-            change.end(each)
 
 
 def _renewed(change: RoleChange, lease: Renewed, asked: Claim) -> Renewed:
@@ -435,8 +358,8 @@ def _renewed(change: RoleChange, lease: Renewed, asked: Claim) -> Renewed:
     )
 
 
-def _length(change: RoleChange, lease: Holding) -> timedelta:
-    return change.role.own_expiry(lease) - lease.refreshed_at
+def _length(role: Role, lease: Holding) -> timedelta:
+    return role.own_expiry(lease) - lease.refreshed_at
 
 
 def fresh_lease(role: Role, agent: str) -> Fresh | None:

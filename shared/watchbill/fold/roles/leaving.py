@@ -10,7 +10,7 @@ from watchbill.fold.inbox import HANDED_YOU, SENDER, Message, message_name
 from watchbill.fold.limits import LEASE_SUMMARY_BYTES
 from watchbill.fold.names import same
 from watchbill.fold.roles import claims, queue, refusals
-from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.change import RoleChange, Work
 from watchbill.fold.roles.claims import Claim
 from watchbill.fold.roles.ending import FAILURES, Cause, Ending
 from watchbill.fold.roles.events import EventKind
@@ -119,7 +119,7 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
             lease,
             cause or Cause.RELEASED,
             report.session,
-            stopped=True,
+            work=Work.STOPPED,
             exit_code=exit_code,
             output=report.output,
         )
@@ -210,13 +210,14 @@ def _give_up(
     cause: Cause,
     session: str,
     token: int | None = None,
+    work: Work | None = None,
     **facts: Any,
 ) -> Ending | None:
     # Anyone can read a token, so only the session shows that the work itself is the caller.
     own = bool(session) and session == lease.session
     change.spend_claims(lease)
-    proven = own or token is not None
-    ending = change.end(lease, cause, own=own, proven=proven, **facts)
+    work = work or (Work.LEAVING if own else Work.UNAWARE)
+    ending = change.end(lease, cause, work=work, proven=own or token is not None, **facts)
     if ending:
         change.update(unattended_since=change.now)
     # Under a hold, the end is clean only once the hold has said so.

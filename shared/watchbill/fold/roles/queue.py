@@ -53,7 +53,10 @@ def has_turn(change: RoleChange, agent: str, session: str) -> bool:
 
 
 def place_of(role: Role, agent: str, session: str) -> Waiting | None:
-    return next((w for w in role.waiting if w.session == session and same(w.agent, agent)), None)
+    for each in role.tenures:
+        if each.session == session and isinstance(each, Waiting) and same(each.agent, agent):
+            return each
+    return None
 
 
 def wait(change: RoleChange, agent: str, session: str, claim_id: str | None = None) -> None:

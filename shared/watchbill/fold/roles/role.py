@@ -17,7 +17,6 @@ from watchbill.fold.roles.mailbox import NO_MAIL, LastCheckpoint, Mailbox
 from watchbill.fold.roles.question import Question
 from watchbill.fold.roles.schedule import Runs, Schedule
 from watchbill.fold.roles.tenure import (
-    Contending,
     Ended,
     Fresh,
     Granted,
@@ -30,7 +29,7 @@ from watchbill.fold.roles.tenure import (
     Unstopped,
     Waiting,
 )
-from watchbill.fold.times import HOUR, after
+from watchbill.fold.times import HOUR, NEVER, after
 from watchbill.fold.zones import UnknownZone, zone_of
 
 
@@ -117,7 +116,8 @@ class Role(RoleFacts, frozen=True, kw_only=True):
     @property
     def longest_lease_seconds(self) -> float:
         """A run that cannot refresh its lease, as one that only pings, still has its `max_run`."""
-        return max(self.sla_seconds, self.config.max_run or 0)
+        sla, max_run = self.sla_seconds, self.config.max_run
+        return max(sla, max_run) if max_run else sla
 
     @property
     def schedule(self) -> Schedule | None:
@@ -200,17 +200,19 @@ class Role(RoleFacts, frozen=True, kw_only=True):
         return [each for each in stopping if each.exclusive or same(each.agent, agent)]
 
     def lease_of(self, agent: str) -> Lease | None:
-        return next((each for each in self.leases if same(each.agent, agent)), None)
+        for each in self.tenures:
+            if isinstance(each, Lease) and same(each.agent, agent):
+                return each
+        return None
 
     def expiry(self, lease: Lease) -> datetime:
         """The last instant at which the lease is fresh, if nobody acts."""
+        if isinstance(lease, Granted):
+            return self.own_expiry(lease)
         if isinstance(lease, Ended):
             return lease.lapsed_at
-        own = self.own_expiry(lease)
-        if isinstance(lease, Contending) and (granted := self.granted):
-            # A contender never delays an alert: it ends when the last holder lapses.
-            return min(own, max(map(self.own_expiry, granted)))
-        return own
+        # A contender never delays an alert: it ends when the last holder lapses.
+        return min(self.own_expiry(lease), max(map(self.own_expiry, self.granted), default=NEVER))
 
     def own_expiry(self, lease: LeaseTerms) -> datetime:
         longest, ttl = self.longest_lease_seconds, lease.ttl_seconds
@@ -226,7 +228,8 @@ def with_zone_checked(role: Role) -> Role:
     """A role whose time zone only the machine that stored it knows needs a new document."""
     config = role.config
     try:
-        zone_of(config.timezone)
+        if config.timezone:
+            zone_of(config.timezone)
         if config.active_hours:
             parse_hours(config.active_hours)
     except UnknownZone as error:

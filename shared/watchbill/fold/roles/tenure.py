@@ -155,8 +155,8 @@ class RunningOn(Record, frozen=True, kw_only=True, tag_field="phase", tag="runni
 UNKNOWN_HOLDER = "unknown-holder"
 
 # These have a valid fencing token, and so a seat.
-Granted = Offered | Holding
-Fresh = Contending | Granted
+Granted = Holding | Offered
+Fresh = Granted | Contending
 Lease = Fresh | Ended
 Unstopped = Stopping | RunningOn
 Tenure = Waiting | Lease | Unstopped
