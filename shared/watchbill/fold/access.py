@@ -146,8 +146,8 @@ def require_harmless(key: AccessKey | None, role: Role, config: RoleConfig) -> N
         if value != getattr(DEFAULT_CONFIG, name) and role_key.mutes(value):
             require_scope(key, Scope.ADMIN, f"a value of {name} that holds back alerts")
     tighter = config.seats is not None or config.sla_hours < role.config.sla_hours
-    for lease in role.fresh_leases if key and tighter else ():
-        if key and not key.acts_as(lease.agent):
+    for lease in role.fresh_leases:
+        if tighter and key and not key.acts_as(lease.agent):
             require_scope(key, Scope.ADMIN, f"a document that cuts the tenure of {lease.agent}")
 
 

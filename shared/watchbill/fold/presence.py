@@ -110,16 +110,11 @@ def describe(presence: Presence, now: datetime) -> AgentPresence:
     until = presence.engagement.until if presence.engagement else None
     alive = liveness(presence, now)
     return AgentPresence(
-        agent=presence.agent,
+        **msgspec.structs.asdict(presence),
         key=agent_key(presence.agent),
         identity=identity(presence.agent),
-        workstreams=presence.workstreams,
-        summary=presence.summary,
-        last_seen=presence.last_seen,
         liveness=alive,
         state="lapsed" if until and now > until else alive.value,
-        engagement=presence.engagement,
-        activity=presence.activity,
         at=now,
     )
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -40,19 +41,19 @@ EventPicker = Callable[[Iterable[Event], datetime], Iterator[Event]]
 
 @dataclass
 class RoleWindow:
-    """One role's record, or None if it is unreadable, and what reading its history found."""
+    """One role's record, as stored and as settled, and what reading its history found."""
 
-    name: str
+    role: Role
+    change: RoleChange
     since: datetime
-    now: datetime
-    role: Role | None = None
     events_read: int = 0
     warnings: list[str] = field(default_factory=list)
     # Set if the history before this time, which is in the window, was pruned.
     kept_from: datetime | None = None
 
-    def events(self, ctx: Context, role: Role, pick: EventPicker, most: int) -> Iterator[Event]:
+    def events(self, ctx: Context, pick: EventPicker, most: int) -> Iterator[Event]:
         """Newest first. The other fields are complete once all of these have been read."""
+        role = self.role
         if role.written_at < self.since:
             return
         damage: list[str] = []
@@ -78,7 +79,10 @@ class RoleWindow:
 
 
 def timelines(ctx: Context, request: WindowRequest) -> Page[Timeline]:
-    return _read_page(ctx, request, partial(_timeline, ctx))
+    def unknown(since: datetime, at: datetime, **row: Any) -> Timeline:
+        return Timeline(changes=[(since, Status.UNKNOWN)], since=since, at=at, **row)
+
+    return _read_page(ctx, request, partial(_timeline, ctx), unknown)
 
 
 def report(ctx: Context, request: ReportRequest) -> Page[Coverage]:
@@ -86,85 +90,83 @@ def report(ctx: Context, request: ReportRequest) -> Page[Coverage]:
     until = NEVER if request.until is None else _window_edge("until", request.until, now)
     if until <= (since := window_start(request.since, now)):
         raise BadInput(f"until is not after since, which is {stamp(since)}; give an earlier since")
-    return _read_page(ctx, request, partial(_coverage, ctx, request.team, until))
+
+    def unknown(since: datetime, at: datetime, **row: Any) -> Coverage:
+        row |= {"team": request.team, "since": since, "until": (end := min(until, at)), "at": at}
+        return Coverage(status=Status.UNKNOWN, unknown_seconds=(end - since).total_seconds(), **row)
+
+    return _read_page(ctx, request, partial(_coverage, ctx, until), unknown)
 
 
 def _timeline(ctx: Context, window: RoleWindow) -> Timeline:
-    role, since, now = window.role, window.since, window.now
-    events = window.events(ctx, role, timeline.needed_events, EVENTS_PER_ROLE) if role else ()
+    role, change, since = window.role, window.change, window.since
+    events = window.events(ctx, timeline.needed_events, EVENTS_PER_ROLE)
     # Many events' output would fill the memory, and a timeline has no use for it.
-    stored = [replace(each, output="") if each.output else each for each in events][::-1]
-    make = partial(Timeline, role=window.name, warnings=tuple(window.warnings), since=since, at=now)
-    if role is None:
-        return make(changes=[(since, Status.UNKNOWN)])
-    change = RoleChange(role, now, known_outages(ctx))
-    changes = [(span.start, span.status) for span in timeline.timeline(role, stored, since, now)]
+    stored = [replace(each, output="") if each.output else each for each in events]
+    spans = timeline.spans_backwards(role, change, stored, since)
+    changes = [(span.start, span.status) for span in spans][::-1]
     # A status that begins just now has no span yet, so a reader would extend the one before it.
-    status = status_without_contenders(change.role, now) or change.status
+    status = status_without_contenders(change.role, change.now) or change.status
     if not changes or changes[-1][1] is not status:
-        changes.append((now, status))
-    return make(
+        changes.append((change.now, status))
+    return Timeline(
+        role=role.name,
         changes=changes,
         events=role.events,
         unstored_events=len(change.events),
-        earlier_events=next((e.number - 1 for e in stored if e.at >= since), role.events),
+        earlier_events=min((e.number - 1 for e in stored if e.at >= since), default=role.events),
+        warnings=tuple(window.warnings),
+        since=since,
+        at=change.now,
     )
 
 
-def _coverage(ctx: Context, team: str, until: datetime, window: RoleWindow) -> Coverage:
-    until = min(until, window.now)
-    if window.role is None:
-        return Coverage(
-            team=team,
-            role=window.name,
-            status=Status.UNKNOWN,
-            unknown_seconds=(until - window.since).total_seconds(),
-            warnings=tuple(window.warnings),
-            since=window.since,
-            until=until,
-            at=window.now,
-        )
-    role = window.role
+def _coverage(ctx: Context, until: datetime, window: RoleWindow) -> Coverage:
+    role, change = window.role, window.change
 
     def measure(part: RoleWindow) -> Coverage:
-        events = part.events(ctx, role, coverage.needed_events, REPORT_EVENTS_PER_ROLE)
-        return coverage.coverage(role, events, part.since, part.now, known_outages(ctx), until)
+        events = part.events(ctx, coverage.needed_events, REPORT_EVENTS_PER_ROLE)
+        return coverage.coverage(role, change, events, part.since, until)
 
     found = measure(window)
     if window.kept_from:
-        found = measure(RoleWindow(window.name, window.kept_from, window.now, role))
-    warnings = [
-        *window.warnings,
-        *([window.role.unread_import.cause] if window.role.unread_import else []),
-    ]
+        found = measure(RoleWindow(role, change, window.kept_from))
+    if role.unread_import:
+        window.warnings.append(role.unread_import.cause)
     if found.unknown_seconds:
-        warnings.append(
-            f"the status of role {window.name} is unknown for "
+        window.warnings.append(
+            f"the status of role {role.name} is unknown for "
             f"{spell_duration(found.unknown_seconds)} of the window, so it has no coverage"
         )
-    return replace(found, warnings=tuple(warnings))
+    return replace(found, warnings=tuple(window.warnings))
 
 
 def _read_page(
-    ctx: Context, request: WindowRequest, row_of: Callable[[RoleWindow], Row]
+    ctx: Context,
+    request: WindowRequest,
+    row_of: Callable[[RoleWindow], Row],
+    unknown: Callable[..., Row],
 ) -> Page[Row]:
+    """`unknown` makes the row of a role that cannot be read. A deleted role has none."""
     since = window_start(request.since, ctx.clock())
     items, after = _role_items(ctx, request)
-    now, width = ctx.clock(), ctx.store.concurrency
+    now, width, outages = ctx.clock(), ctx.store.concurrency, known_outages(ctx)
 
-    def read(item: Item) -> tuple[Row, int] | None:
-        window = _window(item, since, now)
-        return (row_of(window), window.events_read) if window else None
+    def read(item: Item) -> tuple[list[Row], int]:
+        try:
+            role = decode(item, Role)
+            window = RoleWindow(role, RoleChange(role, now, outages), since)
+        except Unreadable as error:
+            return [unknown(since, now, role=item.key.sort, warnings=(str(error),))], 0
+        return [row_of(window)] if role.exists else [], window.events_read
 
     rows: list[Row] = []
     events = 0
     for first in range(0, len(items), width):
         batch = items[first : first + width]
-        for item, found in zip(batch, ctx.each(read, batch), strict=True):
-            if found:
-                rows.append(found[0])
-                events += found[1]
-            if events >= EVENTS_PER_PAGE:
+        for item, (found, events_read) in zip(batch, ctx.each(read, batch), strict=True):
+            rows += found
+            if (events := events + events_read) >= EVENTS_PER_PAGE:
                 return Page(rows, to_cursor(item.key.sort))
     return Page(rows, to_cursor(after))
 
@@ -176,16 +178,6 @@ def _role_items(ctx: Context, request: WindowRequest) -> tuple[list[Item], str |
     keys = sorted({role_key(request.team, name) for name in request.roles})
     items = ctx.each(ctx.store.get, [key for key in keys if key.sort > (after or "")])
     return [item for item in items if item], None
-
-
-def _window(item: Item, since: datetime, now: datetime) -> RoleWindow | None:
-    """None for a deleted role."""
-    try:
-        role = decode(item, Role)
-        now = RoleChange(role, now).now
-    except Unreadable as error:
-        return RoleWindow(item.key.sort, since, now, warnings=[str(error)])
-    return RoleWindow(role.name, since, now, role) if role.exists else None
 
 
 def window_start(text: str, now: datetime) -> datetime:

@@ -1,8 +1,7 @@
 """Keeping the team's tasks, and counting them."""
 
 from collections import Counter
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -20,7 +19,7 @@ from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition, task_key
 from watchbill.repository.records import Stored, decode, encode, from_cursor, scan, unless_damaged
 from watchbill.service.presence import presence_of
-from watchbill.store.protocol import Delete, Put, Write
+from watchbill.store.protocol import Delete, Item, Put, Write
 
 
 def agents(ctx: Context, request: TeamAtRequest) -> Page[AgentWorkload]:
@@ -28,19 +27,19 @@ def agents(ctx: Context, request: TeamAtRequest) -> Page[AgentWorkload]:
     at, after = ctx.instant(request.at), from_cursor(request.cursor)
     unreadable: list[str] = []
 
-    def records(partition: Partition, kind: type[Stored]) -> Iterator[Stored]:
+    def records(partition: Partition, read: Callable[[Item], Stored]) -> Iterator[Stored]:
         for item in scan(ctx.store, partition.of(request.team)):
             try:
-                yield decode(item, kind)
+                yield read(item)
             except Unreadable as error:
                 unreadable.append(str(error))
 
     roster = scan(ctx.store, Partition.PRESENCE.of(request.team), after=after)
     rows = workloads(
         (presence_of(item, at) for item in roster),
-        _settled(records(Partition.ROLE, Role), at, unreadable),
-        records(Partition.TASK, Task),
-        records(Partition.INBOX, Message),
+        records(Partition.ROLE, lambda item: RoleChange(decode(item, Role), at)),
+        records(Partition.TASK, lambda item: decode(item, Task)),
+        records(Partition.INBOX, lambda item: decode(item, Message)),
         after or "",
     )
     if not unreadable:
@@ -51,14 +50,6 @@ def agents(ctx: Context, request: TeamAtRequest) -> Page[AgentWorkload]:
     if not page.rows:
         raise Unreadable(unreadable[0])
     return page
-
-
-def _settled(roles: Iterator[Role], at: datetime, unreadable: list[str]) -> Iterator[RoleChange]:
-    for role in roles:
-        try:
-            yield RoleChange(role, at)
-        except Unreadable as error:
-            unreadable.append(str(error))
 
 
 def sync(ctx: Context, request: SyncRequest) -> SyncReply:

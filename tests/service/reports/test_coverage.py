@@ -6,9 +6,11 @@ from datetime import timedelta
 import pytest
 
 from tests.support.world import START, World
+from watchbill.fold.outages import Outage
 from watchbill.fold.times import DAY, HOUR, iso
-from watchbill.operations.catalog import REPORT, TIMELINES
+from watchbill.operations.catalog import CLAIM, REPORT, TAKE, TIMELINES
 from watchbill.repository import layout
+from watchbill.repository.outages import record_outage
 from watchbill.service import reports
 from watchbill.store.protocol import Delete, Put
 from watchbill.store.sqlite import SqliteStore
@@ -208,3 +210,16 @@ def test_dynamodb_gives_the_same_figures(moto_store, tmp_path):
     world = World(moto_store, tmp_path)
     play(world, *["claim --agent ci", "1m", "release --agent ci", "3m"] * 20)
     assert (row(world).coverage, row(world).longest_gap_seconds) == (0.25, 180)
+
+
+def test_an_outage_sets_no_message_aside_in_a_report_either(world):
+    play(world, "define --min-holders 0 --max-attempts 1")
+    world.ok("inbox send acme --agent bo --to @r job")
+    own = {"role": "r", "agent": "ann", "session": "s"}
+    world.call(CLAIM, **own, supervised=True, ttl_seconds=60)
+    world.call(TAKE, **own)
+    began = world.ctx.clock()
+    world.wait("1h")
+    record_outage(world.ctx, Outage(began, world.ctx.clock()))
+    assert row(world).status == "VACANT"
+    assert (row(world).vacant_seconds, row(world).parked_seconds) == (HOUR - 60, 0)

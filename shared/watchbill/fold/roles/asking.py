@@ -19,6 +19,7 @@ from watchbill.fold.errors import (
 from watchbill.fold.inbox import ANSWER_TOPIC, SENDER, Message, role_address
 from watchbill.fold.limits import bounded
 from watchbill.fold.names import identity, plain_name, same
+from watchbill.fold.record import recast
 from watchbill.fold.roles import mail
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import EventKind
@@ -27,6 +28,7 @@ from watchbill.fold.roles.question import (
     Asking,
     Closing,
     Question,
+    QuestionState,
     QuestionStatus,
     still_kept,
 )
@@ -79,17 +81,8 @@ def ask(
             f"role {role.name} has {limits.OPEN_QUESTIONS} open questions, which is the limit; "
             "wait for an answer, or withdraw one"
         )
-    question = Question(
-        id=asking.id,
-        agent=lease.agent,
-        text=asking.text,
-        options=asking.options,
-        at=now,
-        token=lease.token,
-        awaited_until=awaited_until,
-        barred_keys=keys,
-        secret=secret,
-    )
+    waiter = {"token": lease.token, "awaited_until": awaited_until}
+    question = recast(asking, Question, at=now, barred_keys=keys, secret=secret, **waiter)
     _put(change, question)
     change.record(EventKind.ASKED, lease, detail=_label(question))
     return question
@@ -118,7 +111,7 @@ def meant(change: RoleChange, question_id: str | None, by: str) -> Question:
         if not closed or same(closed.by, by) or change.now >= closed.at + MISTAKABLE_FOR:
             continue
         # An asker could withdraw a harmless question, and put another in its place.
-        if closed.answer is None or closed.at > candidates[0].at:
+        if each.state is QuestionState.WITHDRAWN or closed.at > candidates[0].at:
             candidates.append(each)
     if len(candidates) > 1:
         choices = "; ".join(f"{_label(each, 60)} ({each.state})" for each in candidates)
@@ -161,7 +154,7 @@ def answer(
 
 
 def withdraw(change: RoleChange, question: Question, by: str) -> Question:
-    if question.closed and question.closed.answer is None:
+    if question.state is QuestionState.WITHDRAWN:
         return question
     _require_open(question)
     return _close(change, question, Closing(by=by, at=change.now), EventKind.WITHDRAWN)

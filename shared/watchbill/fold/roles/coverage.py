@@ -7,13 +7,11 @@ from datetime import datetime, timedelta
 import msgspec
 
 from watchbill.fold.names import identity
-from watchbill.fold.outages import KnownOutages
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import Event, EventKind
 from watchbill.fold.roles.role import Role, Status
 from watchbill.fold.roles.run_counts import RunCounts
 from watchbill.fold.roles.timeline import follows, spans_backwards
-from watchbill.fold.times import NEVER
 
 # What time in each status adds to coverage, which is the mean of these over the window. Time in
 # any other status is left out, and None means that there is no coverage to give.
@@ -81,15 +79,9 @@ def needed_events(newest_first: Iterable[Event], since: datetime) -> Iterator[Ev
 
 
 def coverage(
-    role: Role,
-    newest_first: Iterable[Event],
-    since: datetime,
-    now: datetime,
-    outages: KnownOutages = tuple,
-    until: datetime = NEVER,
+    role: Role, change: RoleChange, newest_first: Iterable[Event], since: datetime, until: datetime
 ) -> Coverage:
     """`newest_first` is what `needed_events` picks. It is read once, and none of it is kept."""
-    change = RoleChange(role, now, outages)
     until = max(since, min(until, change.now))
     recoveries, holders = _Recoveries(since), _Holders(since)
     runs = RunCounts(change.role, since, until, change.now)
@@ -110,7 +102,7 @@ def coverage(
         tallied(event)
     lengths: defaultdict[Status | None, timedelta] = defaultdict(timedelta)
     longest_gap, vacancies, vacant = 0.0, 0, False
-    for span in spans_backwards(role, map(tallied, newest_first), since, change.now):
+    for span in spans_backwards(role, change, map(tallied, newest_first), since):
         if (span := span._replace(end=min(span.end, until))).seconds <= 0:
             continue
         lengths[span.status] += span.end - span.start

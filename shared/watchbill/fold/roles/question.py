@@ -7,8 +7,9 @@ the open ones and the last few that were closed.
 from datetime import datetime, timedelta
 
 import msgspec
+from msgspec.structs import replace
 
-from watchbill.fold.record import OpenEnum, Record
+from watchbill.fold.record import OpenEnum, Record, recast
 
 CLOSED_KEPT, CLOSED_KEPT_FOR = 8, timedelta(days=7)
 EXCERPT_CHARACTERS = 200
@@ -78,21 +79,11 @@ class QuestionStatus(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def describe_question(team: str, role: str, question: Question) -> QuestionStatus:
-    closed = question.closed
-    return QuestionStatus(
-        id=question.id,
-        team=team,
-        role=role,
-        state=question.state,
-        agent=question.agent,
-        text=question.text,
-        options=question.options,
-        asked_at=question.at,
-        answer=closed.answer if closed else None,
-        closed_by=closed.by if closed else None,
-        closed_at=closed.at if closed else None,
-        by_link=bool(closed and closed.by_link),
-    )
+    shown = recast(question, QuestionStatus, team=team, role=role, asked_at=question.at)
+    if not (closed := question.closed):
+        return shown
+    how = {"answer": closed.answer, "by_link": closed.by_link}
+    return replace(shown, closed_by=closed.by, closed_at=closed.at, **how)
 
 
 def still_kept(questions: tuple[Question, ...], now: datetime) -> tuple[Question, ...]:

@@ -13,13 +13,14 @@ from watchbill.fold.alerts.trouble import describe_incident
 from watchbill.fold.names import agent_key, distinct
 from watchbill.fold.notes import Note, Noted, Remark, with_notes
 from watchbill.fold.presence import Activity
+from watchbill.fold.record import recast
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import KEYS, Policy
 from watchbill.fold.roles.ending import Cause, Ending
 from watchbill.fold.roles.mailbox import LastCheckpoint, Mailbox
 from watchbill.fold.roles.question import QuestionStatus, describe_question
 from watchbill.fold.roles.role import Reason, Role, Status, UnreadFile, named, unused
-from watchbill.fold.roles.tenure import Fresh, Holding, Lease, RunningOn
+from watchbill.fold.roles.tenure import Fresh, Lease, RunningOn
 from watchbill.fold.roles.wanted import overdue_at, run_due_at, wanted
 from watchbill.fold.seen import role_park_mark, tenure_mark
 from watchbill.fold.times import INSTANT, NEVER
@@ -322,20 +323,15 @@ def _next_runs(role: Role, now: datetime) -> tuple[datetime, ...] | None:
 
 
 def _describe_lease(role: Role, lease: Lease) -> LeaseStatus:
-    return LeaseStatus(
-        agent=lease.agent,
+    fresh = isinstance(lease, Fresh)
+    return recast(
+        lease,
+        LeaseStatus,
         key=agent_key(lease.agent),
-        fresh=isinstance(lease, Fresh),
+        fresh=fresh,
         granted=lease.token is not None,
-        offered=lease.offered,
-        token=lease.token if isinstance(lease, Fresh) else None,
-        since=lease.since,
-        refreshed_at=lease.refreshed_at,
-        refreshes=lease.refreshes,
+        token=lease.token if fresh else None,
         expires_at=role.expiry(lease),
-        summary=lease.summary,
-        supervised=lease.supervised,
-        activity=lease.activity if isinstance(lease, Holding) else None,
         seen=tenure_mark(lease),
     )
 
@@ -345,6 +341,4 @@ def _describe_mail(box: Mailbox) -> MailStatus:
         TakenStatus(name=entry.name, agent=state.agent, since=state.since, attempt=entry.attempts)
         for entry, state in box.taken
     )
-    return MailStatus(
-        waiting=box.waiting, taken=taken, set_aside=box.set_aside, oldest_at=box.oldest_at
-    )
+    return recast(box, MailStatus, taken=taken)

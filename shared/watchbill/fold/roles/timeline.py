@@ -1,6 +1,6 @@
 """A role's status over time, from its record and its events."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -35,23 +35,18 @@ def follows(earlier: Event, later: Event) -> bool:
     return later.number == earlier.number + 1 and later.was is earlier.status
 
 
-def timeline(role: Role, stored: Sequence[Event], since: datetime, now: datetime) -> list[Span]:
-    """Spans that fill `since` to `now`. `stored` is the end of the history, oldest first.
+def spans_backwards(
+    stored: Role, change: RoleChange, newest_first: Iterable[Event], since: datetime
+) -> Iterator[Span]:
+    """Spans that fill `since` to now, the latest first. `change` has settled the stored record.
 
     Time in which only contenders had leases counts as if they had none. Time that the history
     does not account for is UNKNOWN.
     """
-    return list(spans_backwards(role, reversed(stored), since, now))[::-1]
-
-
-def spans_backwards(
-    role: Role, newest_first: Iterable[Event], since: datetime, now: datetime
-) -> Iterator[Span]:
-    """The timeline from its end, made as the stored events are read."""
     span: Span | None = None
     # The walk goes backwards, so that the record wins wherever the history disagrees with it.
-    for at, status in _changes(role, newest_first, now):
-        start, end = max(at, since), span.start if span else now
+    for at, status in _changes(stored, change, newest_first):
+        start, end = max(at, since), span.start if span else change.now
         if start >= end:
             continue
         if span and span.status is status:
@@ -64,10 +59,10 @@ def spans_backwards(
 
 
 def _changes(
-    role: Role, newest_first: Iterable[Event], now: datetime
+    role: Role, change: RoleChange, newest_first: Iterable[Event]
 ) -> Iterator[tuple[datetime, Status | None]]:
     # Lapses and ends of parks since the last write count, though no sweep has stored them.
-    for event in reversed(RoleChange(role, now).events):
+    for event in reversed(change.events):
         yield event.at, event.counts_as or event.status
     written = status_at(role, role.written_at)
     yield role.written_at, status_without_contenders(role, role.written_at) or written
