@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import re
+import secrets
 from collections.abc import Mapping
 from functools import cache, lru_cache
 
@@ -10,15 +11,9 @@ from msgspec.structs import replace
 
 from watchbill.api.ack_link import ACK_PATH, answer_link
 from watchbill.api.badge import BADGE_PATH, badge
-from watchbill.api.exchange import (
-    HttpRequest,
-    HttpResponse,
-    PageHandler,
-    get_only,
-    json_response,
-)
+from watchbill.api.exchange import HttpRequest, HttpResponse, PageHandler, get_only, json_response
 from watchbill.api.openapi import openapi
-from watchbill.board.page import page, page_without_nonce
+from watchbill.board.page import page
 from watchbill.operations.base import Function
 from watchbill.service.dispatch import Service
 from watchbill.service.keys_cache import Authenticator
@@ -38,14 +33,14 @@ def pages(
 ) -> dict[str, PageHandler]:
     """One function's pages, by path."""
     has_board = function is not Function.ADMIN
-    board_etag = cache(lambda: _etag(page_without_nonce(urls)))
+    board_etag = cache(lambda: _etag(repr(page(urls, nonce="")).encode()))
 
     def link(request: HttpRequest) -> HttpResponse:
         methods = LINK_METHODS[function]
         return answer_link(service.context, request, methods, urls.get(Function.ADMIN), has_board)
 
     def board(request: HttpRequest) -> HttpResponse:
-        html, headers = page(urls)
+        html, headers = page(urls, secrets.token_urlsafe())
         response = HttpResponse(200, html, "text/html; charset=utf-8", headers)
         return _cacheable(request, board_etag(), response)
 

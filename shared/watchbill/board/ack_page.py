@@ -14,7 +14,7 @@ from watchbill.fold.alerts.incident import IncidentState, IncidentStatus
 from watchbill.fold.text import is_web_address, printable
 from watchbill.fold.times import apart, spell_duration
 from watchbill.service.alerts.incidents import Linked
-from watchbill.service.board import paging_words
+from watchbill.service.board_paging import paging_words
 
 POLICY = (
     "default-src 'none'; style-src 'nonce-{0}'; img-src data:; form-action {1}; base-uri 'none'; "

@@ -1,7 +1,6 @@
 """The board, served as one document: each further file would be one more Lambda invocation."""
 
 import json
-import secrets
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -34,26 +33,16 @@ CONSTANTS = {
 }
 
 
-def page(urls: Mapping[Function, str]) -> tuple[bytes, dict[str, str]]:
+def page(urls: Mapping[Function, str], nonce: str) -> tuple[bytes, dict[str, str]]:
     """The document, and the headers that confine it. Imports inherit their script's nonce."""
-    nonce = secrets.token_urlsafe()
-    return _document().replace("{nonce}", nonce).encode(), {
-        "content-security-policy": _policy(nonce, urls),
-        "cross-origin-opener-policy": "same-origin",
-        "referrer-policy": "no-referrer",
-    }
-
-
-def page_without_nonce(urls: Mapping[Function, str]) -> bytes:
-    """All that copies of the page have in common."""
-    return (_policy("", urls) + _document()).encode()
-
-
-def _policy(nonce: str, urls: Mapping[Function, str]) -> str:
     others = (
         urls[op.function].rstrip("/") + op.path for op in BOARD_ELSEWHERE if op.function in urls
     )
-    return POLICY.format(nonce, " ".join(("'self'", *others)))
+    return _document().replace("{nonce}", nonce).encode(), {
+        "content-security-policy": POLICY.format(nonce, " ".join(("'self'", *others))),
+        "cross-origin-opener-policy": "same-origin",
+        "referrer-policy": "no-referrer",
+    }
 
 
 def link(url: str, key: str) -> str:

@@ -7,13 +7,7 @@ from msgspec.structs import replace
 
 from watchbill.client import settings
 from watchbill.client.base import BaseClient, method
-from watchbill.client.requests import (
-    Duration,
-    Instant,
-    request_for,
-    seconds,
-    seconds_if_given,
-)
+from watchbill.client.requests import Duration, Instant, request_for, seconds, seconds_if_given
 from watchbill.client.steps import Steps, call
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.roles.config import Policy

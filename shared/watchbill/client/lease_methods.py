@@ -4,13 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from watchbill.client.base import BaseClient, method, time_limit
-from watchbill.client.requests import (
-    Duration,
-    Instant,
-    patience,
-    request_for,
-    seconds_if_given,
-)
+from watchbill.client.requests import Duration, Instant, patience, request_for, seconds_if_given
 from watchbill.client.sessions import Tenure, lease_key, new_session
 from watchbill.client.steps import Steps, call
 from watchbill.client.waiting import take_turn, until_met

@@ -4,11 +4,7 @@ from collections.abc import Sequence
 
 from watchbill.client import settings
 from watchbill.client.base import BaseClient, method, time_limit
-from watchbill.client.requests import (
-    Duration,
-    patience,
-    request_for,
-)
+from watchbill.client.requests import Duration, patience, request_for
 from watchbill.client.steps import Steps
 from watchbill.client.waiting import until_met
 from watchbill.fold.errors import NoAnswer, Unreadable

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from watchbill.client.base import BaseClient, method
-from watchbill.client.requests import (
-    Instant,
-)
+from watchbill.client.requests import Instant
 from watchbill.client.steps import Steps
 from watchbill.fold.alerts.incident import IncidentStatus
 from watchbill.fold.alerts.monitoring import MonitoringState

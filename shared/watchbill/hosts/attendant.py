@@ -136,8 +136,10 @@ class Relay:
                     name == HOOK_TOOL
                 ):
                     event = _event_in(call)
-                    answer = partial(self._answer, id, event)
-                    answer() if event.hook_event_name in _QUICK else in_background(answer)
+                    if event.hook_event_name in _QUICK:
+                        self._answer(id, event)
+                    else:
+                        in_background(partial(self._answer, id, event))
                 case _:
                     self._to_library.write(line)
                     self._to_library.flush()

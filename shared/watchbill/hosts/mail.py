@@ -57,7 +57,7 @@ class Postman:
         request = WaitRequest(team=team, until="own_mail", member=self._client.agent)
         own = list(steps.run(until_met(request, math.inf), self._client.backend).messages)
         if len(own) >= FIRST_FEW:
-            own = _own(self._client.inbox(team))
+            own = [each for each in self._client.inbox(team) if not addressed_role(each.to)]
         new = [each for each in own if each.name not in self._told][:FIRST_FEW]
         if new and self._deliver(new):
             self._told.update(each.name for each in new)
@@ -67,7 +67,3 @@ class Postman:
     def forget_tenure(self) -> None:
         """What the last tenure had taken was freed by its end, and not by the model."""
         self._tried.clear()
-
-
-def _own(messages: list[InboxMessage]) -> list[InboxMessage]:
-    return [each for each in messages if not addressed_role(each.to)]

@@ -4,29 +4,21 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 from msgspec.structs import asdict
 
-from watchbill.fold import access
-from watchbill.fold.access import AccessKey
-from watchbill.fold.alerts.chain import first_told
 from watchbill.fold.alerts.conditions import CONDITIONS, Condition, condition
 from watchbill.fold.alerts.health import Finding, Level, TeamSnapshot, check, secret_findings
 from watchbill.fold.alerts.heartbeat import Source
-from watchbill.fold.alerts.incident import IncidentState, IncidentStatus
-from watchbill.fold.errors import BadInput, Forbidden, Unreadable
+from watchbill.fold.errors import BadInput, Unreadable
 from watchbill.fold.names import arguments, identity
 from watchbill.fold.presence import ActivityState
 from watchbill.fold.roles.change import RoleChange
-from watchbill.fold.roles.question import Question, describe_question
 from watchbill.fold.roles.role import Role, Status
 from watchbill.fold.roles.status import RoleStatus, unreadable
 from watchbill.fold.roles.wanted import unparked_at
-from watchbill.fold.text import printable
 from watchbill.fold.times import apart
 from watchbill.operations.base import (
-    Operation,
     OwnTeamRequest,
     Page,
     TeamAtRequest,
@@ -38,26 +30,18 @@ from watchbill.operations.board import (
     STATUS_WORDS,
     Alerting,
     Claimant,
-    OpenQuestion,
     Paging,
     RoleRow,
     Trouble,
     Viewer,
 )
-from watchbill.operations.catalog import (
-    ACK,
-    ANSWER,
-    BACKLOGS,
-    BOARD_ACTIONS,
-    ROLES,
-    TEAM_PARK,
-    TEAM_UNPARK,
-)
+from watchbill.operations.catalog import BACKLOGS, BOARD_ACTIONS, ROLES
 from watchbill.repository.context import Context
 from watchbill.repository.records import reading_once
 from watchbill.repository.undelivered import Incidents, undelivered_in
 from watchbill.service.alerts.health import watch
 from watchbill.service.alerts.incidents import incidents_of
+from watchbill.service.board_paging import allows, open_questions, paging_of
 from watchbill.service.dispatch import Service
 from watchbill.service.status import role_page
 from watchbill.service.teams import team_park
@@ -79,7 +63,7 @@ LOOKS = {Level.WARNING: "notice", Level.UNHEALTHY: "alarm", Level.UNKNOWN: "unkn
 def viewer(ctx: Context, request: OwnTeamRequest) -> Viewer:
     if ctx.key is None:
         raise BadInput("a caller that opens the database itself has no key to describe")
-    team, allowed = ctx.key.team, (each for each in BOARD_ACTIONS if _allows(ctx.key, each))
+    team, allowed = ctx.key.team, (each for each in BOARD_ACTIONS if allows(ctx.key, each))
     return Viewer(
         team=team,
         scope=ctx.key.scope,
@@ -89,16 +73,6 @@ def viewer(ctx: Context, request: OwnTeamRequest) -> Viewer:
         first_role=f"watchbill roles define {arguments(team, 'on-call')}",
         first_agent=f"watchbill presence beat --agent ada {arguments(team)}",
     )
-
-
-def _allows(key: AccessKey | None, operation: Operation[Any, Any]) -> bool:
-    try:
-        access.require_scope(key, operation.scope, operation.name)
-        if key and operation in (TEAM_PARK, TEAM_UNPARK):
-            access.require_every_role(key, operation.name)
-    except Forbidden:
-        return False
-    return True
 
 
 def rows(ctx: Context, request: TeamPageRequest) -> Page[RoleRow]:
@@ -116,7 +90,7 @@ def _row(
     # A role that a newer release wrote is already shown as unknown, with that as its cause.
     with suppress(Unreadable):
         incidents = add_undelivered(incidents_of(ctx, status))
-    paging = tuple(_paging(ctx.key, each) for each in incidents if not each.question)
+    paging = tuple(paging_of(ctx.key, each) for each in incidents if not each.question)
     cause = "; ".join(status.warnings)
     role = change.role if change else unreadable(status.team, status.role, cause, status.at)
     trouble = tuple(
@@ -130,6 +104,7 @@ def _row(
         for lease in role.fresh_leases
     )
     word, looks = _word(status), {row.word: row.look for row in CONDITIONS.values()} | CALM_LOOKS
+    park = _park(status)
     return RoleRow(
         **asdict(status),
         word=word,
@@ -139,108 +114,16 @@ def _row(
         claimants=tuple(sorted(claimants, key=lambda each: (not each.holds, each.identity))),
         seats=_seats(role),
         trouble=trouble,
-        requests=(*_questions(ctx, role, status.at, incidents), *_held_up(role, status)),
+        requests=(*open_questions(ctx, role, status.at, incidents), *_held_up(role, status)),
         paging=paging,
-        parked=_park(status) is not None,
-        parked_until=unparked_at(role, status.at) if _park(status) else None,
-        quiet=_park(status) or ("Outside its active hours" if status.quiet_until else None),
+        parked=park is not None,
+        parked_until=unparked_at(role, status.at) if park else None,
+        quiet=park or ("Outside its active hours" if status.quiet_until else None),
         last_holder=role.last_holder.agent if role.last_holder else None,
         ended=role.last_holder.how if role.last_holder and role.last_holder.cause else None,
         events=role.events,
         unstored_events=len(change.events),
     )
-
-
-def _paging(key: AccessKey | None, incident: IncidentStatus) -> Paging:
-    # The empty name stands for anyone who was not paged.
-    names = [name for name in ("", *incident.told) if _may_ack(key, name, incident)]
-    return Paging(
-        incident=incident.id,
-        seen=incident.seen,
-        kind=incident.kind,
-        says=paging_words(incident),
-        acknowledged_by=incident.ack.by if incident.ack else None,
-        may_ack=bool(names) and incident.state is not IncidentState.RECOVERING,
-        ack_as=next(iter(names), None) or None,
-    )
-
-
-def paging_words(incident: IncidentStatus) -> tuple[str, ...]:
-    """Who was paged, who acknowledged and who is next: our words and users' text by turns."""
-    now, ack, pairs = incident.at, incident.ack, []
-    if incident.paged:
-        last = "; the last page was" if incident.paged[1:] else ""
-        ago = f"{last} {apart(incident.paged_at, now)} ago" if incident.paged_at else ""
-        pairs += [("Paged ", ", ".join(_first_paged_first(incident))), (f"{ago}.\n", "")]
-    for each in incident.undelivered:
-        pairs.append((f"The page {each}.\n", ""))
-    if incident.unreached:
-        pairs += [("No sink for ", ", ".join(incident.unreached)), (".\n", "")]
-    if ack:
-        how = " through a link" if ack.by_link else ""
-        lasts = f"{how}, for {apart(ack.until, now)} more{': ' if ack.note else ''}"
-        pairs += [("Acknowledged by ", ack.by), (lasts, ack.note.rstrip(".")), (".\n", "")]
-    if incident.flapping:
-        pairs.append(("It is flapping.\n", ""))
-    if incident.state is IncidentState.RECOVERING:
-        pairs.append(("It is over, and they have yet to be told.", ""))
-    elif incident.next_at is None:
-        pairs.append(("Nobody is paged next.", ""))
-    else:
-        due = f" in {apart(incident.next_at, now)}." if incident.next_at > now else ", due now."
-        pairs += [("Next: ", incident.next or "the fallback maintainer"), (due, "")]
-    return tuple(text for pair in pairs for text in pair)
-
-
-def _first_paged_first(incident: IncidentStatus) -> list[str]:
-    """`paged` has the latest name first, and the log lacks the middle of a long incident."""
-    logged = (name for page in incident.page_log for name in page.to)
-    names = dict.fromkeys((*logged, *reversed(incident.paged)))
-    return [name for name in names if name in incident.paged]
-
-
-def _may_ack(key: AccessKey | None, name: str, incident: IncidentStatus) -> bool:
-    try:
-        access.require_paged(key, name, incident.told)
-        if name:
-            access.require_agent(key, name)
-    except Forbidden:
-        return False
-    return _allows(key, ACK)
-
-
-def _questions(ctx: Context, role: Role, now: datetime, incidents: Incidents) -> Iterator[Trouble]:
-    for question in role.open_questions:
-        incident = next((each for each in incidents if each.question == question.id), None)
-        yield Trouble(
-            word="question",
-            look="request",
-            role=role.name,
-            says=(
-                "has a question from ",
-                question.agent,
-                f", asked {apart(question.at, now)} ago.",
-            ),
-            paging=_paging(None, incident) if incident else None,
-            question=_open_question(ctx, role, question),
-        )
-
-
-def _open_question(ctx: Context, role: Role, question: Question) -> OpenQuestion:
-    fields = asdict(describe_question(role.team, role.name, question))
-    fields["text"] = printable(question.text.replace("\r\n", "\n"), keep="\n\t")
-    chain, refusal = (*first_told(role, ctx.fallback), *role.config.escalate_to), None
-    # The empty name stands for anyone outside the chain.
-    for name in ("", *chain):
-        try:
-            access.require_scope(ctx.key, ANSWER.scope, "answering")
-            access.require_answerer(ctx.key, name, question, chain)
-            access.require_agent(ctx.key, name)
-        except Forbidden as error:
-            refusal = refusal or str(error)
-        else:
-            return OpenQuestion(**fields, answer_as=name or None)
-    return OpenQuestion(**fields, refusal=refusal)
 
 
 def _held_up(role: Role, status: RoleStatus) -> Iterator[Trouble]:
@@ -287,27 +170,21 @@ def _seats(role: Role) -> str | None:
 
 
 def _time_left(status: RoleStatus, role: Role) -> str:
+    now = status.at
     if status.status is Status.UNKNOWN:
         return ""
     if status.status is Status.DORMANT:
         if _park(status):
-            return f"park ends in {_until(unparked_at(role, status.at), status)}"
+            return f"park ends in {apart(unparked_at(role, now), now)}"
         if status.next_runs:
-            return f"next run in {_until(status.next_runs[0], status)}"
-        return (
-            f"resumes in {_until(status.quiet_until, status)}" if status.quiet_until else "no mail"
-        )
+            return f"next run in {apart(status.next_runs[0], now)}"
+        return f"resumes in {apart(status.quiet_until, now)}" if status.quiet_until else "no mail"
     if role.fresh_leases:
-        return f"{_until(max(map(role.expiry, role.fresh_leases)), status)} left"
+        return f"{apart(max(map(role.expiry, role.fresh_leases)), now)} left"
     if status.overdue_at is None:
         return "never escalates"
     past = status.overdue or status.late
-    return f"overdue {'by' if past else 'in'} {_until(status.overdue_at, status)}"
-
-
-def _until(time: datetime | None, status: RoleStatus) -> str:
-    """How far `time` is from now, either way."""
-    return apart(time or status.at, status.at)
+    return f"overdue {'by' if past else 'in'} {apart(status.overdue_at, now)}"
 
 
 def _role_trouble(row: Condition, role: Role, now: datetime, paging: tuple[Paging, ...]) -> Trouble:

@@ -7,14 +7,7 @@ from typing import Any
 import click
 
 from watchbill.cli.client import CommandClient
-from watchbill.cli.options import (
-    Duration,
-    Verb,
-    agent_option,
-    role_argument,
-    team_argument,
-    verb,
-)
+from watchbill.cli.options import Duration, Verb, agent_option, role_argument, team_argument, verb
 from watchbill.cli.terminal.output import answer
 from watchbill.client import settings
 from watchbill.client.waiting import supervised_claim
@@ -76,11 +69,10 @@ def uninstall(host: Host, named: tuple[str, ...], as_json: bool) -> None:
     ours = Plugin(host)
     binding = ours.binding_for(Path.cwd())
     if binding is None:
-        answer(
-            as_json, {"uninstalled": False}, f"the plugin for {host.title} is not installed here"
-        )
+        line = f"the plugin for {host.title} is not installed here"
+        answer(as_json, {"uninstalled": False}, line)
         return
-    if tuple(named) not in ((), (binding.team, binding.role)):
+    if named not in ((), (binding.team, binding.role)):
         raise BadInput(f"sessions here take {binding.team} {binding.role}; name that, or no role")
     others = any(each != binding for each in ours.bindings())
     host.uninstall(Path(binding.project), others)
