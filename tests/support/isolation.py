@@ -7,6 +7,8 @@ def isolate():
     for name in list(os.environ):
         if name.startswith(("AWS_", "WATCHBILL_", "FULCRA_", "GITHUB_")):
             del os.environ[name]
+    # Each command that a test starts would otherwise compile all that it imports.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(
         AWS_ACCESS_KEY_ID="test",
         AWS_SECRET_ACCESS_KEY="test",
