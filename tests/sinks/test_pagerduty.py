@@ -115,3 +115,15 @@ def test_a_restore_over_the_store_that_served_resolves_nothing(lost, receiver, t
     assert events[0][1] == events[1][1] != events[2][1]
     play(machine(tmp_path / "new", lost.now), [restore, CLAIM, "1m"])
     assert replay(receiver)[1] == []
+
+
+def test_a_recovery_resolves_a_key_whose_own_resolve_a_park_dropped(lost, receiver):
+    play(lost, ["3h", ACK, "1m"])
+    receiver.status = 503
+    lost.wait("2h")
+    lost.run("escalate")
+    play(lost, [ACK, "roles park acme pager --for 2h"])
+    receiver.status = 200
+    del receiver.requests[2:]
+    play(lost, ["4h", CLAIM, "1m"])
+    assert replay(receiver) == (2, [])

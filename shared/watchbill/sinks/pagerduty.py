@@ -17,8 +17,8 @@ from watchbill.sinks.content import cut, facts, links, severity_of
 from watchbill.sinks.https import post
 
 SUMMARY_LIMIT = 1_024
-# A store that was lost may have moved an incident on by this many keys since its backup.
-LOST_KEYS = 3
+# Each key is one request, and all of an alert's must fit in the time for one send.
+NEARBY_KEYS = 3
 
 
 def send(address: Address, alerts: Sequence[Alert], deadline: float) -> Refusal | None:
@@ -42,11 +42,19 @@ def _events(alert: Alert) -> Iterator[dict[str, object]]:
         yield event("acknowledge")
     if alert.kind in (RECOVERED, TEST):
         yield event("resolve")
-    if alert.kind == RECOVERED and alert.restored:
-        yield from (event("resolve", alert.acks_expired + 1 + n) for n in range(LOST_KEYS))
-    # Every alert does this, because a sink of a later step may have had no page under the new key.
-    if alert.acks_expired:
-        yield event("resolve", alert.acks_expired - 1)
+    yield from (event("resolve", number) for number in _stale_keys(alert))
+
+
+def _stale_keys(alert: Alert) -> list[int]:
+    """The numbers of the incident's other keys that may still be open.
+
+    Every alert resolves the one before its own, because a sink of a later step may have had no page
+    under the new key. A recovery looks further back, since a park or a full outbox drops alerts,
+    and ahead too if a store that was lost may have moved the incident on.
+    """
+    own, reach = alert.acks_expired, NEARBY_KEYS if alert.kind == RECOVERED else 1
+    last = own + reach if alert.restored and alert.kind == RECOVERED else own
+    return [number for number in range(max(own - reach, 0), last + 1) if number != own]
 
 
 def _trigger(alert: Alert) -> dict[str, object]:
