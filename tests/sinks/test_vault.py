@@ -64,3 +64,11 @@ def test_ssm_is_tried_again_when_it_throttles_and_its_message_is_not_repeated():
         with pytest.raises(Unreachable, match="ValidationException") as raised:
             vault.put("ops", "hunter2")
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_secret_and_its_name_are_on_the_disk_before_put_returns(files, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.append(os.fstat(descriptor).st_ino))
+    files.put("hook", "secret")
+    paths = (files.folder / "hook.json", files.folder, files.folder.parent)
+    assert flushed == [path.stat().st_ino for path in paths]

@@ -2,13 +2,12 @@
 
 import json
 import logging
-import os
 import re
 import shlex
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkstemp
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 import click
@@ -32,6 +31,7 @@ from watchbill.service.demo import TEAM, Demo
 from watchbill.service.deployment import Deployment
 from watchbill.service.dispatch import Service
 from watchbill.service.keys import create_key, list_keys
+from watchbill.store.vault import write_private
 
 log = logging.getLogger(__name__)
 
@@ -157,10 +157,8 @@ def _first_key(ctx: Context, team: str, url: str, file: Path | None) -> list[str
         where, load, header = "shown only now", export(key), f"'Authorization: Bearer {key}'"
     else:
         # The file comes first, so that a folder that refuses it leaves no key that nobody has.
-        descriptor, private = mkstemp(dir=file.parent)
-        with os.fdopen(descriptor, "w") as opened:
-            opened.write(export(create_key(ctx, team, Scope.ADMIN)[1]) + "\n")
-        Path(private).replace(file)
+        write_private(file, "")
+        write_private(file, export(create_key(ctx, team, Scope.ADMIN)[1]) + "\n")
         where, load = "in a file that only you can read", f". {shlex.quote(str(file.absolute()))}"
         header = '"Authorization: Bearer $WATCHBILL_KEY"'
     beat = shlex.quote(json.dumps({"team": team, "agent": "me"}))
