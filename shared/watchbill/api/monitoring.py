@@ -1,8 +1,9 @@
 """`/healthz` and `/metrics`, which only `serve` has."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric, SummaryMetricFamily
@@ -100,10 +101,8 @@ class Monitoring:
         return {"store": True, **others}
 
     def _service_metrics(self) -> Iterator[Metric]:
-        healthy = GaugeMetricFamily("watchbill_healthy", "1 if the part works", labels=["part"])
-        for part, works in self._parts().items():
-            healthy.add_metric([part], works)
-        yield healthy
+        parts = {(part,): works for part, works in self._parts().items()}
+        yield _gauge("healthy", "1 if the part works", "part", parts)
         if swept_at := self._sweeper.swept_at:
             name = "watchbill_last_sweep_timestamp_seconds"
             yield GaugeMetricFamily(name, "When a scheduled sweep last ran", swept_at.timestamp())
@@ -118,32 +117,25 @@ class Monitoring:
 def _team_metrics(service: Service, team: str) -> Iterator[Metric]:
     """A role that cannot be read has the status UNKNOWN, that trouble, and no other series."""
     roles = list(all_rows(service, ROLES, TeamAtRequest(team=team)))
-    statuses = GaugeMetricFamily(
-        "watchbill_role_status", "1 for the role's status", labels=["team", "role", "status"]
-    )
-    for role in roles:
-        for status in Status:
-            statuses.add_metric([team, role.role, status.value], role.status is status)
-    yield statuses
-    troubles = GaugeMetricFamily(
-        "watchbill_role_trouble", "1 if the role has that trouble", labels=["team", "role", "kind"]
-    )
-    kinds = [row.kind for row in CONDITIONS.values() if row.is_trouble]
+    statuses = {(team, r.role, each.value): r.status is each for r in roles for each in Status}
+    yield _gauge("role_status", "1 for the role's status", "team role status", statuses)
+    kinds, troubles = [row.kind for row in CONDITIONS.values() if row.is_trouble], {}
     for role in roles:
         present = [each.kind for each in role.all_troubles]
         for kind in present if role.status is Status.UNKNOWN else kinds:
-            troubles.add_metric([team, role.role, kind], kind in present)
-    yield troubles
+            troubles[team, role.role, kind] = kind in present
+    yield _gauge("role_trouble", "1 if the role has that trouble", "team role kind", troubles)
     for name, (meaning, read) in ROLE_GAUGES.items():
-        gauge = GaugeMetricFamily(f"watchbill_role_{name}", meaning, labels=["team", "role"])
-        for role in roles:
-            if role.status is not Status.UNKNOWN and (value := read(role)) is not None:
-                gauge.add_metric([team, role.role], value)
-        yield gauge
-    backlogs = GaugeMetricFamily(
-        "watchbill_alert_backlogs",
-        "Pairs of role and sink with alerts waiting",
-        labels=["team"],
-    )
-    backlogs.add_metric([team], len(list(all_rows(service, BACKLOGS, TeamPageRequest(team=team)))))
-    yield backlogs
+        values = {(team, r.role): read(r) for r in roles if r.status is not Status.UNKNOWN}
+        yield _gauge(f"role_{name}", meaning, "team role", values)
+    backlogs = {(team,): len(list(all_rows(service, BACKLOGS, TeamPageRequest(team=team))))}
+    yield _gauge("alert_backlogs", "Pairs of role and sink with alerts waiting", "team", backlogs)
+
+
+def _gauge(name: str, meaning: str, labels: str, values: Mapping[Any, float | None]) -> Metric:
+    """`values` is by a tuple with one text for each word of `labels`. None gives no series."""
+    gauge = GaugeMetricFamily(f"watchbill_{name}", meaning, labels=labels.split())
+    for texts, value in values.items():
+        if value is not None:
+            gauge.add_metric(texts, value)
+    return gauge

@@ -7,13 +7,13 @@ also say which roles have incidents, so that a list of those need not read the t
 
 from contextlib import suppress
 from datetime import datetime
+from operator import attrgetter
 
-import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.alerts.incident import Acknowledge, Acknowledgement
 from watchbill.fold.alerts.next_check import next_check
-from watchbill.fold.errors import BadInput, NewerFormat, Unreadable
+from watchbill.fold.errors import BadInput, Unreadable
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import Revision
 from watchbill.fold.roles.lifecycle import set_back
@@ -24,43 +24,42 @@ from watchbill.repository import layout
 from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition
 from watchbill.repository.outages import known_outages
-from watchbill.repository.records import decode, encode, if_readable, newest, version_of
+from watchbill.repository.records import (
+    decode,
+    encode,
+    if_readable,
+    newest,
+    unless_damaged,
+    version_of,
+)
 from watchbill.repository.roles import OpenRole, incidents_copy
 from watchbill.store.protocol import Delete, Due, Item, Put, Reschedule, Write
 
 
-class AlertedRole(msgspec.Struct):
-    """`opened.change.role.unread_import` is set if this is a stand-in, and says why."""
+class AlertedRole(OpenRole):
+    """`change.role.unread_import` is set if this is a stand-in, and says why."""
 
-    item: Item
-    opened: OpenRole
-    copy: Item | None
+    copy: Item | None = None
 
     def commit(self, ctx: Context, *, swept: bool = False) -> None:
-        change = self.opened.change
-        role, copying = change.role, self._copying()
-        if role.unread_import is None:
-            self.opened.writes += copying
-            self.opened.commit(ctx, swept=swept)
-            return
-        # It goes to the back of those that are due, so that every sweep reports it.
-        due = Due(layout.ROLE_QUEUE, epoch_ms(change.now))
-        again = Reschedule(self.item.key, self.item.version, due)
-        ctx.store.commit([again, *copying, *self.opened.mail(), *self.opened.writes])
+        self.writes += self._copying()
+        if self.item and self.change.role.unread_import:
+            # It goes to the back of those that are due, so that every sweep reports it.
+            due = Due(layout.ROLE_QUEUE, epoch_ms(self.change.now))
+            again = Reschedule(self.item.key, self.item.version, due)
+            ctx.store.commit([again, *self.mail(), *self.writes])
+        else:
+            super().commit(ctx, swept=swept)
 
     def _copying(self) -> list[Write]:
-        change = self.opened.change
+        change = self.change
         role, key = change.role, layout.incident_key(change.role.team, change.role.name)
         if not role.incidents:
             # An upgrade may have made the first copy since this looked for one.
             had = self.copy or change.settled.incidents
             return [Delete(key, version_of(self.copy))] if had else []
-        stored = _decoded(self.copy)
-        if stored and (stored.defined, stored.incidents, stored.ack) == (
-            role.defined,
-            role.incidents,
-            role.ack,
-        ):
+        stored, copied = _decoded(self.copy), attrgetter("defined", "incidents", "ack")
+        if stored and copied(stored) == copied(role):
             return []
         return [Put(key, encode(incidents_copy(role, change.now)), version_of(self.copy))]
 
@@ -83,7 +82,7 @@ def open_alerted(ctx: Context, item: Item, fault: str | None = None) -> AlertedR
     copy = ctx.store.get(layout.incident_key(role.team, role.name)) if wanted else None
     if stored := _decoded(copy):
         _take_back(change, set_back(stored, change.now))
-    return AlertedRole(item, OpenRole(item, change), copy)
+    return AlertedRole(item, change, copy=copy)
 
 
 def _take_back(change: RoleChange, copy: Role) -> None:
@@ -116,7 +115,7 @@ def _stand_in(
     if stored:
         stored = set_back(stored, now)
         stand_in = replace(stand_in, incidents=stored.incidents, ack=stored.ack)
-    return AlertedRole(item, OpenRole(item, RoleChange(stand_in, now)), copy)
+    return AlertedRole(item, RoleChange(stand_in, now), copy=copy)
 
 
 def _as_last_defined(ctx: Context, role: Role) -> Role:
@@ -132,9 +131,4 @@ def _as_last_defined(ctx: Context, role: Role) -> Role:
 
 
 def _decoded(copy: Item | None) -> Role | None:
-    try:
-        return decode(copy, Role) if copy else None
-    except NewerFormat:
-        raise
-    except Unreadable:
-        return None
+    return unless_damaged(copy, Role) if copy else None

@@ -59,6 +59,12 @@ def outbox_write(outbox: Outbox, expect: str | None) -> Write:
     return Put(key, encode(outbox), expect, due)
 
 
+def outbox_or_new(item: Item | None, team: str, role: str, sink: str) -> Outbox:
+    """A damaged outbox is beyond saving, and must not keep new alerts out."""
+    stored = unless_damaged(item, Outbox) if item else None
+    return stored or Outbox(team=team, role=role, sink=sink)
+
+
 def waiting_outboxes(ctx: Context, team: str | None) -> dict[Key, int]:
     """Every outbox that no park suppresses, due or not: those that are failing must be counted."""
     if team is None:
@@ -162,11 +168,8 @@ def _copies(ctx: Context, sinks: Sinks, news: Outbox, items: dict[str, Item]) ->
     for name in sorted({*sinks.named, *items} - {FAN_OUT}):
         sink, item = sinks.named.get(name), items.get(name)
         heard = [each for each in news.pending if sink and sink.hears(each)]
-        if name <= news.fanned_out_to or not (heard or (news.resumed and item)):
+        if name <= news.fanned_out_to:
             continue
-        outbox = unless_damaged(item, Outbox) if item else None
-        if outbox is None and not heard:
-            continue
-        # A damaged outbox is beyond saving, and must not keep new alerts out.
-        outbox = outbox or Outbox(team=news.team, role=news.role, sink=sink.name if sink else name)
-        yield outbox_write(enqueue(outbox, heard, ctx.clock(), news.resumed), version_of(item))
+        if heard or (news.resumed and item and unless_damaged(item, Outbox)):
+            outbox = outbox_or_new(item, news.team, news.role, sink.name if sink else name)
+            yield outbox_write(enqueue(outbox, heard, ctx.clock(), news.resumed), version_of(item))

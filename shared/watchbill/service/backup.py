@@ -45,7 +45,7 @@ from watchbill.repository.layout import (
     under,
 )
 from watchbill.repository.outages import record_outage
-from watchbill.repository.outboxes import FAN_OUT, outbox_write
+from watchbill.repository.outboxes import FAN_OUT, outbox_or_new, outbox_write
 from watchbill.repository.records import Stored, encode, if_readable, scan
 from watchbill.repository.roles import OpenRole
 from watchbill.repository.teams import has_records
@@ -231,8 +231,7 @@ def _resolve_lost_incidents(ctx: Context, saved: Collection[Role], kept: set[str
         # An outbox must be some team's, and a resolve names none.
         team = sink.team or min((role.team for role in saved), default=sink.name)
         stored = copy.get(outbox_key(team, LOST_INCIDENTS, sink.name))
-        outbox = if_readable(stored, Outbox) if stored else None
-        outbox = outbox or Outbox(team=team, role=LOST_INCIDENTS, sink=sink.name)
+        outbox = outbox_or_new(stored, team, LOST_INCIDENTS, sink.name)
         copy.commit([outbox_write(enqueue(outbox, resolves(sink, team, lost, now), now), None)])
 
 

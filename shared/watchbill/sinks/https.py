@@ -1,4 +1,4 @@
-"""One POST to a secret URL, and what its answer means."""
+"""One request to a secret URL, and what its answer means."""
 
 import asyncio
 import logging
@@ -68,9 +68,10 @@ def post(
     deadline: float,
     headers: Mapping[str, str] | None = None,
     judge: Judge = by_status,
+    method: str = "POST",
 ) -> Refusal | None:
     """httpx's timeouts restart at each byte, so only a cancellation ends a very slow reply."""
-    request = _post(url, body, headers or {}, judge)
+    request = _exchange(method, url, body, headers or {}, judge)
     try:
         with unlogged():
             return asyncio.run(asyncio.wait_for(request, deadline - time.monotonic()))
@@ -83,11 +84,13 @@ def post(
         return Refusal(f"the exchange broke off ({type(error).__name__})")
 
 
-async def _post(url: str, body: bytes, headers: Mapping[str, str], judge: Judge) -> Refusal | None:
+async def _exchange(
+    method: str, url: str, body: bytes, headers: Mapping[str, str], judge: Judge
+) -> Refusal | None:
     sent = {"content-type": "application/json", "user-agent": "watchbill", **headers}
     async with (
         async_client_for(url, timeout=None) as http,
-        http.stream("POST", url, content=body, headers=sent) as response,
+        http.stream(method, url, content=body, headers=sent) as response,
     ):
         try:
             return await judge(response)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from watchbill.cli.alerts.check import exit_code, read_snapshot, verdict
 from watchbill.cli.client import CommandClient
@@ -14,7 +14,7 @@ from watchbill.cli.terminal.tables import relative
 from watchbill.client import settings
 from watchbill.documents.role_document import outdated_keys
 from watchbill.fold.alerts.diagnosis import diagnose
-from watchbill.fold.alerts.health import Finding, Health, Level, TeamSnapshot
+from watchbill.fold.alerts.health import Finding, Level, TeamSnapshot, health_of
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.alerts.monitoring import MonitoringState
 from watchbill.fold.errors import (
@@ -47,12 +47,18 @@ def doctor(team: str, as_json: bool) -> None:
     except BadInput:
         raise
     except WatchbillError as error:
-        health, watch, facts = _unreachable(team, error), None, []
+        health = health_of(team, datetime.now(UTC), 0, [_unreachable(error)])
+        watch, facts = None, []
     else:
-        health, watch, facts = diagnose(found, idle), found.watch, list(_facts(found))
-        health = _with_plugins(health, facts)
-        if remote:
-            health = replace(health, warnings=(*health.warnings, *_clock(found.watch)))
+        watch, facts = found.watch, list(_facts(found))
+        local = list(_clock(watch)) if remote else []
+        for plugin, role in installed_here(found.team):
+            facts.append(("plugin", f"{plugin.host.title} takes {role.role}, as {role.agent}"))
+            local += [
+                Finding(level=Level.UNHEALTHY, kind="plugin", role=role.role, **each._asdict())
+                for each in plugin_problems(plugin, role)
+            ]
+        health = diagnose(found, idle, local)
     lines = [f"{label:<9}{fact}" for label, fact in (("backend", backend), *facts)]
     for label, findings in (("warning", health.warnings), ("problem", health.problems)):
         for each in findings:
@@ -60,18 +66,6 @@ def doctor(team: str, as_json: bool) -> None:
     shown = asdict(health) | {"backend": backend, "watch": watch}
     answer(as_json, shown, *lines, f"doctor: {verdict(health)}")
     finish(exit_code(health))
-
-
-def _with_plugins(health: Health, facts: list[tuple[str, str]]) -> Health:
-    problems = []
-    for plugin, role in installed_here(health.team):
-        facts.append(("plugin", f"{plugin.host.title} takes {role.role}, as {role.agent}"))
-        problems += [
-            Finding(level=Level.UNHEALTHY, kind="plugin", role=role.role, **each._asdict())
-            for each in plugin_problems(plugin, role)
-        ]
-    healthy = health.healthy and not problems
-    return replace(health, healthy=healthy, problems=(*health.problems, *problems))
 
 
 def _idle_keys(client: CommandClient, found: TeamSnapshot) -> dict[str, tuple[str, ...]]:
@@ -121,7 +115,7 @@ def _clock(watch: MonitoringState) -> Iterator[Finding]:
         )
 
 
-def _unreachable(team: str, error: WatchbillError) -> Health:
+def _unreachable(error: WatchbillError) -> Finding:
     if isinstance(error, KeyRefused | Forbidden):
         kind, fix = "key", "set WATCHBILL_KEY to one from `watchbill keys create TEAM --scope read`"
     elif isinstance(error, ClockSkew):
@@ -132,13 +126,4 @@ def _unreachable(team: str, error: WatchbillError) -> Health:
             "check WATCHBILL_URL and that the service runs; or WATCHBILL_TABLE, the AWS region and "
             "credentials; or that WATCHBILL_HOME can be written"
         )
-    problem = Finding(level=Level.UNKNOWN, kind=kind, detail=error.for_command(), fix=fix)
-    return Health(
-        team=team,
-        at=datetime.now(UTC),
-        healthy=False,
-        known=False,
-        checked=0,
-        problems=(problem,),
-        warnings=(),
-    )
+    return Finding(level=Level.UNKNOWN, kind=kind, detail=error.for_command(), fix=fix)

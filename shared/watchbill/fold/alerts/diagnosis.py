@@ -1,7 +1,6 @@
 """What `doctor` finds beyond `check`: set-up that would let trouble pass unheard."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from watchbill.fold.alerts.chain import self_addressed
 from watchbill.fold.alerts.health import (
@@ -15,7 +14,7 @@ from watchbill.fold.alerts.health import (
 )
 from watchbill.fold.alerts.heartbeat import STAND_IN_SECONDS, Source
 from watchbill.fold.alerts.monitoring import MonitoringState
-from watchbill.fold.alerts.reach import Reach
+from watchbill.fold.alerts.sinks import Reach
 from watchbill.fold.inbox import addressed_role
 from watchbill.fold.names import arguments, distinct, identity
 from watchbill.fold.notes import Remark
@@ -27,10 +26,15 @@ from watchbill.fold.times import DAY, after, age
 KEY_NOTICE_SECONDS = 7 * DAY
 
 
-def diagnose(snapshot: TeamSnapshot, idle_keys: Mapping[str, Sequence[str]] = {}) -> Health:
+def diagnose(
+    snapshot: TeamSnapshot,
+    idle_keys: Mapping[str, Sequence[str]] = {},
+    local: Sequence[Finding] = (),
+) -> Health:
     """What `check` finds, and set-up that would let a vacancy pass unheard. A team may be new.
 
     `idle_keys` has, by role, the keys whose meaning came or changed after its document was stored.
+    `local` is what the caller has found on its own machine.
     """
     found = [
         *no_roles(snapshot, Level.WARNING),
@@ -40,7 +44,7 @@ def diagnose(snapshot: TeamSnapshot, idle_keys: Mapping[str, Sequence[str]] = {}
     roles = {identity(role.role): role for role in snapshot.roles}
     for role in snapshot.roles:
         found += _document_findings(role, snapshot.watch, roles, idle_keys.get(role.role, ()))
-    return health_of(snapshot, found)
+    return health_of(snapshot.team, snapshot.watch.at, len(roles), [*found, *local])
 
 
 def _set_up(watch: MonitoringState) -> Iterator[Finding]:
@@ -91,9 +95,23 @@ def _document_findings(
     if not role.registered:
         yield finding(Level.UNHEALTHY, "no_document", "has no document, so it never escalates")
         return
-    for gap in _chain_gaps(role, roles, Reach(watch.sinks)):
-        level = Level.UNHEALTHY if gap.serious else Level.WARNING
-        yield finding(level, gap.kind, gap.detail, gap.option)
+    reach = Reach(watch.sinks)
+    if role.maintainer is None:
+        detail = "has no maintainer, so only the fallback is told"
+        yield finding(Level.WARNING, "no_maintainer", detail)
+    elif self_addressed(role.role, role.maintainer):
+        detail = "is its own maintainer, so when it is vacant only the fallback is left to hear"
+        yield finding(Level.UNHEALTHY, "self_addressed", detail)
+    elif found := _unreached(role.maintainer, roles, reach):
+        yield finding(Level.WARNING, found[0], f"has maintainer {role.maintainer}, {found[1]}")
+    option = "--escalate-to NAME,..."
+    for name in distinct(*role.escalate_to or ()):
+        if self_addressed(role.role, name):
+            detail = f"escalates to {name}, which is itself, so that step misses a vacancy"
+            yield finding(Level.UNHEALTHY, "self_addressed", detail, option)
+        elif found := _unreached(name, roles, reach):
+            level = Level.UNHEALTHY if found[0] == "no_such_role" else Level.WARNING
+            yield finding(level, found[0], f"escalates to {name}, {found[1]}", option)
     for key in idle_keys:
         detail = f"was defined before {key} had a meaning, so ignores it until it is defined again"
         if KEYS[key].format <= (role.document_format or 0):
@@ -103,39 +121,8 @@ def _document_findings(
         yield finding(Level.WARNING, "document", f"has a flawed document: {warning}", "--file DOC")
 
 
-class Gap(NamedTuple):
-    """A name in a role's chain whose page would reach nobody."""
-
-    kind: str
-    detail: str
-    # The option of `roles define` that fixes it.
-    option: str
-    # Whether it is certainly a mistake.
-    serious: bool = False
-
-
-def _chain_gaps(role: RoleStatus, roles: Mapping[str, RoleStatus], reach: Reach) -> Iterator[Gap]:
-    """`roles` is the team by each name's identity."""
-    option = "--maintainer NAME"
-    if role.maintainer is None:
-        yield Gap("no_maintainer", "has no maintainer, so only the fallback is told", option)
-    elif self_addressed(role.role, role.maintainer):
-        detail = "is its own maintainer, so when it is vacant only the fallback is left to hear"
-        yield Gap("self_addressed", detail, option, serious=True)
-    elif found := _unreached(role.maintainer, roles, reach):
-        yield Gap(found[0], f"has maintainer {role.maintainer}, {found[1]}", option)
-    option = "--escalate-to NAME,..."
-    for name in distinct(*role.escalate_to or ()):
-        if self_addressed(role.role, name):
-            detail = f"escalates to {name}, which is itself, so that step misses a vacancy"
-            yield Gap("self_addressed", detail, option, serious=True)
-        elif found := _unreached(name, roles, reach):
-            kind, why = found
-            yield Gap(kind, f"escalates to {name}, {why}", option, kind == "no_such_role")
-
-
 def _unreached(name: str, roles: Mapping[str, RoleStatus], reach: Reach) -> tuple[str, str] | None:
-    """For an `@ROLE`. A plain name with no sink is a finding of `check`."""
+    """The kind of finding for an `@ROLE`, and why. A plain name with no sink is left to `check`."""
     if not (addressed := addressed_role(name)):
         return None
     if (target := roles.get(identity(addressed))) is None:

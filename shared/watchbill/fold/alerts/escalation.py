@@ -32,7 +32,7 @@ from watchbill.fold.alerts.incident import (
 )
 from watchbill.fold.alerts.markers import Marker, mark
 from watchbill.fold.alerts.pages import acknowledgement, news, page, write_to
-from watchbill.fold.alerts.reach import Destination, Reach
+from watchbill.fold.alerts.sinks import Destination, Reach
 from watchbill.fold.errors import NotFound, PastLimit
 from watchbill.fold.limits import LONGEST_ACK_SECONDS
 from watchbill.fold.names import distinct, identity

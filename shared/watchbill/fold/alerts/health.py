@@ -12,7 +12,7 @@ from watchbill.fold.alerts.heartbeat import MISSED_INTERVALS, STAND_IN_SECONDS, 
 from watchbill.fold.alerts.incident import IncidentState, IncidentStatus
 from watchbill.fold.alerts.monitoring import MonitoringState, Secret, SinkSeen, Subscription
 from watchbill.fold.alerts.outbox import Backlog, BacklogState
-from watchbill.fold.alerts.reach import Reach
+from watchbill.fold.alerts.sinks import Reach
 from watchbill.fold.inbox import addressed_role
 from watchbill.fold.names import arguments, distinct, identity
 from watchbill.fold.roles.role import Status
@@ -64,9 +64,8 @@ class Health(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def check(snapshot: TeamSnapshot, required: Sequence[str] = ()) -> Health:
-    return health_of(
-        snapshot, [*no_roles(snapshot, Level.UNKNOWN), *trouble_findings(snapshot, required)]
-    )
+    found = [*no_roles(snapshot, Level.UNKNOWN), *trouble_findings(snapshot, required)]
+    return health_of(snapshot.team, snapshot.watch.at, len(snapshot.roles), found)
 
 
 def schedule_finding(watch: MonitoringState, could_page: bool = True) -> Finding | None:
@@ -102,14 +101,14 @@ def _stand_in(watch: MonitoringState) -> Source | None:
     return None
 
 
-def health_of(snapshot: TeamSnapshot, findings: Sequence[Finding]) -> Health:
+def health_of(team: str, at: datetime, checked: int, findings: Sequence[Finding]) -> Health:
     problems = tuple(each for each in findings if each.level is not Level.WARNING)
     return Health(
-        team=snapshot.team,
-        at=snapshot.watch.at,
+        team=team,
+        at=at,
         healthy=not problems,
         known=all(each.level is not Level.UNKNOWN for each in problems),
-        checked=len(snapshot.roles),
+        checked=checked,
         problems=problems,
         warnings=tuple(each for each in findings if each.level is Level.WARNING),
     )

@@ -1,5 +1,8 @@
 """Reading what watches over a team. A caller sees nothing of another team's."""
 
+from msgspec import convert
+from msgspec.structs import replace
+
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.alerts.monitoring import (
     KeySeen,
@@ -38,25 +41,13 @@ def watch(
             fallback = fallback or heartbeat.fallback
             # Whether a sweep of all teams was degraded is no fact about this one.
             degraded = heartbeat.degraded and (team is None or heartbeat.team is not None)
-            sweeps.append(
-                SweepSeen(
-                    source=source,
-                    at=heartbeat.at,
-                    team=heartbeat.team,
-                    every_seconds=heartbeat.every_seconds,
-                    degraded=degraded,
-                )
-            )
+            sweeps.append(replace(heartbeat, degraded=degraded))
     sinks = load_sinks(ctx)
     serving = [sink for sink in sinks.named.values() if team is None or sink.serves(team)]
     return MonitoringState(
         at=ctx.clock(),
-        key=KeySeen(
-            id=key.id, scope=key.scope, agent_pattern=key.agent_pattern, expires_at=key.expires_at
-        )
-        if key
-        else None,
-        sweeps=tuple(sweeps),
+        key=convert(key, KeySeen, from_attributes=True) if key else None,
+        sweeps=convert(sweeps, tuple[SweepSeen, ...], from_attributes=True),
         sinks=tuple(ctx.each(lambda sink: _sink_seen(ctx, sink), serving)),
         unreadable_sweeps=tuple(unreadable),
         unreadable_sinks=len(sinks.damaged),

@@ -1,7 +1,6 @@
 """Listing incidents and acknowledging them, with a key or with an alert's link."""
 
 from collections.abc import Callable
-from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import asdict
@@ -52,7 +51,12 @@ _OVER = "this link's incident is over, so there is nothing to acknowledge"
 def alerts(ctx: Context, request: AlertsRequest) -> Page[IncidentStatus]:
     """The open ones come first, so one that ends meanwhile is listed twice and is not missed."""
     team, now = request.team, ctx.clock()
-    since = None if request.since is None else _window_start(request.since, now)
+    since = None
+    if request.since is not None:
+        # A plain list does not wait for the reports to load.
+        from watchbill.service.reports import window_start
+
+        since = window_start(request.since, now)
     place = from_cursor(request.cursor) or ""
     found: list[IncidentStatus] = []
     if not (since and place.startswith(_PAST)):
@@ -69,13 +73,6 @@ def alerts(ctx: Context, request: AlertsRequest) -> Page[IncidentStatus]:
     return Page(found + past.rows, past.cursor)
 
 
-def _window_start(text: str, now: datetime) -> datetime:
-    # A plain list does not wait for the reports to load.
-    from watchbill.service.reports import window_start
-
-    return window_start(text, now)
-
-
 def _open_page(ctx: Context, team: str, after: str | None) -> Page[Incidents]:
     """Only a role with a copy has incidents, once a sweep has indexed what 0.1.0 stored."""
     partition = Partition.INCIDENT if load_index_state(ctx, team).complete else Partition.ROLE
@@ -84,9 +81,9 @@ def _open_page(ctx: Context, team: str, after: str | None) -> Page[Incidents]:
 
     def of_role(name: str) -> tuple[str, Incidents]:
         alerted = _open(ctx, team, name)
-        if not (alerted and alerted.opened.change.role.exists):
+        if not (alerted and alerted.change.role.exists):
             return name, ()
-        return name, add_undelivered(_described(alerted.opened.change))
+        return name, add_undelivered(_described(alerted.change))
 
     return page_of(ctx.each(of_role, [item.key.sort for item in items]), after)
 
@@ -94,7 +91,7 @@ def _open_page(ctx: Context, team: str, after: str | None) -> Page[Incidents]:
 def incidents_of(ctx: Context, status: RoleStatus) -> tuple[IncidentStatus, ...]:
     """A role that reads UNKNOWN has its incidents beside its record, which takes more reads."""
     alerted = _open(ctx, status.team, status.role) if status.status is Status.UNKNOWN else None
-    return _described(alerted.opened.change) if alerted else status.incidents or ()
+    return _described(alerted.change) if alerted else status.incidents or ()
 
 
 def ack(ctx: Context, request: AckRequest) -> AckReply:
@@ -151,14 +148,14 @@ def _act(
             return earlier
         if alerted is None:
             raise NotFound(f"no role {request.role} in team/{request.team}")
-        change = alerted.opened.change
+        change = alerted.change
         covered = [each for each in acknowledgeable(change.role) if each.is_open]
         seen.alert(change.role, covered, change.now).require(request.seen)
         rule(change, covered)
-        audit_role(ctx, alerted.opened, action)
+        audit_role(ctx, alerted, action)
         incidents = _described(change, lambda each: each.id in {one.id for one in covered})
         reply = AckReply(team=change.role.team, role=change.role.name, incidents=incidents)
-        alerted.opened.writes += once.writes(reply)
+        alerted.writes += once.writes(reply)
         alerted.commit(ctx)
         return reply
 
@@ -185,7 +182,7 @@ def read_link(ctx: Context, token: str) -> Linked:
     """It writes nothing. A forged link reads as a very old one, and so learns nothing."""
     link = links.read_token(token)
     if found := _linked(ctx, link):
-        change, incident = found[0].opened.change, found[1]
+        change, incident = found[0].change, found[1]
         described = describe_incident(change.role, incident, change.now)
         if not incident.is_open:
             return Linked(described, link.to)
@@ -215,14 +212,14 @@ def ack_by_link(
         if not (found := _linked(ctx, link)) or not found[1].is_open:
             raise NotFound(_OVER)
         alerted, incident = found
-        change = alerted.opened.change
+        change = alerted.change
         seen.alert(change.role, [incident], change.now).require(mark)
         if take_back:
             unacknowledge(change, by)
         else:
             acknowledge(change, by, None, note, by_link=True)
         action = "alerts unack" if take_back else "alerts ack"
-        audit_role(ctx, alerted.opened, action, actor=Actor(via=Via.LINK, name=link.to))
+        audit_role(ctx, alerted, action, actor=Actor(via=Via.LINK, name=link.to))
         alerted.commit(ctx)
         return _described(change, lambda each: each.id == incident.id)[0]
 
@@ -236,7 +233,7 @@ def signer(to: str, name: str) -> str:
 
 def _linked(ctx: Context, link: links.Link) -> tuple[AlertedRole, Incident] | None:
     alerted = _open(ctx, link.team, link.role)
-    incident = alerted and links.linked_incident(alerted.opened.change.role.incidents, link)
+    incident = alerted and links.linked_incident(alerted.change.role.incidents, link)
     return (alerted, incident) if alerted and incident else None
 
 

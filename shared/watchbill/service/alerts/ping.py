@@ -1,15 +1,14 @@
 """Telling an outside monitor of each sweep. Its URL is a secret, so no message quotes it."""
 
-import asyncio
 import logging
 import threading
+import time
 from contextlib import suppress
 
 import httpx
 
 from watchbill.fold.errors import BadInput
-from watchbill.sinks.http_client import async_client_for
-from watchbill.sinks.https import unlogged
+from watchbill.sinks.https import post
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +30,8 @@ class Pinger:
 
     def _send(self) -> None:
         try:
-            with unlogged():
-                status = asyncio.run(asyncio.wait_for(self._get(), PING_SECONDS))
-            fault = None if httpx.codes.is_success(status) else f"answered {status}"
+            refusal = post(self._url, b"", time.monotonic() + PING_SECONDS, method="GET")
+            fault = refusal.error if refusal else None
         except Exception as error:  # noqa: BLE001 - its message or traceback could hold the URL
             fault = type(error).__name__
         if fault and fault != self._fault:
@@ -42,13 +40,6 @@ class Pinger:
             log.info("ping: works again")
         self._fault = fault
         self._sending.release()
-
-    async def _get(self) -> int:
-        async with (
-            async_client_for(self._url, timeout=None) as http,
-            http.stream("GET", self._url, headers={"user-agent": "watchbill"}) as response,
-        ):
-            return response.status_code
 
 
 def _usable(url: str) -> bool:

@@ -23,8 +23,8 @@ from watchbill.fold.times import after
 from watchbill.repository import layout
 from watchbill.repository.context import Context, Result
 from watchbill.repository.outboxes import change_outbox
-from watchbill.repository.paces import change_pace, load_pace
 from watchbill.repository.records import decode, load
+from watchbill.repository.sinks import change_pace, load_pace
 from watchbill.repository.undelivered import record_given_up
 from watchbill.store.protocol import Item, Key
 

@@ -2,21 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.alerts import outbox as rules
 from watchbill.fold.alerts.alert import TEST, Alert, alert_id
+from watchbill.fold.alerts.catching_up import missed_by
 from watchbill.fold.alerts.outbox import Backlog, BacklogState, Outbox, Refusal
 from watchbill.fold.alerts.sinks import Sink, SinkKind, require_room, sink_name
 from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreadable
 from watchbill.fold.names import agent_name, identity, same, team_name
+from watchbill.fold.roles.role import Role
 from watchbill.repository import layout
 from watchbill.repository.audit import audit_write
 from watchbill.repository.context import Context
-from watchbill.repository.outboxes import outbox_write, sink_of, stored_backlog
-from watchbill.repository.paces import forget_pace
+from watchbill.repository.incidents import open_alerted
+from watchbill.repository.layout import Partition
+from watchbill.repository.outboxes import outbox_or_new, outbox_write, sink_of, stored_backlog
 from watchbill.repository.records import (
     due_pages,
     encode,
@@ -26,8 +30,7 @@ from watchbill.repository.records import (
     unless_damaged,
     version_of,
 )
-from watchbill.repository.sinks import EMAIL_SINK, Sinks, load_sinks
-from watchbill.service.alerts.catching_up import queue_open_incidents
+from watchbill.repository.sinks import EMAIL_SINK, Sinks, forget_pace, load_sinks
 from watchbill.sinks.address import Address, target_of
 from watchbill.store.protocol import Delete, Item, Key, Put, Write
 from watchbill.store.vault import Vault
@@ -90,7 +93,7 @@ def add_sink(
         ctx.store.commit([Put(key, encode(sink), version_of(item)), *entries])
 
     retrying(ctx, attempt)
-    queue_open_incidents(ctx, sink)
+    _queue_open_incidents(ctx, sink)
     return _report(sink)
 
 
@@ -246,10 +249,8 @@ def _with_outboxes(ctx: Context, name: str, team: str | None) -> tuple[Sinks, st
 
 def _outboxes(ctx: Context, team: str | None) -> list[Key]:
     if team is not None:
-        return [
-            item.key
-            for item in scan(ctx.store, layout.Partition.OUTBOX.of(team_name("team", team)))
-        ]
+        partition = Partition.OUTBOX.of(team_name("team", team))
+        return [item.key for item in scan(ctx.store, partition)]
     pages = [*due_pages(ctx, layout.OUTBOX_QUEUE), *due_pages(ctx, layout.SUPPRESSED_QUEUE)]
     return sorted({entry.key for page in pages for entry in page})
 
@@ -259,14 +260,45 @@ def _may_have_secret(sinks: Sinks, name: str) -> bool:
 
 
 def _report(sink: Sink) -> SinkReport:
-    return SinkReport(
-        name=sink.name,
-        kind=sink.kind,
-        target=sink.target,
-        team=sink.team,
-        maintainer=sink.maintainer,
-    )
+    return msgspec.convert(sink, SinkReport, from_attributes=True)
 
 
 def _no_sink(name: str) -> NotFound:
     return NotFound(f"no sink {name}; `watchbill sinks list` shows them")
+
+
+def _queue_open_incidents(ctx: Context, sink: Sink) -> None:
+    """Tell a new sink of the incidents that are open. The next sweep delivers them."""
+    public_url = load_sinks(ctx).public_url
+
+    def attempt(role_key: Key) -> None:
+        if (item := ctx.store.get(role_key)) is None:
+            return
+        alerted = open_alerted(ctx, item)
+        change = alerted.change
+        missed = [
+            replace(each, public_url=public_url) for each in missed_by(sink, change, ctx.fallback)
+        ]
+        if not missed:
+            return
+        team, role = change.role.team, change.role.name
+        stored = ctx.store.get(layout.outbox_key(team, role, sink.name))
+        outbox = rules.catch_up(outbox_or_new(stored, team, role, sink.name), missed, ctx.clock())
+        # It is stored with the role, so that it cannot follow a recovery that a sweep has sent.
+        alerted.writes.append(outbox_write(outbox, version_of(stored)))
+        alerted.commit(ctx)
+
+    for partition in _role_partitions(ctx, sink):
+        keys = [item.key for item in scan(ctx.store, partition) if _may_have_incidents(item)]
+        ctx.each(lambda key: retrying(ctx, partial(attempt, key)), keys)
+
+
+def _role_partitions(ctx: Context, sink: Sink) -> list[str]:
+    if sink.team:
+        return [Partition.ROLE.of(sink.team)]
+    return [each for each in ctx.store.partitions() if layout.row_of(each) is Partition.ROLE]
+
+
+def _may_have_incidents(item: Item) -> bool:
+    role = if_readable(item, Role)
+    return role is None or bool(role.incidents or role.unread_import)

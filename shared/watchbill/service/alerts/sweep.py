@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from watchbill.fold import access
-from watchbill.fold.alerts.alert import Alert
 from watchbill.fold.alerts.escalation import Sweeper, review
 from watchbill.fold.alerts.heartbeat import Source, SweepHeartbeat
 from watchbill.fold.alerts.next_check import next_check
@@ -59,7 +60,7 @@ def sweep(ctx: Context, request: SweepRequest, sends: bool = True) -> SweepReply
     if run.complete and not request.dry_run:
         run.reindex(team)
     sent = Delivered() if request.dry_run else deliver(ctx, team, run.queued, deadline, sends)
-    reply = _reply(run, sent)
+    reply = run.reply(sent)
     if not request.dry_run:
         heartbeat = SweepHeartbeat(
             source=request.source,
@@ -80,7 +81,7 @@ def judge(ctx: Context, roles: Sequence[Key]) -> SweepReply:
     """Escalate these roles if they are due. It sends nothing, and leaves no heartbeat."""
     run = _Run(ctx, dry_run=False)
     ctx.each(run.judge, roles)
-    return _reply(run, Delivered())
+    return run.reply(Delivered())
 
 
 def page_now(ctx: Context, role: Key) -> None:
@@ -91,32 +92,6 @@ def page_now(ctx: Context, role: Key) -> None:
     if run.queued:
         with suppress(WatchbillError):
             deliver(ctx, layout.team_of(role), run.queued, ctx.clock())
-
-
-def _reply(run: "_Run", sent: Delivered) -> SweepReply:
-    errors = tuple(dict.fromkeys([*run.errors, *sent.errors]))
-    complete = run.complete and sent.complete
-    return SweepReply(
-        checked=len(run.checked),
-        escalated=tuple(sorted(run.escalated, key=lambda each: (each.team, each.role))),
-        paged=tuple(
-            Paged(
-                team=each.team,
-                role=each.role,
-                kind=each.kind,
-                recipients=each.recipients,
-                unreached=each.unreached,
-            )
-            for each in sorted(run.paged, key=lambda each: (each.team, each.role))
-        ),
-        unknown=tuple(run.unknown[key] for key in sorted(run.unknown)),
-        delivered=sum(sent.sent),
-        undelivered=len(sent.behind),
-        errors=errors,
-        complete=complete,
-        degraded=bool(run.unknown or sent.behind or errors or not complete),
-        dry_run=run.dry_run,
-    )
 
 
 def _require_true_source(ctx: Context, request: SweepRequest, team: str | None) -> None:
@@ -174,7 +149,7 @@ class _Run:
     dry_run: bool
     checked: set[Key] = field(default_factory=set)
     escalated: list[Escalated] = field(default_factory=list)
-    paged: list[Alert] = field(default_factory=list)
+    paged: list[Paged] = field(default_factory=list)
     unknown: dict[Key, Unjudged] = field(default_factory=dict)
     # The index may not show these outboxes yet.
     queued: list[Key] = field(default_factory=list)
@@ -183,9 +158,22 @@ class _Run:
     _sinks: Sinks | None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    @property
-    def errors(self) -> list[str]:
-        return self._faults + (sink_errors(self.ctx, self._sinks) if self._sinks else [])
+    def reply(self, sent: Delivered) -> SweepReply:
+        unread = sink_errors(self.ctx, self._sinks) if self._sinks else []
+        errors = tuple(dict.fromkeys([*self._faults, *unread, *sent.errors]))
+        complete, by_role = self.complete and sent.complete, attrgetter("team", "role")
+        return SweepReply(
+            checked=len(self.checked),
+            escalated=tuple(sorted(self.escalated, key=by_role)),
+            paged=tuple(sorted(self.paged, key=by_role)),
+            unknown=tuple(self.unknown[key] for key in sorted(self.unknown)),
+            delivered=sum(sent.sent),
+            undelivered=len(sent.behind),
+            errors=errors,
+            complete=complete,
+            degraded=bool(self.unknown or sent.behind or errors or not complete),
+            dry_run=self.dry_run,
+        )
 
     def reindex(self, team: str | None) -> None:
         try:
@@ -253,7 +241,7 @@ class _Run:
         sweeper = Sweeper(ctx.fallback, holders_of, ctx.new_id, ctx.outage, sinks, new_id)
         try:
             alerted = open_alerted(ctx, item)
-            found = review(alerted.opened.change, sweeper)
+            found = review(alerted.change, sweeper)
         except WatchbillError:
             raise
         except Exception as error:
@@ -261,8 +249,8 @@ class _Run:
             log.exception("the rules failed on a role")
             fault = f"its record breaks the rules ({type(error).__name__})"
             alerted = open_alerted(ctx, item, fault)
-            found = review(alerted.opened.change, sweeper)
-        role, writes = alerted.opened.change.role, alerted.opened.writes
+            found = review(alerted.change, sweeper)
+        role, writes = alerted.change.role, alerted.writes
         if role.unread_import:
             self.unknown[item.key] = Unjudged(
                 team=role.team, role=role.name, error=role.unread_import.cause
@@ -277,12 +265,13 @@ class _Run:
                     ctx, self.sinks(), role.team, role.name, found.alerts, found.resumed
                 )
             writes += [*outboxes, *past_writes(found.ended), *ids.writes]
-            alerted.opened.not_before = found.grace_until
+            alerted.not_before = found.grace_until
             alerted.commit(ctx, swept=True)
             self.queued += [write.key for write in outboxes]
         if role.exists:
             self.checked.add(item.key)
-        self.paged += [each for each in found.alerts if each.is_page]
+        pages = [each for each in found.alerts if each.is_page]
+        self.paged += convert(pages, list[Paged], from_attributes=True)
         if found.marker and (told := found.noticed):
             self.escalated.append(
                 Escalated(team=role.team, role=role.name, maintainer=told[0], recipients=told)
