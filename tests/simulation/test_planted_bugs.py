@@ -35,7 +35,7 @@ from watchbill.repository import holdings, reindex, roles
 from watchbill.repository.layout import sink_key
 from watchbill.repository.receipts import Receipt
 from watchbill.repository.roles import OpenRole
-from watchbill.service import backup, leases
+from watchbill.service import leases, reconciling
 from watchbill.service.alerts import sweep
 
 commit, next_check = OpenRole.commit, roles.next_check
@@ -227,7 +227,12 @@ BUGS = {
     "old work forgotten": (supervision, "merge_running_on", old_work_forgotten, Promise.RUNS_ON),
     "outage overlooked": (Outage, "explains", lambda *lease: False, Promise.OUTAGE),
     "any tenure resumes": (supervision, "may_resume", resumes_whatever_happened, Promise.RESUMES),
-    "restore frees a seat": (backup, "wait_for_unknown_work", lambda *_: None, Promise.RESTORE),
+    "restore frees a seat": (
+        reconciling,
+        "wait_for_unknown_work",
+        lambda *_: None,
+        Promise.RESTORE,
+    ),
     "restore forgets later roles": (roles, "unknown_work_until", lambda ctx: None, Promise.RESTORE),
     "dropped version condition": (roles, "version_of", lambda item: None, Promise.RULES),
     "holder overlooked": (queue, "has_turn", lambda *caller: True, Promise.ONE_TOKEN),

@@ -1,6 +1,6 @@
 """Backing up and restoring one machine's home: its store, with its keys, and its sinks' secrets."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -10,56 +10,39 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.access import AccessKey
-from watchbill.fold.alerts.outbox import Outbox, enqueue
 from watchbill.fold.alerts.restoring import (
-    LOST_INCIDENTS,
     IdSeries,
-    lost_ids,
-    page_again,
-    recall_incidents,
-    resolves,
 )
 from watchbill.fold.alerts.sinks import Sink, SinkKind
-from watchbill.fold.audit import AuditEntry
 from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreadable, WatchbillError
 from watchbill.fold.limits import HOLD_TTL_SECONDS
-from watchbill.fold.outages import Outage
-from watchbill.fold.roles.events import Events
-from watchbill.fold.roles.lifecycle import wait_for_unknown_work
-from watchbill.fold.roles.restoring import restored
-from watchbill.fold.roles.role import Role, unused
-from watchbill.fold.times import after, stamp
+from watchbill.fold.roles.role import Role
+from watchbill.fold.times import stamp
 from watchbill.repository.audit import audit_write
 from watchbill.repository.context import Context
 from watchbill.repository.id_series import ID_SERIES, load_series
 from watchbill.repository.layout import (
-    RESTORED,
     SINKS,
     SWEEPS,
     Partition,
-    incident_key,
-    outbox_key,
-    row_of,
-    sink_key,
-    team_of,
-    under,
 )
-from watchbill.repository.outages import record_outage
-from watchbill.repository.outboxes import FAN_OUT, outbox_or_new, outbox_write
-from watchbill.repository.records import Stored, encode, if_readable, scan
-from watchbill.repository.roles import OpenRole
-from watchbill.repository.teams import has_records
+from watchbill.repository.records import encode, scan
 from watchbill.service.deployment import STORE_FILE
+from watchbill.service.reconciling import (
+    keep_audit_log,
+    pagerduty_sinks,
+    readable_records,
+    reconcile_keys,
+    reconcile_roles,
+)
 from watchbill.sinks.secret import stored_address
 from watchbill.store import archive
-from watchbill.store.protocol import FORMAT, Corrupt, Delete, Key, Put, Store
+from watchbill.store.protocol import FORMAT, Put, Store
 from watchbill.store.vault import FileVault
 
 # A sink's secret is written just before its record, so a snapshot can fall between the two.
 SNAPSHOT_TRIES = 3
 SNAPSHOT_PAUSE_SECONDS = 0.2
-# A role's latest commits show how long the leases of its holds are.
-COMMITS_READ = 100
 
 
 class Contents(msgspec.Struct, frozen=True, kw_only=True):
@@ -117,7 +100,7 @@ def _begin_series(ctx: Context, copy: Store) -> bool:
     """Give the store a series of ids, if it needs one. True if it now has one that `copy` lacks."""
     # A write would shut out an earlier release that still serves the store.
     upgraded = any(item.format == FORMAT for each in (SINKS, SWEEPS) for item in scan(copy, each))
-    if not (upgraded and _pagerduty_sinks(copy)) or load_series(copy):
+    if not (upgraded and pagerduty_sinks(copy)) or load_series(copy):
         return False
     # A store that cannot be written needs its backup all the more.
     with suppress(WatchbillError), ctx.store.transaction():
@@ -155,8 +138,8 @@ def restore(
             raise AlreadyExists(f"{home} has data; add --replace, which keeps that data aside")
         with copy.transaction():
             wait_until = reconcile_roles(replace(ctx, store=copy), old, taken_at, longest_ttl)
-            unchecked, dropped = _reconcile_keys(copy, old, ctx.clock())
-            _keep_audit_log(copy, old)
+            unchecked, dropped = reconcile_keys(copy, old, ctx.clock())
+            keep_audit_log(copy, old)
             copy.commit([audit_write(ctx, None, "restore", f"the backup of {stamp(taken_at)}")])
         copy.close()
 
@@ -181,129 +164,8 @@ def _scratch(parent: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def reconcile_roles(
-    ctx: Context, old: Store | None, taken_at: datetime, longest_ttl: float
-) -> datetime | None:
-    """Bring the backup in `ctx.store` up to now. Returns the end of any wait for unknown holds."""
-    copy = ctx.store
-    saved, current = _readable(copy, Partition.ROLE, Role), _readable(old, Partition.ROLE, Role)
-    until = (
-        None
-        if old and _knows_every_hold(old, copy, len(current))
-        else after(ctx.clock(), longest_ttl)
-    )
-    kept: set[str] = set()
-    for key in saved.keys() | current.keys():
-        item, live = copy.get(key), current.get(key)
-        if item is None and live:
-            # A role that was made since keeps its token counter, and waits for its holds.
-            saved[key] = unused(live.team, live.name, taken_at)
-        if key in saved:
-            change = restored(saved[key], taken_at, live, ctx.clock())
-            recall_incidents(change, saved[key], live, ctx.fallback)
-            if until:
-                page_again(change)
-            kept.update(each.id for each in change.role.incidents)
-            if until and change.role.is_contended:
-                usual = after(change.now, _longest_lease(copy, change.role))
-                wait_for_unknown_work(change, max(until, usual))
-            first = not (item or has_records(ctx, change.role.team, [Partition.ROLE]))
-            OpenRole(item, change, first_of_team=first).commit(ctx)
-    _keep_alerts(copy, old, set(current))
-    record_outage(ctx, Outage(taken_at, ctx.clock()))
-    if until:
-        # A role that is given seats later on waits too.
-        copy.commit([Put(RESTORED, encode(until), None)])
-        _resolve_lost_incidents(ctx, saved.values(), kept)
-    elif series := old and load_series(old):
-        copy.commit([Put(ID_SERIES, encode(series), None)])
-    return until
-
-
-def _resolve_lost_incidents(ctx: Context, saved: Collection[Role], kept: set[str]) -> None:
-    """Tell PagerDuty of the end of each incident that it may have open, and that no role has."""
-    copy, now = ctx.store, ctx.clock()
-    lost = lost_ids(saved, series := load_series(copy), kept)
-    if series:
-        # The lost store may have used any number of the old series, and no id may come twice.
-        copy.commit([Put(ID_SERIES, encode(IdSeries(seed=ctx.new_id())), None)])
-    for sink in _pagerduty_sinks(copy):
-        # An outbox must be some team's, and a resolve names none.
-        team = sink.team or min((role.team for role in saved), default=sink.name)
-        stored = copy.get(outbox_key(team, LOST_INCIDENTS, sink.name))
-        outbox = outbox_or_new(stored, team, LOST_INCIDENTS, sink.name)
-        copy.commit([outbox_write(enqueue(outbox, resolves(sink, team, lost, now), now), None)])
-
-
-def _pagerduty_sinks(store: Store) -> list[Sink]:
-    sinks = _readable(store, Partition.SINK, Sink).values()
-    return [each for each in sinks if each.kind is SinkKind.PAGERDUTY]
-
-
-def _keep_alerts(copy: Store, old: Store | None, roles: set[Key]) -> None:
-    """These roles keep today's incidents, and so what their sinks have yet to hear of them."""
-    for key in roles:
-        team = team_of(key)
-        stale = (item.key for item in scan(copy, Partition.OUTBOX.of(team), under(key.sort)))
-        copy.commit([Delete(each, None) for each in (incident_key(team, key.sort), *stale)])
-    for key, incidents in _readable(old, Partition.INCIDENT, Role).items():
-        copy.commit([Put(key, encode(incidents), None)])
-    for outbox in _readable(old, Partition.OUTBOX, Outbox).values():
-        if outbox.sink == FAN_OUT or copy.get(sink_key(outbox.sink)):
-            copy.commit([outbox_write(outbox, None)])
-
-
-def _knows_every_hold(old: Store, copy: Store, readable_roles: int) -> bool:
-    """Whether `old` is whole, and is the store that went on serving after the backup was taken.
-
-    A store that was begun afresh shares no audit entry with it. One that was itself restored, as
-    on a standby machine, has another record of its last restore.
-    """
-    try:
-        roles = [each for each in old.partitions() if row_of(each) is Partition.ROLE]
-        whole = sum(1 for each in roles for _ in scan(old, each)) == readable_roles
-        restores = {item and item.body for item in (old.get(RESTORED), copy.get(RESTORED))}
-        shared = any(map(old.get, _readable(copy, Partition.AUDIT, AuditEntry)))
-    except Corrupt:
-        return False
-    return whole and shared and len(restores) == 1
-
-
-def _longest_lease(store: Store, role: Role) -> float:
-    partition = Partition.HISTORY.of(role.team)
-    items, _ = store.page(partition, under(role.name), limit=COMMITS_READ, backwards=True)
-    commits = filter(None, (if_readable(item, Events) for item in items))
-    return max((hold.seconds for each in commits for hold in each.holds), default=0)
-
-
-def _reconcile_keys(copy: Store, old: Store | None, now: datetime) -> tuple[list[str], list[str]]:
-    """A key only ever loses power, so its later record wins. Returns the unchecked and dropped."""
-    saved, current = (
-        _readable(copy, Partition.KEY, AccessKey),
-        _readable(old, Partition.KEY, AccessKey),
-    )
-    copy.commit([Put(key, encode(current[key]), None) for key in saved if key in current])
-
-    def working(keys: dict[Key, AccessKey], unless_in: dict[Key, AccessKey]) -> list[str]:
-        return [
-            each.id
-            for key, each in keys.items()
-            if key not in unless_in
-            and not each.revoked_at
-            and (each.expires_at is None or each.expires_at > now)
-        ]
-
-    return working(saved, current), working(current, saved)
-
-
-def _keep_audit_log(copy: Store, old: Store | None) -> None:
-    """A restore undoes changes, and must not also hide who made them."""
-    entries = _readable(old, Partition.AUDIT, AuditEntry)
-    copy.commit([Put(key, encode(entry), None) for key, entry in entries.items()])
-
-
 def _contents(store: Store, secrets: FileVault, taken_at: datetime) -> Contents:
-    sinks, without_secret = _readable(store, Partition.SINK, Sink).values(), []
+    sinks, without_secret = readable_records(store, Partition.SINK, Sink).values(), []
     for sink in sinks:
         try:
             if sink.kind is not SinkKind.SNS:
@@ -312,21 +174,8 @@ def _contents(store: Store, secrets: FileVault, taken_at: datetime) -> Contents:
             without_secret.append(sink.name)
     return Contents(
         taken_at=taken_at,
-        roles=sum(role.exists for role in _readable(store, Partition.ROLE, Role).values()),
-        keys=len(_readable(store, Partition.KEY, AccessKey)),
+        roles=sum(role.exists for role in readable_records(store, Partition.ROLE, Role).values()),
+        keys=len(readable_records(store, Partition.KEY, AccessKey)),
         sinks=len(sinks),
         sinks_without_secret=without_secret,
     )
-
-
-def _readable(store: Store | None, row: Partition, kind: type[Stored]) -> dict[Key, Stored]:
-    """Every team's records that can still be read, since a store to replace is often damaged."""
-    if store is None:
-        return {}
-    found = {}
-    for partition in (each for each in store.partitions() if row_of(each) is row):
-        with suppress(Corrupt):
-            for item in scan(store, partition):
-                if record := if_readable(item, kind):
-                    found[item.key] = record
-    return found
