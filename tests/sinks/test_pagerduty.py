@@ -5,6 +5,8 @@ import pytest
 from tests.sinks.samples import ROUTING_KEY
 from tests.support.world import START, World
 from watchbill.fold.alerts import restoring
+from watchbill.repository.layout import role_key
+from watchbill.store.protocol import Put
 from watchbill.store.sqlite import SqliteStore
 
 
@@ -127,3 +129,16 @@ def test_a_recovery_resolves_a_key_whose_own_resolve_a_park_dropped(lost, receiv
     del receiver.requests[2:]
     play(lost, ["4h", CLAIM, "1m"])
     assert replay(receiver) == (2, [])
+
+
+@pytest.mark.parametrize("before", [[], [CLAIM, "roles park acme pager --for 1h"]])
+def test_the_incident_of_a_damaged_role_carries_on_through_a_restore(
+    lost, receiver, tmp_path, monkeypatch, before
+):
+    monkeypatch.setattr(restoring, "IDS_RESOLVED", 3)
+    play(lost, [*before, f"backup {tmp_path}/b.zip", CLAIM, "3h"])
+    lost.store.commit([Put(role_key("acme", "pager"), b"torn", None)])
+    play(lost, [f"restore {tmp_path}/b.zip --replace", "1m"])
+    assert replay(receiver) == (1, ["triggered"])
+    play(lost, [CLAIM, "1m"])
+    assert replay(receiver) == (1, [])

@@ -50,15 +50,11 @@ def reconcile_roles(
 ) -> datetime | None:
     """Bring the backup in `ctx.store` up to now. Returns the end of any wait for unknown holds."""
     copy = ctx.store
-    saved, current = (
-        readable_records(copy, Partition.ROLE, Role),
-        readable_records(old, Partition.ROLE, Role),
-    )
-    until = (
-        None
-        if old and _knows_every_hold(old, copy, len(current))
-        else after(ctx.clock(), longest_ttl)
-    )
+    saved = readable_records(copy, Partition.ROLE, Role)
+    current = readable_records(old, Partition.ROLE, Role)
+    is_known = old and _knows_every_hold(old, copy, len(current))
+    until = None if is_known else after(ctx.clock(), longest_ttl)
+    copies = readable_records(old, Partition.INCIDENT, Role)
     kept: set[str] = set()
     for key in saved.keys() | current.keys():
         item, live = copy.get(key), current.get(key)
@@ -67,7 +63,8 @@ def reconcile_roles(
             saved[key] = unused(live.team, live.name, taken_at)
         if key in saved:
             change = restored(saved[key], taken_at, live, ctx.clock())
-            recall_incidents(change, saved[key], live, ctx.fallback)
+            copied = copies.get(incident_key(team_of(key), key.sort))
+            recall_incidents(change, saved[key], live, copied, ctx.fallback)
             if until:
                 page_again(change)
             kept.update(each.id for each in change.role.incidents)
@@ -145,10 +142,8 @@ def _longest_lease(store: Store, role: Role) -> float:
 
 def reconcile_keys(copy: Store, old: Store | None, now: datetime) -> tuple[list[str], list[str]]:
     """A key only ever loses power, so its later record wins. Returns the unchecked and dropped."""
-    saved, current = (
-        readable_records(copy, Partition.KEY, AccessKey),
-        readable_records(old, Partition.KEY, AccessKey),
-    )
+    saved = readable_records(copy, Partition.KEY, AccessKey)
+    current = readable_records(old, Partition.KEY, AccessKey)
     copy.commit([Put(key, encode(current[key]), None) for key in saved if key in current])
 
     def working(keys: dict[Key, AccessKey], unless_in: dict[Key, AccessKey]) -> list[str]:

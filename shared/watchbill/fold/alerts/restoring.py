@@ -34,11 +34,14 @@ class IdSeries(Record, frozen=True, kw_only=True):
         return alert_id("", "", self.seed, self.used + ahead)
 
 
-def recall_incidents(change: RoleChange, saved: Role, current: Role | None, fallback: str) -> None:
+def recall_incidents(
+    change: RoleChange, saved: Role, current: Role | None, copied: Role | None, fallback: str
+) -> None:
     """Give a restored role the incidents that sinks know of.
 
-    The store that is replaced has them. Without it, the role gets those that a sweep would have
-    opened if nothing had changed. A hold is sure to have renewed its lease, so its role gets none.
+    The store that is replaced has them, in the `current` role or, if that is damaged, `copied`
+    beside it. Without either, the role gets those that a sweep would have opened if nothing had
+    changed. A hold is sure to have renewed its lease, so its role gets none.
     """
     now = change.now
     if current:
@@ -47,6 +50,9 @@ def recall_incidents(change: RoleChange, saved: Role, current: Role | None, fall
         if change.role.exists:
             # An answer that was given since the backup still stands.
             change.update(questions=known.questions)
+    elif copied:
+        known = set_back(copied, now)
+        change.update(incidents=known.incidents, ack=known.ack)
     elif saved.exists and not running_holds(saved) and not saved.unread_import:
         swept = RoleChange(set_back(saved, now), now)
         review(swept, Sweeper(fallback, holders_of=lambda role: (), new_secret=str))
