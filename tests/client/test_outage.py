@@ -15,7 +15,9 @@ from watchbill import (
     RenewalFailed,
     Unreachable,
 )
-from watchbill.client.waiting import supervised_claim
+from watchbill.client import steps
+from watchbill.client.client import Lease
+from watchbill.client.waiting import supervised_claim, take_turn
 from watchbill.operations.catalog import CLAIM
 from watchbill.operations.leases import ClaimRequest
 
@@ -191,3 +193,21 @@ def test_a_hold_that_has_heard_of_a_seat_limit_frees_its_seat_by_lapsing(
         with outage(world, line):
             assert not lease.held
             assert operator.claim(*ROLE).granted
+
+
+def test_an_answer_from_before_a_seat_limit_does_not_let_the_work_run_on(world, operator):
+    grant = steps.run(take_turn(supervised_claim(*ROLE, "ada", 60, None), 0, print), world.service)
+    lease = Lease(world.service, grant, print)
+
+    def sent():
+        world.wait(1)
+        renewal = lease.confirm()
+        return renewal, next(renewal).request
+
+    (slow, slow_request), (quick, quick_request) = sent(), sent()
+    no_limit = world.service.call(CLAIM, quick_request)
+    operator.define(*ROLE, max_holders=1)
+    for renewal, reply in ((slow, world.service.call(CLAIM, slow_request)), (quick, no_limit)):
+        with pytest.raises(StopIteration):
+            renewal.send(reply)
+        assert lease.at_stake

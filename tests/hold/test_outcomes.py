@@ -106,7 +106,7 @@ def test_neither_the_wall_clock_nor_a_sleep_changes_the_deadline(tmp_path, monke
     monkeypatch.setattr(deadlines, "time", SimpleNamespace(monotonic=lambda: awake[0]))
     monkeypatch.setattr(deadlines, "now", lambda: 1e12)
     (path := tmp_path / "progress").touch()
-    watched = ProgressFile(path, deadlines.Progress(10))
+    watched = ProgressFile(path, 10)
     for dated in (1, 4e9):
         awake[0] += 9
         os.utime(path, (dated, dated))

@@ -115,3 +115,16 @@ def test_with_no_seat_at_stake_the_command_outlives_an_outage(hold, operator, se
         assert held.wait() == 4
     assert held.read("termed") and not held.survivors
     assert kinds(operator)[2:] == ["claimed", "lapsed", "resumed", "evicted", "stopped"]
+
+
+def test_a_hold_that_heard_of_a_new_seat_limit_is_replaced_after_kill_9(hold, operator):
+    def refreshes():
+        return operator.status("acme", "deployer").leases[0].refreshes
+
+    operator.define("acme", "deployer", policy="shared")
+    held = hold(STUBBORN, "--ttl", "3s").running()
+    operator.define("acme", "deployer", max_holders=1)
+    heard_by = refreshes() + 3
+    eventually(lambda: refreshes() >= heard_by)
+    held.process.kill()
+    assert hold("true", "--wait", "20s", agent="bo").wait() == 0

@@ -99,9 +99,9 @@ class BaseLease(ABC):
         if grant.provisional:
             self._renew_at = min(self._renew_at, self._watch_at)
         self._on_renewal: Callable[[Deadlines], object] = lambda deadlines: None
-        self._seat_at_stake, self._stakes = deadlines.at_stake, 0
-        # A renewal that was sent before this may know nothing of the latest stake.
-        self._staked_at = -math.inf
+        # When the tenure was last known to have a seat or a message, or None if it has neither.
+        self._staked_at = deadlines.sent if deadlines.at_stake else None
+        self._stakes = 0
         # The messages whose loop was left in the middle of their turn.
         self.left_messages: list[Any] = []
         self._say, self._said_overdue = say, False
@@ -133,8 +133,11 @@ class BaseLease(ABC):
     @property
     def at_stake(self) -> bool:
         """Whether the work must stop if it cannot renew. If not, it rides out an outage."""
-        staked = self._seat_at_stake or self._stakes > 0
-        return staked or isinstance(self._last_error, _TURNED_AWAY)
+        return self._staked or isinstance(self._last_error, _TURNED_AWAY)
+
+    @property
+    def _staked(self) -> bool:
+        return self._staked_at is not None or self._stakes > 0
 
     @property
     def overdue(self) -> bool:
@@ -171,7 +174,7 @@ class BaseLease(ABC):
         """A message stays at stake until a later renewal says that the tenure has none."""
         with self._lock:
             if took:
-                self._seat_at_stake, self._staked_at = True, now()
+                self._staked_at = now()
             self.unstake()
 
     def confirm(self) -> Steps[None]:
@@ -256,8 +259,7 @@ class BaseLease(ABC):
         return f"holding {self.claim.role} again"
 
     def _next_renewal(self) -> ClaimRequest:
-        resumes = None if self._seat_at_stake or self._stakes else self._request.request_id
-        return replace(self._renewal, resumes=resumes)
+        return replace(self._renewal, resumes=None if self._staked else self._request.request_id)
 
     def _renew(self) -> Steps[None]:
         sent = now()
@@ -277,10 +279,12 @@ class BaseLease(ABC):
             return
         with self._lock:
             if self.held and sent > self._deadlines.sent:
-                if reply.staked_at:
+                if reply.seat_at_stake:
                     self._staked_at = now()
+                # A renewal that was sent sooner may know nothing of the latest stake.
+                elif self._staked_at is not None and sent > self._staked_at:
+                    self._staked_at = None
                 self._renewal = replace(self._renewal, staked_at=reply.staked_at)
-                self._seat_at_stake = reply.seat_at_stake or sent <= self._staked_at
                 self._last_error = None
                 self._set_deadlines(deadlines_of(reply, sent))
                 # The SLA may have been lowered.

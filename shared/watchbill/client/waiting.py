@@ -97,9 +97,9 @@ def take_turn(
             sent, was_pending, pending = now(), pending, True
             seconds = poll_seconds(give_up_at) if long_poll else AT_ONCE_SECONDS
             asked = replace(request, wait_seconds=seconds if queueing else None)
-            limits = {"limit": math.inf, "retry_seconds": give_up_at - sent if queueing else None}
+            retries = give_up_at - sent if queueing else None
             try:
-                reply = yield from call(CLAIM, asked, **limits | {"limit": timeout})
+                reply = yield from call(CLAIM, asked, limit=timeout, retry_seconds=retries)
                 sent = min(sent + reply.waited_seconds, now())
                 grant = Grant(request, reply, deadlines_of(reply, sent))
                 if confirm and grant.provisional:
@@ -119,11 +119,7 @@ def take_turn(
                 elif _may_have_missed_grant(obstacle, request, withdrawn_for):
                     pending = True
                     with suppress(Unreachable):
-                        yield from call(FINISH, finish_request(request), **limits)
-                        request = replace(request, request_id=new_session())
-                        if request.supervised:
-                            # A late withdrawal of the old session must not end the new claim.
-                            request.session = new_session()
+                        request = yield from _begun_again(request, retries)
                         pending, withdrawn_for = False, obstacle
                 if now() >= give_up_at:
                     raise
@@ -205,6 +201,14 @@ def renewal_of(grant: Grant) -> ClaimRequest:
         token=grant.reply.token,
         ttl_seconds=claim.ttl_seconds,
     )
+
+
+def _begun_again(request: ClaimRequest, retries: float | None) -> Steps[ClaimRequest]:
+    """Withdraw a claim, and give the one to make in its place."""
+    yield from call(FINISH, finish_request(request), limit=math.inf, retry_seconds=retries)
+    # A late withdrawal of the old session must not end the new claim.
+    session = new_session() if request.supervised else request.session
+    return replace(request, request_id=new_session(), session=session)
 
 
 def _confirmed(grant: Grant) -> Steps[Grant]:

@@ -62,12 +62,8 @@ class Supervisor:
         self._channel, its_end = socket.socketpair()
         with its_end:
             its_end.set_inheritable(True)
-            seconds = "" if self._progress_seconds is None else str(self._progress_seconds)
-            settings = (
-                str(its_end.fileno()),
-                seconds,
-                str(self._streams.folder) if self._streams else "",
-            )
+            folder = self._streams.folder if self._streams else ""
+            settings = map(str, (its_end.fileno(), self._progress_seconds or "", folder))
             # Without -P, a file in the working folder could stand in for a module.
             self._watchdog = subprocess.Popen(
                 [sys.executable, "-P", "-m", watchdog.__name__, *settings, *self._command],
@@ -84,7 +80,7 @@ class Supervisor:
         if self._bystanders:
             self._bystanders = descendants(spared=[self._process.pid])
         self._variables, self._modes = dict(variables), _terminal_modes()
-        if self._progress_seconds is not None:
+        if self._progress_seconds:
             descriptor, self._variables[PROGRESS_VARIABLE] = tempfile.mkstemp(
                 prefix="watchbill-progress-"
             )
@@ -118,14 +114,7 @@ class Supervisor:
 
     def wait(self) -> int | str:
         """Returns once the whole tree is gone: the exit code, or a word for why there is none."""
-        report = self._report(self._process.pid)
-        if not report:
-            # The watchdog was dead or late, so the command is this process's to end.
-            self._process.kill()
-            self._process.wait()
-            tree = Tree(watchdog.mark(self._variables["WATCHBILL_SESSION"]), self._bystanders)
-            ended = UNGUARDED if report == "" else watchdog.STOPPED
-            report = watchdog.SURVIVED if tree.end(kill_at=now()) else ended
+        report = self._report()
         if report.isalpha() and self._modes and _terminal_modes():
             # A full-screen command that is killed leaves the terminal without echo.
             termios.tcsetattr(0, termios.TCSANOW, self._modes)
@@ -150,20 +139,27 @@ class Supervisor:
         assert self._watchdog
         return self._watchdog
 
-    def _report(self, watchdog_pid: int) -> str | None:
-        """The watchdog's report: empty if it died, and None if it missed the last deadline."""
+    def _report(self) -> str:
         listed_at = now()
         while not self._answered(min(TICK_SECONDS, self._grace / 4)):
             if now() > min(self._stop_at, self._ends_at) + 1.25 * self._grace:
-                return None
+                return self._step_in(watchdog.STOPPED)
             if self._bystanders and now() > listed_at + SURVEY_SECONDS:
                 # Bystanders' orphans are adopted too. List them while the watchdog still has ours.
-                listed_at, outside = now(), descendants(spared=[watchdog_pid])
+                listed_at, outside = now(), descendants(spared=[self._process.pid])
                 if not self._answered(0):
                     self._bystanders = outside
+        report = ""
         with suppress(ConnectionResetError):
-            return self._channel.recv(64).decode().strip()
-        return ""
+            report = self._channel.recv(64).decode().strip()
+        return report or self._step_in(UNGUARDED)
+
+    def _step_in(self, report: str) -> str:
+        """The watchdog is dead or late, so the command is this process's to end."""
+        self._process.kill()
+        self._process.wait()
+        tree = Tree(watchdog.mark(self._variables["WATCHBILL_SESSION"]), self._bystanders)
+        return watchdog.SURVIVED if tree.end(kill_at=now()) else report
 
     def _answered(self, within_seconds: float) -> bool:
         sources = [each.fileno() for each in (self._channel, self._streams) if each]

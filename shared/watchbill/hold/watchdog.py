@@ -20,6 +20,7 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
 
 from watchbill.client.deadlines import PROGRESS_VARIABLE, Progress, now, tick_until
@@ -46,6 +47,14 @@ LINGER_SECONDS = 0.5
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
 
 
+class Stage(Enum):
+    """How far one run of the command has come."""
+
+    IDLE = auto()
+    ORDERED = auto()
+    LAUNCHED = auto()
+
+
 def mark(session: str) -> str:
     return f"WATCHBILL_SESSION={session}"
 
@@ -53,8 +62,8 @@ def mark(session: str) -> str:
 class ProgressFile:
     """The command touches it to show progress. Any change counts, since the clock may be set."""
 
-    def __init__(self, path: Path, progress: Progress) -> None:
-        self.path, self._progress = path, progress
+    def __init__(self, path: Path, seconds: float) -> None:
+        self.path, self._progress = path, Progress(seconds)
         self._seen = self._stamp()
 
     def stalled(self) -> bool:
@@ -110,27 +119,26 @@ class Watchdog:
             shutil.rmtree(self._folder, ignore_errors=True)
         # Exiting would compete with the hand-over for the processor, so wait for `hold` first.
         with suppress(OSError):
-            while self._variables and self._channel.recv(65536):
+            while self._stage is not Stage.IDLE and self._channel.recv(65536):
                 pass
 
     def _get_ready(self) -> None:
         self._progress: ProgressFile | None = None
-        # The command's variables, once `hold` has ordered its start.
-        self._variables: dict[str, str] = {}
-        self._variables_json, self._launched = b"", False
+        self._stage, self._session, self._variables = Stage.IDLE, "-", b""
 
     def _run_once(self) -> None:
         report = self._watch()
-        tree = Tree(mark(self._variables.get("WATCHBILL_SESSION", "-")))
+        tree = Tree(mark(self._session))
         if isinstance(report, int):
             tree.wait(min(now() + LINGER_SECONDS, self._stop_at))
-        survivors = tree.end(min(self._stop_at, now()) + (self._grace if self._launched else 0))
+        grace = self._grace if self._stage is Stage.LAUNCHED else 0
+        survivors = tree.end(min(self._stop_at, now()) + grace)
         if survivors and (self._folder or not isinstance(report, int)):
             report = SURVIVED
         if self._progress:
             with suppress(OSError):
                 self._progress.path.unlink()
-        if not self._variables:
+        if self._stage is Stage.IDLE:
             return
         with suppress(OSError):
             self._channel.sendall(f"{report}\n".encode())
@@ -141,21 +149,21 @@ class Watchdog:
         """The command's exit code, or why it has to be stopped."""
         woken = self._woken
         while True:
-            tick = tick_until(self._stop_at) if self._launched else None
+            tick = tick_until(self._stop_at) if self._stage is Stage.LAUNCHED else None
             ready = select.select([self._channel, woken], [], [], tick)[0]
             if woken in ready:
                 woken.recv(4096)
             if self._channel in ready and not self._obey():
                 self._dismissed = True
                 return STOPPED
-            if self._variables and now() >= self._stop_at:
+            if self._stage is not Stage.IDLE and now() >= self._stop_at:
                 return STOPPED
             if (status := reap().get(self._launcher.pid)) is not None:
                 return os.waitstatus_to_exitcode(status)
-            if self._variables and not self._launched:
-                self._launched = True
+            if self._stage is Stage.ORDERED:
+                self._stage = Stage.LAUNCHED
                 try:
-                    self._launcher.launch(self._variables_json)
+                    self._launcher.launch(self._variables)
                 except OSError:
                     return UNSTARTED
             if self._progress and self._progress.stalled():
@@ -173,13 +181,12 @@ class Watchdog:
             if verb == UNTIL:
                 self._stop_at, self._grace = map(float, rest.split())
             elif verb == START:
-                self._variables, self._variables_json = json.loads(rest), rest.encode()
-                if self._progress_seconds is not None:
-                    deadline = Progress(self._progress_seconds)
-                    self._progress = ProgressFile(
-                        Path(self._variables[PROGRESS_VARIABLE]), deadline
-                    )
-            elif self._launched or not self._folder:
+                self._stage, self._variables = Stage.ORDERED, rest.encode()
+                variables = json.loads(rest)
+                self._session = variables["WATCHBILL_SESSION"]
+                if seconds := self._progress_seconds:
+                    self._progress = ProgressFile(Path(variables[PROGRESS_VARIABLE]), seconds)
+            elif self._stage is Stage.LAUNCHED or not self._folder:
                 self._pass_on(verb, *rest.split())
         return bool(received)
 
