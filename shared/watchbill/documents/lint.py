@@ -1,6 +1,5 @@
 """Checks of role and task documents that need no store."""
 
-import re
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from pathlib import Path
@@ -9,7 +8,7 @@ import msgspec
 
 from watchbill.documents.disk import is_folder, read_text, shown, walk
 from watchbill.documents.faults import FileFault
-from watchbill.documents.frontmatter import parse, split
+from watchbill.documents.frontmatter import parse
 from watchbill.documents.paths import RESERVED, Kind
 from watchbill.documents.role_document import Flaw, is_other_document, read_keys
 from watchbill.documents.subfolders import FOLDERS, declared_type, is_typed_as, too_deep
@@ -126,21 +125,10 @@ def _is_role(path: Path) -> bool:
 
 
 def _is_typed(path: Path) -> bool:
-    """Whether `define` would find a type in it, other than in a manual's fenced example."""
     try:
-        text = read_text(path)
+        return declared_type(read_text(path)) in FOLDERS
     except BadInput:
         return False
-    above, block = split(text)
-    above = re.sub(r"<!--.*?(-->|\Z)", "", above, flags=re.DOTALL)
-    is_example = len(re.findall(r"^\s*(?:```|~~~)", above, re.MULTILINE)) % 2
-    if is_example:
-        return False
-    try:
-        entry = parse(text, "document").entries.get("type")
-        return entry is not None and (entry.text() or "").lower() in FOLDERS
-    except BadInput:
-        return declared_type(block) is not None
 
 
 def _role_findings(path: Path, text: str) -> Iterator[LintFinding]:

@@ -1,10 +1,11 @@
-"""Role and task documents that lie too deep to be read, and so would pass for deleted ones."""
+"""Telling role and task documents from other files, and finding those too deep to be read."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from watchbill.documents.disk import is_file, is_folder, read_text, shown, some, walk
+from watchbill.documents.frontmatter import parse, split
 from watchbill.documents.paths import Kind, file_at, folder_at
 from watchbill.fold.errors import BadInput
 
@@ -15,28 +16,32 @@ FOLDERS = {Kind.ROLE: "roles", Kind.TASK: "task"}
 
 
 def declared_type(text: str) -> str | None:
-    found = _TYPE.search(text)
-    return found[1].lower() if found else None
+    """The type that `define` would find, in lower case. A manual's fenced example has none."""
+    above, block = split(text)
+    above = re.sub(r"<!--.*?(-->|\Z)", "", above, flags=re.DOTALL)
+    if len(re.findall(r"^\s*(?:```|~~~)", above, re.MULTILINE)) % 2:
+        return None
+    try:
+        entry = parse(text, "document").entries.get("type")
+        return (entry.text() or "").lower() if entry else None
+    except BadInput:
+        found = _TYPE.search(block)
+        return found[1].lower() if found else None
 
 
 def is_typed_as(kind: Kind, path: Path) -> bool | None:
-    """Whether the file declares that type outside a code block. None if it cannot be read."""
+    """Whether the file is a document of that type. None if it cannot be read."""
     name = path.name.lower()
     if name == "readme.md" or file_at(f"task/{name}") is None:
         return False
-    if not is_file(path):
-        return None
     try:
-        text = read_text(path)
+        return declared_type(read_text(path)) == kind if is_file(path) else None
     except BadInput:
         return None
-    found = _TYPE.search(text)
-    above = text[: found.start()] if found and found[1].lower() == kind else ""
-    return "---" in above and "\n```" not in above.lstrip()
 
 
 def too_deep(folder: Path, kind: Kind) -> Iterator[tuple[Path, str]]:
-    """Each document in a subfolder and each unreadable subfolder, with what is wrong with it."""
+    """Each document in a subfolder and each unreadable subfolder, which would pass for deleted."""
     for path, problem in walk(folder):
         parent, _, name = path.rpartition("/")
         if name.startswith(".") or (parent and folder_at(f"{FOLDERS[kind]}/{parent}")):
