@@ -50,3 +50,22 @@ def test_mail_that_was_dealt_with_stays_away(world, tmp_path, name, exported_fro
     assert mail() == []
     world.ok(["import", tmp_path])
     assert mail() == []
+
+
+def test_all_that_an_export_makes_is_private_and_a_users_own_index_is_left(
+    world, tmp_path, open_umask
+):
+    def modes():
+        return {(each.is_dir(), stat.S_IMODE(each.stat().st_mode)) for each in out.rglob("*")}
+
+    out = tmp_path / "out"
+    world.ok("roles define acme desk")
+    for agent in ("ann", "bob"):
+        world.ok(f"roles claim acme {agent} --agent {agent}")
+        world.ok(["export", "acme", out])
+        assert modes() == {(True, 0o700), (False, 0o600)}
+        # An earlier release left it open to all.
+        (out / "index.md").chmod(0o644)
+    (out / "index.md").write_text("Mine.")
+    world.ok(["export", "acme", out])
+    assert (False, 0o644) in modes() and (out / "index.md").read_text() == "Mine."

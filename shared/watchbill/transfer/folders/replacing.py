@@ -49,7 +49,6 @@ class Replacement:
 
     def apply(self, staging: Staging) -> None:
         """Wherever this stops, the manifest knows each file, so the export can be run again."""
-        self.target.mkdir(mode=0o700, parents=True, exist_ok=True)
         # An earlier export's files may stay in the folder. Some file systems have no modes.
         with suppress(PermissionError):
             self.target.chmod(0o700)

@@ -1,19 +1,32 @@
 """Where an export's files wait until all of the team has been read."""
 
 # Making a `Path` takes about as long as writing a small file, so paths here are text.
-# ruff: noqa: PTH103, PTH105, PTH120
+# ruff: noqa: PTH102, PTH105, PTH112, PTH120
 
 import hashlib
 import io
 import os
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 
 from watchbill.transfer.folders.manifest import MANIFEST, Manifest, Written, write_manifest
 
-# Only the owner can read the files, as an export holds sessions, secrets and mail.
-_open_private = partial(os.open, mode=0o600)
+
+def open_private(path: str | Path, flags: int) -> int:
+    """Only its owner can read what an export makes, as it holds sessions, secrets and mail."""
+    return os.open(path, flags, 0o600)
+
+
+def make_private(folder: str | Path) -> None:
+    """`os.makedirs` would give the mode to the last folder alone."""
+    try:
+        os.mkdir(folder, 0o700)
+    except FileNotFoundError:
+        make_private(os.path.dirname(folder))
+        make_private(folder)
+    except FileExistsError:
+        if not os.path.isdir(folder):
+            raise
 
 
 def _content(file: str) -> bytes:
@@ -34,10 +47,10 @@ class Staging:
     def append(self, path: str, data: bytes) -> None:
         place, flags = self.place(path), os.O_WRONLY | os.O_CREAT | os.O_APPEND
         try:
-            file = _open_private(place, flags)
+            file = open_private(place, flags)
         except FileNotFoundError:
-            os.makedirs(os.path.dirname(place))
-            file = _open_private(place, flags)
+            make_private(os.path.dirname(place))
+            file = open_private(place, flags)
         try:
             while data:
                 data = data[os.write(file, data) :]
@@ -52,9 +65,9 @@ class Staging:
             if same_mode and _content(place) == _content(file):
                 return
         except FileNotFoundError:
-            os.makedirs(os.path.dirname(file), exist_ok=True)
+            make_private(os.path.dirname(file))
         os.replace(place, file)
 
     def add_manifest(self, head: Manifest, files: Iterable[tuple[str, Written]]) -> None:
-        with open(self.place(MANIFEST), "wb", opener=_open_private) as stream:
+        with open(self.place(MANIFEST), "wb", opener=open_private) as stream:
             write_manifest(stream, head, files)

@@ -34,12 +34,12 @@ from watchbill.transfer.folders.manifest import (
     Written,
     read_manifest,
 )
-from watchbill.transfer.folders.replacing import Replacement, earlier_past, require_inside
+from watchbill.transfer.folders.replacing import Replacement, earlier_past, hash_of, require_inside
 from watchbill.transfer.folders.safe_names import SafePaths, safe_name
-from watchbill.transfer.folders.staging import Staging
+from watchbill.transfer.folders.staging import Staging, make_private, open_private
 from watchbill.transfer.strict_yaml import strict_role, strict_task
 
-_ROOT_INDEX = '---\nokf_version: "0.2"\n---\n# Teams\n\n* [Teams](team/) - One folder for each\n'
+_ROOT_INDEX = b'---\nokf_version: "0.2"\n---\n# Teams\n\n* [Teams](team/) - One folder for each\n'
 _FOLDERS = {
     "roles": "Each role's document, leases, escalation markers and history",
     "presence": "The last beat of each agent",
@@ -76,10 +76,10 @@ def export(team: str, rows: Iterable[ExportRow], directory: Path, *, dry_run: bo
         with ExitStack() as cleanup:
             staging, is_new = None, not os.path.lexists(target)
             if not dry_run:
-                directory.mkdir(parents=True, exist_ok=True)
+                make_private(directory)
                 scratch = tempfile.TemporaryDirectory(prefix=".export-", dir=directory)
                 staging = Staging(Path(cleanup.enter_context(scratch), "team"), as_tree=is_new)
-                staging.folder.mkdir(mode=0o700)
+                make_private(staging.folder)
             spool = cleanup.enter_context(
                 tempfile.TemporaryFile(dir=None if dry_run else directory)
             )
@@ -94,15 +94,24 @@ def export(team: str, rows: Iterable[ExportRow], directory: Path, *, dry_run: bo
                     replacement.apply(staging)
             elif staging:
                 staging.add_manifest(new, writer.files())
-                target.parent.mkdir(exist_ok=True)
+                make_private(target.parent)
                 staging.folder.rename(target)
         if not dry_run:
-            with suppress(FileExistsError), (directory / "index.md").open("xb") as index:
-                index.write(_ROOT_INDEX.encode())
+            _write_root_index(directory / "index.md")
     except OSError as error:
         where = shown(error.filename or directory)
         raise BadInput(f"{where} cannot be written: {error.strerror}") from None
     return Exported(target, writer.count, new.unreadable)
+
+
+def _write_root_index(path: Path) -> None:
+    """One that a user wrote stays as it is."""
+    with suppress(FileExistsError), open(path, "xb", opener=open_private) as index:
+        index.write(_ROOT_INDEX)
+    # An earlier release left it open to all, and it may be another user's.
+    with suppress(PermissionError):
+        if hash_of(path) == str(FileHash(_ROOT_INDEX)):
+            path.chmod(0o600)
 
 
 def _log_line(role: str, event: Event) -> str:
