@@ -10,7 +10,7 @@ from datetime import datetime
 
 from watchbill.documents.frontmatter import Document, Entry, parse
 from watchbill.documents.yaml_values import Value
-from watchbill.documents.yaml_writing import dump
+from watchbill.documents.yaml_writing import PLAIN_TEXT, inline
 from watchbill.fold.errors import BadInput
 from watchbill.fold.times import parse_time
 
@@ -21,17 +21,21 @@ FILE_BYTES = 512 * 1024
 
 def render(fields: Mapping[str, object], at: datetime | None, body: str) -> str:
     """A file in Watchbill's own format, without the fields that are None."""
-    block = dump(_present({**fields, "generated": {"by": PRODUCER, "at": at}}))
-    # PyYAML does not indent a list's items, and coord-engine's files do.
-    return "---\n" + block.replace("\n- ", "\n  - ") + "---\n" + body
+    generated = {"generated": {"by": PRODUCER, "at": at}}
+    return f"---\n{_block({**fields, **generated})}---\n{body}"
 
 
-def _present(fields: Mapping[str, object]) -> dict[str, object]:
-    return {
-        key: _present(value) if isinstance(value, dict) else value
-        for key, value in fields.items()
-        if value is not None
-    }
+def _block(fields: Mapping[str, object], indent: str = "") -> str:
+    """One value a line, with what is nested indented, as in coord-engine's files."""
+    lines = []
+    for key, value in fields.items():
+        if isinstance(value, dict):
+            lines.append(f"{key}:\n{_block(value, '  ')}")
+        elif isinstance(value, tuple) and value:
+            lines += [f"{key}:\n", *(f"  - {inline(each, PLAIN_TEXT)}\n" for each in value)]
+        elif value is not None:
+            lines.append(f"{indent}{key}: {inline(value, PLAIN_TEXT)}\n")
+    return "".join(lines)
 
 
 class Fields:

@@ -11,9 +11,9 @@ from itertools import takewhile
 import msgspec
 
 from watchbill.documents.faults import fault
-from watchbill.documents.yaml_values import NULLS, NotYaml, Value, load
+from watchbill.documents.yaml_values import NULLS, NotYaml, Value, load, may_pass_limits
 from watchbill.fold.errors import BadInput
-from watchbill.fold.limits import DOCUMENT_BYTES, FRONTMATTER_DEPTH, bounded
+from watchbill.fold.limits import DOCUMENT_BYTES, bounded
 
 BOM = "\ufeff"
 
@@ -21,7 +21,6 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _KEY = re.compile(r"""(?:"([^"]+)"|'([^']+)'|([\w$@][\w$@./ -]{0,200}|<<))\s{0,80}[:：]""")
 COMMENT = re.compile(r"(?:^|(?<=\s))#")
 _CURLY_QUOTES = ("“”", "‘’", "„“", "«»", "``")
-_NESTS = re.compile(r"[*\[{]|- -|\? ")
 _YAML_SYNTAX = tuple("\"'[{|>&*!")
 
 
@@ -50,7 +49,7 @@ class Entry(msgspec.Struct):
 
     def require_limits(self) -> None:
         """Refuse aliases and deep nesting in a value that nothing here will read."""
-        if len(self.below) > FRONTMATTER_DEPTH or _NESTS.search("".join([self.rest, *self.below])):
+        if may_pass_limits("\n".join([self.rest, *self.below])):
             with suppress(NotYaml):
                 self._loaded()
 

@@ -18,6 +18,7 @@ NULLS = ("", "~", "null", "Null", "NULL")
 _LONG_BASE_60 = re.compile(r"(?::[0-5]?[0-9]){20}")
 # A value that does not fit its type, such as 2031-13-01, fails in any of these ways.
 _MISFITS = (ValueError, LookupError, AttributeError, TypeError, ArithmeticError)
+_NESTS = re.compile(r"[*\[{]|- +-|\? ")
 _TOO_DEEP = f"nesting is past the limit of {FRONTMATTER_DEPTH} levels; flatten it"
 
 
@@ -68,6 +69,11 @@ def load(entry: str) -> Value:
     return next(iter(mapping.values()))
 
 
+def may_pass_limits(text: str) -> bool:
+    """Whether it could hold an alias or deep nesting. Other text need not be loaded to tell."""
+    return len(text.splitlines()) > FRONTMATTER_DEPTH or bool(_NESTS.search(text))
+
+
 def is_strict(block: str) -> bool:
     """Whether any YAML reader finds a `type` in this frontmatter."""
     import yaml
@@ -77,7 +83,8 @@ def is_strict(block: str) -> bool:
         return False
     try:
         # First within our limits, since the library has none on nesting or aliases.
-        load("key:\n" + "".join(f" {line}" for line in block.splitlines(keepends=True)))
+        if may_pass_limits(block):
+            load("key:\n" + "".join(f" {line}" for line in block.splitlines(keepends=True)))
         loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
         mapping = yaml.load(block, Loader=loader)
     except (NotYaml, BadInput, yaml.YAMLError, *_MISFITS):

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile
-from typing import get_args, get_type_hints
 
 from msgspec.structs import replace
 
 from watchbill.documents.paths import Kind, past_name, record_name
+from watchbill.fold.alerts.markers import Marker
 from watchbill.fold.errors import BadInput, Unreadable
-from watchbill.fold.inbox import Message
 from watchbill.fold.names import identity
-from watchbill.fold.record import Record
+from watchbill.fold.presence import Presence
 from watchbill.fold.roles import asking
 from watchbill.fold.roles.events import Events, Revision
 from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import Role
+from watchbill.fold.tasks import Task
 from watchbill.operations.base import Page, TeamPageRequest
 from watchbill.operations.flat_role import FlatRole
 from watchbill.operations.transfer import (
@@ -37,20 +37,6 @@ from watchbill.repository.roles import revision_of
 from watchbill.store.protocol import Item, Key, StoreWrapper, Write
 from watchbill.transfer.checks import checked_record
 from watchbill.transfer.importer import store_record
-
-_STORED_AS: dict[Partition, type[Record]] = {
-    Partition.ROLE: Role,
-    Partition.DOCUMENT: Revision,
-    Partition.HISTORY: Events,
-    Partition.CHECKPOINT: Checkpoint,
-    Partition.SET_ASIDE: Message,
-}
-# Every other record is exported as it is, in the field that is named after its partition.
-_STORED_AS |= {
-    partition: get_args(get_type_hints(TransferRecord)[partition])[0]
-    for partition in EXPORTED
-    if partition not in _STORED_AS
-}
 
 
 class _DryRun(StoreWrapper):
@@ -98,8 +84,10 @@ def export(ctx: Context, request: TeamPageRequest) -> Page[ExportRow]:
 def _exported(
     ctx: Context, partition: Partition, item: Item, texts: dict[str, str]
 ) -> TransferRecord:
-    match decode(item, _STORED_AS[partition]):
-        case Role() as role:
+    owner = parts(item.key)[0]
+    match partition:
+        case Partition.ROLE:
+            role = decode(item, Role)
             key = incident_key(role.team, role.name)
             stand_in = load(ctx.store, key, Role) if role.unread_import else None
             exported = ExportedRole(
@@ -108,17 +96,23 @@ def _exported(
                 stand_in=FlatRole.of(stand_in) if stand_in else None,
             )
             return TransferRecord(role=RoleImport(role=role.name, saved=exported))
-        case Revision() as revision:
-            return TransferRecord(past=RolePast(role=parts(item.key)[0], revision=revision))
-        case Events() as events:
-            return TransferRecord(past=RolePast(role=parts(item.key)[0], events=events))
-        case Checkpoint() as saved:
-            return TransferRecord(past=RolePast(role=parts(item.key)[0], checkpoint=saved))
-        case Message() if partition is Partition.SET_ASIDE:
+        case Partition.INBOX | Partition.SET_ASIDE:
             return TransferRecord(inbox=message_of(ctx, item, texts))
-        case other:
-            other = message_of(ctx, item, texts) if isinstance(other, Message) else other
-            return replace(TransferRecord(), **{partition.value: other})
+        case Partition.ARCHIVE:
+            return TransferRecord(archive=message_of(ctx, item, texts))
+        case Partition.DOCUMENT:
+            return TransferRecord(past=RolePast(role=owner, revision=decode(item, Revision)))
+        case Partition.HISTORY:
+            return TransferRecord(past=RolePast(role=owner, events=decode(item, Events)))
+        case Partition.CHECKPOINT:
+            return TransferRecord(past=RolePast(role=owner, checkpoint=decode(item, Checkpoint)))
+        case Partition.MARKER:
+            return TransferRecord(marker=decode(item, Marker))
+        case Partition.PRESENCE:
+            return TransferRecord(presence=decode(item, Presence))
+        case Partition.TASK:
+            return TransferRecord(task=decode(item, Task))
+    raise NotImplementedError(f"an export has no place for the partition {partition}")
 
 
 def _record_name(partition: Partition, key: Key) -> str:
