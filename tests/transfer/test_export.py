@@ -349,3 +349,12 @@ def test_a_restore_without_a_lease_does_not_make_a_local_document_an_import(worl
     write(tmp_path / "second/team/acme", {"roles/cook.md": page("Role", sla_hours=9)})
     assert copy.ok(["import", tmp_path / "second", "--json"]).json["kept"] == 1
     assert status(copy, "cook")["sla_hours"] == 5
+
+
+@pytest.mark.parametrize("text", ["Only words.", page("Note"), page("Task", status="done")])
+def test_a_task_that_a_program_synced_counts_the_same_whatever_its_text(world, copy, out, text):
+    world.call(catalog.SYNC, tasks=(Task(name="a.md", status="active", owner="bo", text=text),))
+    world.ok(["export", "acme", out])
+    assert (out / "team/acme/task/a.md").read_text().endswith(text)
+    copy.ok(["import", out])
+    assert copy.ok("agents acme --json").json[0]["open"] == {"active": 1}

@@ -1,7 +1,6 @@
 """Tasks, from their documents or from the reconcile aggregate."""
 
 from contextlib import suppress
-from datetime import datetime
 
 import msgspec
 
@@ -48,11 +47,10 @@ def read_task(text: str, source: str, name: str) -> Task:
     for key, entry in fields.document.entries.items():
         if key not in _COUNTED and (meant := near_miss(key, absent)):
             raise entry.fault(f"{entry.key} is not counted; did you mean {meant}?")
-    try:
-        updated_at: datetime | None = fields.time()
-    except BadInput:
-        # Only an import compares times, and the task counts without one.
-        updated_at = None
+    updated_at = None
+    # Only an import compares times, and the task counts without one.
+    with suppress(BadInput):
+        updated_at = fields.time()
     task = Task(
         name=name,
         status=fields.word("status") or "",
@@ -79,8 +77,12 @@ def _refused_key(task: Task) -> str:
 
 
 def write_task(task: Task) -> str:
-    if task.text is not None:
-        return task.text
+    """Its text is the whole file if that counts as this task does, and else the body."""
+    text = task.text or ""
+    with suppress(BadInput):
+        read = read_task(text, task.name, task.name)
+        if all(getattr(read, key) == getattr(task, key) for key in _COUNTED):
+            return text
     return render(
         {
             "type": "Task",
@@ -92,7 +94,7 @@ def write_task(task: Task) -> str:
             "source": _FROM_AGGREGATE,
         },
         task.updated_at,
-        "",
+        text,
     )
 
 
@@ -117,10 +119,9 @@ def _from_row(row: _Row) -> Task:
     stem = row.name or row.id
     if stem is None:
         raise BadInput("it has neither name nor id; add one")
-    try:
+    updated_at = None
+    with suppress(BadInput):
         updated_at = parse_time("timestamp", row.timestamp or "")
-    except BadInput:
-        updated_at = None
     return checked_task(
         Task(
             name=f"{str(stem).removesuffix('.md')}.md",

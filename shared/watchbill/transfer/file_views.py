@@ -112,7 +112,8 @@ def _text(ctx: Context, kind: Kind, item: Item) -> str:
         case Kind.PRESENCE:
             return file_formats.write_presence(decode(item, Presence))
         case Kind.TASK:
-            return write_task(decode(item, Task))
+            task = decode(item, Task)
+            return write_task(task) if task.text is None else task.text
         case _:
             return message_of(ctx, item).body
 
