@@ -19,7 +19,7 @@ from watchbill.fold.limits import HOLD_TTL_SECONDS
 from watchbill.fold.times import stamp
 from watchbill.operations.batches import batches
 from watchbill.operations.transfer import ExportRow, Imported, ImportOutcome, TransferRecord
-from watchbill.transfer.folders import writer
+from watchbill.transfer.folders import exporting
 from watchbill.transfer.folders.reader import TeamFolder, team_folders
 
 dry_run_option = click.option(
@@ -90,9 +90,8 @@ def _import(
             try:
                 results = client.import_(folder.team, batch, dry_run=dry_run).results
             except TooLarge as error:
-                results = (
-                    Imported(fate=ImportOutcome.UNUSABLE, notes=(error.for_command(),)),
-                ) * len(batch)
+                refused = Imported(fate=ImportOutcome.UNUSABLE, notes=(error.for_command(),))
+                results = (refused,) * len(batch)
             yield from zip(batch, results, strict=True)
             advance(folder.files_read)
 
@@ -115,7 +114,7 @@ def export(team: str, directory: Path, dry_run: bool, as_json: bool) -> None:
                 advance(count)
                 yield row
 
-        exported = writer.export(team, counted(), directory, dry_run=dry_run)
+        exported = exporting.export(team, counted(), directory, dry_run=dry_run)
     for problem in exported.unreadable:
         note(f"not exported: {problem}")
     folder, files = shown(exported.folder), exported.files

@@ -29,11 +29,13 @@ def _block(fields: Mapping[str, object], indent: str = "") -> str:
     """One value a line, with what is nested indented, as in coord-engine's files."""
     lines = []
     for key, value in fields.items():
+        if value is None:
+            continue
         if isinstance(value, dict):
             lines.append(f"{key}:\n{_block(value, '  ')}")
         elif isinstance(value, tuple) and value:
             lines += [f"{key}:\n", *(f"  - {inline(each, PLAIN_TEXT)}\n" for each in value)]
-        elif value is not None:
+        else:
             lines.append(f"{indent}{key}: {inline(value, PLAIN_TEXT)}\n")
     return "".join(lines)
 

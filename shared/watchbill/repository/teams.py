@@ -24,5 +24,5 @@ def load_team_park(ctx: Context, team: str) -> TeamPark:
     return load(ctx.store, team_park_key(team), TeamPark) or TeamPark()
 
 
-def put_team_park(team: str, park: TeamPark) -> Put:
-    return Put(team_park_key(team), encode(park), None)
+def put_team_park(team: str, park: TeamPark, expect: str | None = None) -> Put:
+    return Put(team_park_key(team), encode(park), expect)

@@ -1,11 +1,11 @@
 """A job over all of a team's records, done a bounded piece in each request."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import msgspec
 
 from watchbill.fold.errors import BadInput
+from watchbill.fold.times import epoch_ms
 from watchbill.repository.bulk import write_each
 from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition
@@ -14,6 +14,7 @@ from watchbill.store.protocol import Item, Write
 
 # Few enough for one function call, and for others not to wait long on SQLite's write lock.
 ITEMS_PER_REQUEST = 200
+_FOREIGN_CURSOR = "cursor is not one that this call gave; start again without it"
 
 
 class Position(msgspec.Struct, array_like=True, omit_defaults=True):
@@ -27,18 +28,21 @@ class Position(msgspec.Struct, array_like=True, omit_defaults=True):
     keep_from: int | None = None
 
 
-@dataclass
 class Walk:
-    ctx: Context
-    team: str
-    position: Position
-    spent: int = 0
+    def __init__(self, ctx: Context, team: str, cursor: str | None) -> None:
+        self.ctx, self.team, self.spent = ctx, team, 0
+        now, text = epoch_ms(ctx.clock()), from_cursor(cursor)
+        try:
+            self.position = msgspec.json.decode(text, type=Position) if text else Position(now)
+        except msgspec.DecodeError:
+            raise BadInput(_FOREIGN_CURSOR) from None
+        self.position.started = max(0, min(self.position.started, now))
 
     def page(self, partition: Partition, prefix: str = "") -> list[Item]:
         """The stage's next items. The stage is over once `position.after` is None."""
         start = self.position.after
         if start and not start.startswith(prefix):
-            raise _foreign_cursor()
+            raise BadInput(_FOREIGN_CURSOR)
         items, self.position.after = self.ctx.store.page(
             partition.of(self.team), prefix, after=start, limit=ITEMS_PER_REQUEST
         )
@@ -46,8 +50,7 @@ class Walk:
         return items
 
     def commit_each(self, commits: Sequence[Sequence[Write]]) -> None:
-        if commits:
-            write_each(self.ctx, self.ctx.store.commit, commits)
+        write_each(self.ctx, self.ctx.store.commit, commits)
 
     def run(self, stages: Sequence[Callable[[], None]]) -> str | None:
         """Returns the cursor to go on from, or None at the end."""
@@ -58,18 +61,3 @@ class Walk:
             stages[position.stage]()
             position.stage += position.after is None
         return None
-
-
-def position_at(cursor: str | None, now_ms: int) -> Position:
-    if (text := from_cursor(cursor)) is None:
-        return Position(now_ms)
-    try:
-        position = msgspec.json.decode(text, type=Position)
-    except msgspec.DecodeError:
-        raise _foreign_cursor() from None
-    position.started = max(0, min(position.started, now_ms))
-    return position
-
-
-def _foreign_cursor() -> BadInput:
-    return BadInput("cursor is not one that this call gave; start again without it")

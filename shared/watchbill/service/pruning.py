@@ -16,7 +16,7 @@ from watchbill.fold.presence import Presence
 from watchbill.fold.roles.events import Event, EventKind, Events, Revision
 from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import Role
-from watchbill.fold.times import EPOCH, epoch_ms, stamp
+from watchbill.fold.times import EPOCH, stamp
 from watchbill.operations.tidying import PruneReply, PruneRequest
 from watchbill.repository import layout
 from watchbill.repository.audit import audit_write
@@ -28,7 +28,7 @@ from watchbill.repository.import_receipts import bar_message, origin_key
 from watchbill.repository.layout import Partition, parts
 from watchbill.repository.records import Stored, decode, encode, load, unless_damaged
 from watchbill.repository.teams import has_records
-from watchbill.repository.walks import Walk, position_at
+from watchbill.repository.walks import Walk
 from watchbill.store.protocol import COMMIT_WRITES, Conflict, Delete, Item, Put, Write
 
 # Reading this many events counts as much towards a request's share as removing one item.
@@ -36,7 +36,7 @@ EVENTS_PER_ITEM = 100
 
 
 def prune(ctx: Context, request: PruneRequest) -> PruneReply:
-    walk = Walk(ctx, request.team, position_at(request.cursor, epoch_ms(ctx.clock())))
+    walk = Walk(ctx, request.team, request.cursor)
     job = Pruning(walk, request)
     if request.cursor is None:
         if not has_records(ctx, request.team):
@@ -79,11 +79,7 @@ class Pruning:
                 return self.ctx.store.get(item.key) is None
             return True
 
-        removed = (
-            len(items)
-            if self.dry_run or not items
-            else sum(write_each(self.ctx, remove_one, items))
-        )
+        removed = len(items) if self.dry_run else sum(write_each(self.ctx, remove_one, items))
         if counted_as:
             self.counts[counted_as] += removed
 
@@ -146,13 +142,13 @@ def _keep_origin(job: Pruning, name: str, events: list[Event]) -> list[Write]:
     return []
 
 
-def _incidents(partition: Partition, job: Pruning) -> None:
+def past_incidents(job: Pruning, partition: Partition = Partition.PAST) -> None:
     found = job.readable(job.walk.page(partition), PastIncident)
     job.remove(None, [item for item, past in found if past.ended_at < job.before])
 
 
-past_incidents = partial(_incidents, Partition.PAST)
-ended_incidents = partial(_incidents, Partition.ENDED)
+def ended_incidents(job: Pruning) -> None:
+    past_incidents(job, Partition.ENDED)
 
 
 def markers(job: Pruning) -> None:
@@ -193,7 +189,8 @@ def archive(job: Pruning) -> None:
 
 
 def _renew_bodies(job: Pruning, messages: list[StoredMessage]) -> None:
-    if (ids := list({each.body_id for each in messages if each.body_id})) and not job.dry_run:
+    if not job.dry_run:
+        ids = list({each.body_id for each in messages if each.body_id})
         write_each(job.ctx, partial(renew_body, job.ctx, job.team), ids)
 
 

@@ -29,14 +29,14 @@ from watchbill.repository.records import encode, if_readable, newest, retrying, 
 from watchbill.repository.roles import OpenRole, Repair, change_role, open_role
 from watchbill.repository.sinks import load_sinks
 from watchbill.repository.teams import has_records
-from watchbill.repository.walks import Walk, position_at
+from watchbill.repository.walks import Walk
 from watchbill.service.alerts.sweep import judge
 from watchbill.service.keys import list_keys, revoke_key
 from watchbill.store.protocol import Conflict, Delete, Item, Put
 
 
 def delete(ctx: Context, request: TeamDeleteRequest) -> TeamDeleteReply:
-    walk = Walk(ctx, request.team, position_at(request.cursor, epoch_ms(ctx.clock())))
+    walk = Walk(ctx, request.team, request.cursor)
     reply = TeamDeleteReply(team=request.team) if request.cursor else _begin(ctx, request)
     job = _Deletion(walk)
     last = (Partition.ROLE, Partition.HOLDING)
@@ -116,9 +116,10 @@ class _Deletion:
         return item is None or (role is not None and not role.exists)
 
     def forget_roles(self) -> None:
-        if items := self.walk.page(Partition.ROLE):
-            forget = self._forget
-            write_each(self.ctx, lambda i: retrying(self.ctx, partial(forget, i.key.sort)), items)
+        def forget(item: Item) -> None:
+            retrying(self.ctx, partial(self._forget, item.key.sort))
+
+        write_each(self.ctx, forget, self.walk.page(Partition.ROLE))
 
     def forget_holdings(self) -> None:
         def forget(item: Item) -> None:

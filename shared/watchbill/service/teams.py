@@ -6,8 +6,6 @@ status is still one read.
 
 from datetime import datetime
 
-from msgspec.structs import replace
-
 from watchbill.fold import seen
 from watchbill.fold.audit import differences
 from watchbill.fold.errors import NotFound, Unreadable
@@ -67,11 +65,10 @@ def _store(
         last = if_readable(item, TeamPark) if item else TeamPark()
         seen.team_park(team, last.until if last else None, ctx.clock()).require(request.seen)
         begun = TeamParkReply(team=team, until=until, roles=0, unreadable=(), cursor=None)
-        put = put_team_park(team, TeamPark(until=until))
+        put = put_team_park(team, TeamPark(until=until), item.version if item else ABSENT)
         action = "teams park" if until else "teams unpark"
         old, new = {"parked_until": last.until if last else "unreadable"}, {"parked_until": until}
         entry = audit_write(ctx, team, action, team, old, new)
-        put = replace(put, expect=item.version if item else ABSENT)
         ctx.store.commit([put, entry, *once.writes(begun)])
 
     retrying(ctx, attempt)

@@ -1,8 +1,6 @@
 """The `file` verbs. Writing a file does what the verb for that record would do."""
 
-from collections.abc import Callable
 from datetime import date
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -19,11 +17,7 @@ from watchbill.fold.roles import leaving, lifecycle
 from watchbill.fold.roles.status import escalation_due, notes_on
 from watchbill.fold.tasks import status_warning
 from watchbill.operations.catalog import REMOVE, UPLOAD
-from watchbill.operations.files import (
-    FileChange,
-    RemoveRequest,
-    UploadRequest,
-)
+from watchbill.operations.files import FileChange, RemoveRequest, UploadRequest
 from watchbill.repository import layout, role_queue
 from watchbill.repository.audit import audit_role
 from watchbill.repository.checkpoints import delete_checkpoints, stored_checkpoints
@@ -49,7 +43,7 @@ from watchbill.transfer.file_views import (
     missing,
 )
 
-Change = tuple[list[Write], Note | None]
+Change = tuple[Write | None, Note | None]
 
 
 def upload(ctx: Context, request: UploadRequest) -> FileChange:
@@ -61,34 +55,31 @@ def upload(ctx: Context, request: UploadRequest) -> FileChange:
     if place.kind is Kind.REVISION:
         raise BadInput(f"revisions never change; upload to roles/{place.owner}.md for a new one")
     once = receipt(ctx, UPLOAD, request)
+    reply = FileChange(path=path)
 
-    def document(opened: OpenRole) -> FileChange:
+    def decide(opened: OpenRole) -> FileChange:
+        if place.kind is Kind.MARKER:
+            _mark(ctx, opened, file_formats.marker_day(place.stem), request)
+            return reply
         notes = put_document(ctx, opened, request.text)
         audit_role(ctx, opened, "file upload")
-        return with_notes(FileChange(path=path), *notes_on(opened.change.role), *notes)
-
-    def marker(opened: OpenRole) -> FileChange:
-        _mark(ctx, opened, file_formats.marker_day(place.stem), request)
-        return FileChange(path=path)
-
-    if place.kind is Kind.ROLE:
-        return change_role(ctx, request.team, place.owner, document, once, Repair.DAMAGED)
-    if place.kind is Kind.MARKER:
-        return change_role(ctx, request.team, place.owner, marker, once)
-    plan = {Kind.PRESENCE: _beat, Kind.TASK: _task}.get(place.kind)
+        return with_notes(reply, *notes_on(opened.change.role), *notes)
 
     def attempt() -> FileChange:
         if earlier := once.earlier():
             return earlier
-        if plan is None:
-            _message(ctx, request, place, once.writes(reply := FileChange(path=path)))
+        if place.kind in (Kind.INBOX, Kind.ARCHIVE):
+            _message(ctx, request, place, once.writes(reply))
             return reply
-        writes, note = plan(ctx, request, place)
-        reply = with_notes(FileChange(path=path), note)
-        if writes:
-            ctx.store.commit([*writes, *once.writes(reply)])
-        return reply
+        write, note = (_task if place.kind is Kind.TASK else _beat)(ctx, request, place)
+        noted = with_notes(reply, note)
+        if write:
+            ctx.store.commit([write, *once.writes(noted)])
+        return noted
 
+    if place.kind in (Kind.ROLE, Kind.MARKER):
+        repair = Repair.DAMAGED if place.kind is Kind.ROLE else Repair.NOTHING
+        return change_role(ctx, request.team, place.owner, decide, once, repair)
     return retrying(ctx, attempt)
 
 
@@ -116,13 +107,13 @@ def _beat(ctx: Context, request: UploadRequest, place: Place) -> Change:
     key = layout.presence_key(request.team, beat.agent)
     name = f"{agent_key(beat.agent)}.md"
     note = None if name == place.name else Remark.PRESENCE_RENAMED(agent=beat.agent, name=name)
-    return [Put(key, encode(beat), version_of(ctx.store.get(key)))], note
+    return Put(key, encode(beat), version_of(ctx.store.get(key))), note
 
 
 def _task(ctx: Context, request: UploadRequest, place: Place) -> Change:
     task = read_task(request.text, place.name, place.name)
     _, write = task_change(ctx, request.team, task.name, task)
-    return [write] if write else [], status_warning(task)
+    return write, status_warning(task)
 
 
 def _message(ctx: Context, request: UploadRequest, place: Place, writes: list[Write]) -> None:
@@ -147,25 +138,20 @@ def remove(ctx: Context, request: RemoveRequest) -> FileChange:
         raise missing(request, STORED_FOLDERS)
     if place.kind is Kind.REVISION:
         raise BadInput("revisions are the role's history, and cannot be deleted")
-    once = receipt(ctx, REMOVE, request)
-    of_a_role: dict[Kind, Callable[[Context, OpenRole, Place], bool]] = {
-        Kind.ROLE: _delete_role,
-        Kind.LEASE: partial(_release, session=request.session or ""),
-        Kind.MARKER: _unmark,
-    }
-    if place.kind in of_a_role:
+    once, checkpoints = receipt(ctx, REMOVE, request), list[Item]()
 
-        def decide(opened: OpenRole) -> FileChange:
-            if place.kind is Kind.ROLE:
-                saved[:] = stored_checkpoints(ctx, request.team, place.owner)
-            if not of_a_role[place.kind](ctx, opened, place):
-                raise missing(request)
-            return reply
-
-        saved = list[Item]()
-        changed = change_role(ctx, request.team, place.owner, decide, once)
-        delete_checkpoints(ctx, saved)
-        return changed
+    def decide(opened: OpenRole) -> FileChange:
+        if place.kind is Kind.ROLE:
+            checkpoints[:] = stored_checkpoints(ctx, request.team, place.owner)
+            _delete_role(ctx, opened, request)
+        elif place.kind is Kind.MARKER:
+            _unmark(ctx, opened, file_formats.marker_day(place.stem), request)
+        elif lease := file_formats.lease_files(opened.change.role).get(place.name):
+            access.require_agent(ctx.key, lease.agent)
+            leaving.release(opened.change, lease.agent, request.session or "")
+        else:
+            raise missing(request)
+        return reply
 
     def attempt() -> FileChange:
         key = key_of(ctx, request.team, place)
@@ -186,32 +172,27 @@ def remove(ctx: Context, request: RemoveRequest) -> FileChange:
         role_queue.commit_mail(ctx, opened, writes)
         return reply
 
-    return retrying(ctx, attempt)
+    if place.kind not in (Kind.ROLE, Kind.MARKER, Kind.LEASE):
+        return retrying(ctx, attempt)
+    changed = change_role(ctx, request.team, place.owner, decide, once)
+    delete_checkpoints(ctx, checkpoints)
+    return changed
 
 
-def _delete_role(ctx: Context, opened: OpenRole, place: Place) -> bool:
+def _delete_role(ctx: Context, opened: OpenRole, request: RemoveRequest) -> None:
     access.require_admin(ctx.key, AdminAction.DELETE_ROLE)
     if opened.change.role.defined is None:
-        return False
+        raise missing(request)
     lifecycle.delete(opened.change)
     audit_role(ctx, opened, "file delete")
-    return True
 
 
-def _release(ctx: Context, opened: OpenRole, place: Place, session: str) -> bool:
-    lease = file_formats.lease_files(opened.change.role).get(place.name)
-    if lease:
-        access.require_agent(ctx.key, lease.agent)
-        leaving.release(opened.change, lease.agent, session)
-    return lease is not None
-
-
-def _unmark(ctx: Context, opened: OpenRole, place: Place) -> bool:
+def _unmark(ctx: Context, opened: OpenRole, day: date, request: RemoveRequest) -> None:
     access.require_admin(ctx.key, AdminAction.DELETE_MARKER)
-    role, day = opened.change.role, file_formats.marker_day(place.stem)
+    role = opened.change.role
     item = ctx.store.get(layout.marker_key(role.team, role.name, day))
     if item is None:
-        return False
+        raise missing(request)
 
     def previous() -> date | None:
         partition, prefix = Partition.MARKER.of(role.team), layout.under(role.name)
@@ -222,4 +203,3 @@ def _unmark(ctx: Context, opened: OpenRole, place: Place) -> bool:
     barred = put_import_receipt(marker_receipt_key(role.team, role.name, day))
     opened.writes += [Delete(item.key, version_of(item)), barred]
     audit_role(ctx, opened, "file delete", old={"marker": day})
-    return True

@@ -1,6 +1,7 @@
 """Leases, presence, markers and messages, to and from their files."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime
 
 import msgspec
@@ -109,13 +110,10 @@ def _engagement(fields: Fields) -> Engagement | None:
 
 
 def marker_day(stem: str) -> date:
-    try:
-        day = date.fromisoformat(stem)
-    except ValueError:
-        day = None
-    if day is None or day.isoformat() != stem or day < EPOCH.date():
-        raise BadInput(f"{stem[:40]!r} is not a day; name a marker as in 2031-08-05.md, in UTC")
-    return day
+    with suppress(ValueError):
+        if (day := date.fromisoformat(stem)).isoformat() == stem and day >= EPOCH.date():
+            return day
+    raise BadInput(f"{stem[:40]!r} is not a day; name a marker as in 2031-08-05.md, in UTC")
 
 
 def write_marker(marker: Marker) -> str:
@@ -173,10 +171,9 @@ def write_message(message: Message) -> str:
 
 def read_message(text: str, source: str, member: str, name: str, at: datetime) -> Message:
     """An exported message, or else any text. `at` serves if the name holds no time."""
-    try:
+    fields = None
+    with suppress(BadInput):
         fields = Fields(text, source) if PRODUCER in text else None
-    except BadInput:
-        fields = None
     if not (fields and fields.ours and fields.is_a("Message")):
         return named_message(member, name, text, at)
     return Message(

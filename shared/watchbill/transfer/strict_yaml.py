@@ -8,33 +8,28 @@ from watchbill.fold.errors import BadInput
 
 
 def strict_role(text: str) -> str:
-    document = parse(text, "document")
-    if _is_strict(text, document):
+    if is_okf(text):
         return text
+    document = parse(text, "document")
     return _rewritten(document, {key: entry.value() for key, entry in document.entries.items()})
 
 
 def strict_task(text: str) -> str:
-    fields = Fields(text, "document")
-    if _is_strict(text, fields.document):
+    if is_okf(text):
         return text
+    fields = Fields(text, "document")
     return _rewritten(fields.document, {key: fields.loose(key) for key in fields.document.entries})
 
 
 def is_okf(text: str) -> bool:
+    if not text.startswith(("---\n", "---\r\n")):
+        return False
     try:
-        return text.startswith("---") and _is_strict(text, parse(text, "document"))
+        document = parse(text, "document")
     except BadInput:
         return False
-
-
-def _is_strict(text: str, document: Document) -> bool:
-    lines = document.lines
-    return (
-        text.startswith(("---\n", "---\r\n"))
-        and lines[document.closing].rstrip("\r\n") == "---"
-        and is_strict("".join(lines[1 : document.closing]))
-    )
+    *block, closing = document.lines[1 : document.closing + 1]
+    return closing.rstrip("\r\n") == "---" and is_strict("".join(block))
 
 
 def _rewritten(document: Document, values: dict[str, Value]) -> str:

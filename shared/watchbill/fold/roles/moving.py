@@ -10,6 +10,9 @@ from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.tenure import Offered
 from watchbill.fold.times import after, stamp
 
+# A role's latest commits show how long the leases of its holds are.
+RECENT_COMMITS = 100
+
 
 def longest_lease(holds: Iterable[Running], at_least: float) -> float:
     """How long a hold like any of these may work after its last renewal."""

@@ -43,8 +43,6 @@ from watchbill.transfer.folders.replacing import hash_of
 from watchbill.transfer.merging import LEASES_PER_IMPORT, document_format
 
 _CONTINUITY = re.compile(r"(?:\.?/)?team/[^/]+/(member/.+/continuity/.+\.json)")
-# A role's latest commits show how long the leases of its holds are.
-_COMMITS_READ = 100
 
 
 class File(NamedTuple):
@@ -223,7 +221,9 @@ class TeamFolder:
         """Only an export has holds to wait for, and its history shows how long they may run."""
         if not (files.record and self._longest_ttl):
             return 0
-        commits = deque((line.events for line in self._record(files) if line.events), _COMMITS_READ)
+        commits = deque(
+            (line.events for line in self._record(files) if line.events), moving.RECENT_COMMITS
+        )
         holds = (hold for each in commits for hold in each.holds)
         return math.ceil(moving.longest_lease(holds, self._longest_ttl))
 
@@ -267,13 +267,10 @@ class TeamFolder:
 
     def _newest_marker(self, files: _RoleFiles, now: datetime) -> Marker | None:
         for file in sorted(files.markers, key=lambda file: file.place.name, reverse=True):
-            try:
-                marker = self._marker(file)
-            except BadInput:
-                # `others` reports this file when it reads the markers.
-                continue
-            if marker.day <= now.date():
-                return msgspec.structs.replace(marker, text=None)
+            # `others` reports a bad file when it reads the markers.
+            with suppress(BadInput):
+                if (marker := self._marker(file)).day <= now.date():
+                    return msgspec.structs.replace(marker, text=None)
         return None
 
     def _marker(self, file: File) -> Marker:
