@@ -12,7 +12,7 @@ from tests.simulation.requests import UNKNOWN, Request, about, differences, toke
 
 # Nothing lapses in these runs, so the model's clock stands still and its times are not compared.
 NOW = datetime(2000, 1, 1, tzinfo=UTC)
-TIMES = {"expires_at", "unattended_since", "overdue_at", "stopping_until"}
+TIMES = {"expires_at", "unattended_since", "overdue_at", "stopping_until", "staked_at"}
 
 
 class Call(NamedTuple):

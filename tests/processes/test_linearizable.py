@@ -59,6 +59,7 @@ EXCLUSIVE = call(
         "failures": 0,
         "failing": False,
         "stopping": [],
+        "running_on": set(),
         "waiting": [],
         "min_holders": 1,
         "understaffed": False,
