@@ -51,6 +51,9 @@ def test_a_stay_in_a_role(kind, way, served):
         window = host.terminal(*command)
 
         # An idle agent stays HELD past its SLA, and costs nothing.
+        if kind is Codex:
+            # It starts with a prompt, and is idle for a moment before that turn too.
+            eventually(lambda: model.requests)
         desk.reports("idle")
         token, calls = desk.status.leases[0].token, len(model.requests)
         time.sleep(SLA_SECONDS + 1)
