@@ -31,11 +31,14 @@ def say_exactly(text: str) -> None:
         click.echo(text.encode(), nl=False)
 
 
-def say_json(value: object) -> None:
+def safe_json(value: object) -> bytes:
     text = msgspec.json.encode(value).decode()
     # JSON escapes only the first 32 control characters by itself.
-    escaped = UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-    click.echo(escaped.encode())
+    return UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
+
+
+def say_json(value: object) -> None:
+    click.echo(safe_json(value))
 
 
 def problem(error: WatchbillError) -> dict[str, object]:

@@ -8,9 +8,8 @@ from itertools import islice
 from typing import TypeVar
 
 import click
-import msgspec
 
-from watchbill.cli.terminal.output import printable
+from watchbill.cli.terminal.output import printable, safe_json
 from watchbill.fold.times import age
 
 BATCH_ROWS = 2_000
@@ -81,15 +80,12 @@ def stream(rows: Iterator[Row], render: Callable[[list[Row]], str], as_json: boo
 
 def _say_array(batches: Iterator[list[Row]]) -> None:
     """The array waits in a file, so that a read which fails leaves no half of one on stdout."""
-    import json
     from tempfile import SpooledTemporaryFile
 
     with SpooledTemporaryFile(SPOOL_BYTES) as spool:
         spool.write(b"[")
         for index, batch in enumerate(batches):
-            # This encoder escapes all but printable ASCII, so no text can steer a terminal.
-            text = json.dumps(msgspec.to_builtins(batch), separators=(",", ":"))
-            spool.write((b"," if index else b"") + text[1:-1].encode())
+            spool.write((b"," if index else b"") + safe_json(batch)[1:-1])
         spool.write(b"]\n")
         spool.seek(0)
         while chunk := spool.read(SPOOL_BYTES):
