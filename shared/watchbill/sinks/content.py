@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from watchbill.fold.alerts.alert import Alert
 from watchbill.fold.alerts.conditions import CONDITIONS
 from watchbill.fold.names import distinct
-from watchbill.fold.roles.question import Asking
 from watchbill.fold.text import is_web_address
 from watchbill.fold.times import iso
 
@@ -30,6 +29,7 @@ def severity_of(alert: Alert) -> str:
 
 def facts(alert: Alert) -> dict[str, object]:
     """The alert as JSON, with every key present even when its value is null."""
+    asked = alert.question
     return {
         "id": alert.id,
         "kind": alert.kind,
@@ -49,7 +49,7 @@ def facts(alert: Alert) -> dict[str, object]:
         "summary": alert.summary or None,
         "output": alert.output or None,
         "detail": alert.detail or None,
-        "question": _question(alert.question) if alert.question else None,
+        "question": asked and {"id": asked.id, "text": asked.text, "options": asked.options},
         "runbook": alert.runbook,
         "step": alert.step if alert.is_page else None,
         "flapping": alert.flapping,
@@ -59,10 +59,6 @@ def facts(alert: Alert) -> dict[str, object]:
         "board_url": alert.board_url,
         "ack_url": alert.ack_url,
     }
-
-
-def _question(asked: Asking) -> dict[str, object]:
-    return {"id": asked.id, "text": asked.text, "options": asked.options}
 
 
 def title(alerts: Sequence[Alert]) -> str:

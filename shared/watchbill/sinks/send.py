@@ -20,6 +20,7 @@ CACHE_SECONDS = 30
 # A destination takes the alerts and a deadline on the monotonic clock.
 Destination = Callable[[Sequence[Alert], float], Refusal | None]
 
+# One thread reads a sink's secret, and the others then find it in the cache.
 _TURNS: dict[Sink, threading.Lock] = {}
 
 
@@ -32,7 +33,7 @@ def send(
 
     def attempt() -> None:
         try:
-            with _turn_at(sink):
+            with _TURNS.setdefault(sink, threading.Lock()):
                 destination = _destination(sink, secret_of, started // CACHE_SECONDS)
             outcome.set_result(destination(alerts, started + seconds))
         except WatchbillError as error:
@@ -46,11 +47,6 @@ def send(
         return outcome.result(seconds)
     except TimeoutError:
         return TOO_SLOW
-
-
-def _turn_at(sink: Sink) -> threading.Lock:
-    """One thread reads a sink's secret, and the others then find it in the cache."""
-    return _TURNS.setdefault(sink, threading.Lock())
 
 
 @lru_cache(maxsize=256)

@@ -29,6 +29,8 @@ class Link(msgspec.Struct, frozen=True, array_like=True):
 
 def link_token(role: Role, incident: Incident, told: tuple[str, ...]) -> str | None:
     """The link is made out to the first name. A page that may reach the asker has none."""
+    if not told:
+        return None
     row, to = condition(incident.kind), told[0]
     if row.acknowledgeable:
         link = Link(role.team, role.name, to, _signature(incident, to))

@@ -94,9 +94,7 @@ def news(
         restored=incident.restored,
         replacing=incident.replacing,
         # The link is made out to the first who heard.
-        ack_token=link_token(role, incident, heard)
-        if (heard := incident.recipients[::-1])
-        else None,
+        ack_token=link_token(role, incident, incident.recipients[::-1]),
     )
 
 

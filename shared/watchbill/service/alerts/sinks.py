@@ -288,15 +288,10 @@ def _queue_open_incidents(ctx: Context, sink: Sink) -> None:
         alerted.writes.append(outbox_write(outbox, version_of(stored)))
         alerted.commit(ctx)
 
-    for partition in _role_partitions(ctx, sink):
+    partitions = [Partition.ROLE.of(sink.team)] if sink.team else ctx.store.partitions()
+    for partition in (each for each in partitions if layout.row_of(each) is Partition.ROLE):
         keys = [item.key for item in scan(ctx.store, partition) if _may_have_incidents(item)]
         ctx.each(lambda key: retrying(ctx, partial(attempt, key)), keys)
-
-
-def _role_partitions(ctx: Context, sink: Sink) -> list[str]:
-    if sink.team:
-        return [Partition.ROLE.of(sink.team)]
-    return [each for each in ctx.store.partitions() if layout.row_of(each) is Partition.ROLE]
 
 
 def _may_have_incidents(item: Item) -> bool:
