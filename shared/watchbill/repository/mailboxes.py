@@ -1,6 +1,6 @@
 """Messages in the store, for every operation that leaves or shows one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -28,6 +28,9 @@ from watchbill.repository.layout import (
 from watchbill.repository.records import decode, encode, newest, scan
 from watchbill.store.protocol import ABSENT, Item, Key, Put
 
+# Where a message can be, in the order in which it moves. It is open in the first two.
+HOMES = (Partition.INBOX, Partition.SET_ASIDE, Partition.ARCHIVE)
+OPEN_HOMES = HOMES[:2]
 BRIEFING_MESSAGES = 10
 BRIEFING_CHARACTERS = 4_000
 _STATES: dict[Partition | None, MessageState] = {
@@ -69,6 +72,24 @@ def message_of(ctx: Context, item: Item, texts: dict[str, str] | None = None) ->
 def load_message(ctx: Context, key: Key) -> Message | None:
     item = ctx.store.get(key)
     return message_of(ctx, item) if item else None
+
+
+def find_message(
+    ctx: Context,
+    team: str,
+    member: str,
+    name: str,
+    homes: Sequence[Partition] = HOMES,
+    other_mailboxes: Callable[[Partition], Iterable[str]] = lambda home: (),
+) -> Item | None:
+    """A retry moves a message back to a home that has been searched, so each is searched twice."""
+    for home in (*homes, *homes):
+        if item := ctx.store.get(message_key(home, team, member, name)):
+            return item
+        for mailbox in other_mailboxes(home):
+            if item := ctx.store.get(message_key(home, team, mailbox, name)):
+                return item
+    return None
 
 
 def waiting_for(ctx: Context, team: str, role: str) -> int:

@@ -38,10 +38,13 @@ from watchbill.repository.bodies import StoredMessage, share_body
 from watchbill.repository.bulk import page_of, write_each
 from watchbill.repository.context import Context
 from watchbill.repository.holdings import roles_of
-from watchbill.repository.layout import Partition, message_key, parts, role_key, under
+from watchbill.repository.layout import Partition, parts, role_key, under
 from watchbill.repository.mailboxes import (
+    HOMES,
+    OPEN_HOMES,
     archive_copy,
     as_stored,
+    find_message,
     message_of,
     new_message,
     next_name,
@@ -66,9 +69,7 @@ ITEM_OVERHEAD_BYTES = 64
 
 
 def inbox(ctx: Context, request: InboxRequest) -> Page[InboxMessage]:
-    partitions = (
-        (Partition.ARCHIVE,) if request.archived else (Partition.INBOX, Partition.SET_ASIDE)
-    )
+    partitions = (Partition.ARCHIVE,) if request.archived else OPEN_HOMES
     return page_of(listed(ctx, request.team, request.member, partitions, request.cursor))
 
 
@@ -109,7 +110,7 @@ def listed(
 
 
 def read(ctx: Context, request: MessageRequest) -> InboxMessage:
-    item = _find(ctx, request, Partition.INBOX, Partition.SET_ASIDE, Partition.ARCHIVE)
+    item = _find(ctx, request, HOMES)
     if item is None:
         raise _missing(request)
     opened = open_mailbox(ctx, request.team, parts(item.key)[0])
@@ -123,7 +124,7 @@ def archive(ctx: Context, request: ArchiveRequest) -> ArchiveReply:
     once = receipt(ctx, ARCHIVE, request)
 
     def attempt() -> ArchiveReply:
-        item = _find(ctx, request, Partition.INBOX, Partition.SET_ASIDE)
+        item = _find(ctx, request, OPEN_HOMES)
         if earlier := once.earlier():
             return earlier
         if item is None:
@@ -287,15 +288,15 @@ def _message(request: SendRequest, sent: SendReply, member: str) -> Message:
     )
 
 
-def _find(ctx: Context, request: MessageRequest, *partitions: Partition) -> Item | None:
+def _find(ctx: Context, request: MessageRequest, homes: Sequence[Partition]) -> Item | None:
+    """In the member's own mailbox, or in that of a role which it holds."""
     team, member = request.team, request.member
-    for partition in partitions:
-        if item := ctx.store.get(message_key(partition, team, member, request.name)):
-            return item
-        for mailbox, _ in held_mailboxes(ctx, partition, team, member, roles_of(ctx, team, member)):
-            if item := ctx.store.get(message_key(partition, team, mailbox, request.name)):
-                return item
-    return None
+    roles = cache(partial(roles_of, ctx, team, member))
+
+    def held(home: Partition) -> Iterator[str]:
+        return (mailbox for mailbox, _ in held_mailboxes(ctx, home, team, member, roles()))
+
+    return find_message(ctx, team, member, request.name, homes, held)
 
 
 def _missing(request: MessageRequest) -> NotFound:

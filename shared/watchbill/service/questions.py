@@ -6,6 +6,7 @@ from watchbill.fold.alerts import links
 from watchbill.fold.alerts.chain import first_told
 from watchbill.fold.audit import Actor, Via
 from watchbill.fold.errors import LeaseLost
+from watchbill.fold.inbox import role_address
 from watchbill.fold.names import agent_name
 from watchbill.fold.roles import asking, mail
 from watchbill.fold.roles.question import Asking, Question, QuestionStatus, describe_question
@@ -21,8 +22,8 @@ from watchbill.repository import role_queue
 from watchbill.repository.audit import audit_role
 from watchbill.repository.bodies import StoredMessage
 from watchbill.repository.context import Context
-from watchbill.repository.layout import Partition, role_key
-from watchbill.repository.mailboxes import archive_copy
+from watchbill.repository.layout import role_key
+from watchbill.repository.mailboxes import OPEN_HOMES, archive_copy, find_message
 from watchbill.repository.receipts import receipt
 from watchbill.repository.records import decode
 from watchbill.repository.roles import OpenRole, change_role, open_role
@@ -113,9 +114,7 @@ def collect(ctx: Context, request: CollectRequest) -> QuestionStatus:
         if not (question.closed and (name := question.closed.message)):
             raise asking.no_answer(_shown(opened, question))
         mail.require_not_anothers(change, lease.agent, name)
-        places = (Partition.INBOX, Partition.SET_ASIDE)
-        found = (ctx.store.get(role_queue.key_in(each, opened, name)) for each in places)
-        if item := next(filter(None, found), None):
+        if item := find_message(ctx, request.team, role_address(request.role), name, OPEN_HOMES):
             opened.writes += role_queue.remove(ctx, opened, item)
             opened.writes.append(archive_copy(ctx, change.role.team, decode(item, StoredMessage)))
         return _shown(opened, question)

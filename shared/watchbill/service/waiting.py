@@ -17,13 +17,12 @@ from watchbill.operations.inbox import ArchiveRequest, MessageState
 from watchbill.operations.waiting import CollectRequest, WaitReply, WaitRequest
 from watchbill.repository.bulk import page_of
 from watchbill.repository.context import Context
-from watchbill.repository.layout import Partition, message_key, row_of
-from watchbill.repository.mailboxes import shown
+from watchbill.repository.layout import Partition, row_of
+from watchbill.repository.mailboxes import find_message, shown
 from watchbill.repository.records import decode
 from watchbill.repository.role_queue import open_mailbox
 from watchbill.repository.roles import no_role, open_role
 from watchbill.service.inbox import archive, listed
-from watchbill.store.protocol import Item
 
 ASK_SECONDS = 2.0
 # An idle session asks for this beside its role's mail, and each request to a stack is billed.
@@ -75,7 +74,7 @@ def collect(ctx: Context, request: CollectRequest) -> WaitReply:
 
 
 def _reply_to(ctx: Context, team: str, address: str, name: str) -> WaitReply:
-    item = _find(ctx, team, address, name)
+    item = find_message(ctx, team, address, name)
     if item is None:
         raise NotFound(Remark.NO_MESSAGE(name=name, member=address))
     waiting = row_of(item.key.partition) is Partition.INBOX
@@ -86,17 +85,10 @@ def _reply_to(ctx: Context, team: str, address: str, name: str) -> WaitReply:
     message = decode(item, Message)
     if not (message.handled and message.handled.reply):
         return WaitReply(met=True, asked=asked)
-    reply = _find(ctx, team, message.sender, message.handled.reply)
+    reply = find_message(ctx, team, message.sender, message.handled.reply)
     if reply is None:
         raise NotFound(f"the reply to {name} has been deleted from the mail of {message.sender}")
     return WaitReply(met=True, asked=asked, reply=shown(ctx, reply))
-
-
-def _find(ctx: Context, team: str, member: str, name: str) -> Item | None:
-    # A message moves in this order. The inbox comes again because a retry moves it back.
-    homes = (Partition.INBOX, Partition.SET_ASIDE, Partition.ARCHIVE, Partition.INBOX)
-    items = (ctx.store.get(message_key(each, team, member, name)) for each in homes)
-    return next(filter(None, items), None)
 
 
 def is_met(role: Role, until: str, token: int | None = None) -> bool:

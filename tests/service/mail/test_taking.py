@@ -6,7 +6,7 @@ from watchbill.fold import limits
 from watchbill.fold.errors import Changed, LeaseLost, NoMail
 from watchbill.fold.outages import Outage
 from watchbill.fold.roles import mail
-from watchbill.operations.catalog import COLLECT_REPLY, DONE, RETRY, TAKE, WAIT
+from watchbill.operations.catalog import ARCHIVE, COLLECT_REPLY, DONE, READ, RETRY, TAKE, WAIT
 from watchbill.operations.mail import Finished
 from watchbill.repository import role_queue
 from watchbill.repository.layout import Partition, message_key
@@ -403,3 +403,22 @@ def test_a_take_that_cannot_finish_its_message_takes_nothing(desk):
     with pytest.raises(LeaseLost, match="take it first"):
         desk.world.call(TAKE, **lease, done=Finished(name=name))
     assert [each["state"] for each in desk.listed()] == ["waiting", "waiting"]
+
+
+@pytest.mark.parametrize("operation", [ARCHIVE, READ])
+def test_a_message_is_found_though_a_retry_moves_it_between_two_reads(desk, monkeypatch, operation):
+    desk.define("--max-attempts 1")
+    name = desk.send("job")
+    desk.claim("ann")
+    desk.fail("ann")
+    store = desk.world.ctx.store
+    get, aside = store.get, message_key(Partition.SET_ASIDE, "acme", "@desk", name)
+
+    def overtaken(key):
+        if key == aside:
+            monkeypatch.setattr(store, "get", get)
+            desk.world.call(RETRY, role="desk", name=name)
+        return get(key)
+
+    monkeypatch.setattr(store, "get", overtaken)
+    assert desk.world.call(operation, member="@desk", name=name).name == name
