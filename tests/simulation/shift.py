@@ -7,11 +7,12 @@ from datetime import timedelta
 from itertools import count
 
 from tests.simulation import calm
-from tests.simulation.callers import ROLES
+from tests.simulation.callers import AGENTS, ROLES
 from tests.simulation.promises import Promise, require
 from tests.simulation.requests import Request
 
 TURNS = 50
+STEADY_JOBS = 5
 TICK = timedelta(milliseconds=1)
 
 
@@ -39,4 +40,20 @@ def play(run):
             run.now = (soon or [run.now])[0] + rng.choice((0, 1)) * TICK
             run.referee.compare(role, run.now)
             calm.sweep(run)
+    _steady_work(run, role)
     calm.heal(run)
+
+
+def _steady_work(run, role):
+    """A worker finishes each message as it takes the next, and copies of its takes come late."""
+    own, takes, done = {"role": role, "agent": AGENTS[0], "session": "steady"}, [], {}
+    calm.call(run, Request("claim", own | {"request_id": "steady"}))
+    for number in range(STEADY_JOBS + 1):
+        job = {"sender": AGENTS[1], "to": f"@{role}", "topic": "job", "body": f"<job{number}>"}
+        calm.call(run, Request("inbox/send", job | {"request_id": f"job{number}"}))
+    for number in range(STEADY_JOBS):
+        takes.append(Request("inbox/take", own | done | {"request_id": f"steady.{number}"}))
+        name = calm.call(run, takes[-1]).get("name")
+        done = {"done": {"name": name}} if name else {}
+    for late in takes[:-1]:
+        calm.call(run, late)

@@ -68,6 +68,7 @@ class Running(Record, frozen=True, kw_only=True):
     agent: str
     token: int | None
     session: str
+    # It is 0 if the tenure has ended, and only its work may run on.
     seconds: float = 0
     exclusive: bool = False
     # Its hold may keep no deadline, and so run on for longer.

@@ -16,7 +16,7 @@ from watchbill.fold.roles import leaving
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.config import RoleConfig
 from watchbill.fold.roles.ending import Cause, Ending, Running
-from watchbill.fold.roles.events import Event, EventKind, Events
+from watchbill.fold.roles.events import EventKind, Events
 from watchbill.fold.roles.role import Role, unused
 from watchbill.fold.roles.runs import first_runs, follow_schedule
 from watchbill.fold.roles.tenure import (
@@ -40,8 +40,6 @@ def define(
 ) -> None:
     """Put the next revision of the role's document in force."""
     role = change.role
-    if role.defined is None:
-        change.update(unattended_since=change.now)
     if config.dormant_until != role.config.dormant_until:
         change.update(parked_by_command=False)
     if identity(config.maintainer or "") != identity(role.config.maintainer or ""):
@@ -49,7 +47,7 @@ def define(
         change.update(incidents=tuple(each.after(Restart()) for each in role.incidents))
     change.update(exists=True, defined=config, revision=role.revision + 1, unread_import=None)
     missed = follow_schedule(change, role)
-    if role.runs and not change.role.runs:
+    if role.defined is None or (role.runs and not change.role.runs):
         change.update(unattended_since=change.now)
     change.record(kind, detail=detail or f"revision {change.role.revision}", missed=missed)
     turned_exclusive = change.role.exclusive and not role.exclusive
@@ -66,15 +64,12 @@ def side_effects(before: Role, change: RoleChange) -> Iterator[Note]:
     role = change.role
     if role.exclusive and not before.exclusive and role.granted:
         yield Remark.TOKENS_ENDED(holder=role.granted[0].agent, status=change.status)
-    if lapsed := [event.agent for event in change.events if _lapsed_now(event, change)]:
-        yield Remark.SLA_ENDED_LEASES(agents=", ".join(map(str, lapsed)))
+    lapses = (each for each in change.events if each.kind is EventKind.LAPSED)
+    if agents := ", ".join(str(each.agent) for each in lapses if each.at == change.now):
+        yield Remark.SLA_ENDED_LEASES(agents=agents)
     parked_until = before.config.dormant_until
     if parked_until and parked_until > change.now and role.config.dormant_until is None:
         yield Remark.NO_LONGER_PARKED()
-
-
-def _lapsed_now(event: Event, change: RoleChange) -> bool:
-    return event.kind is EventKind.LAPSED and event.at == change.now
 
 
 def end_tokens(change: RoleChange) -> None:
@@ -236,6 +231,8 @@ def wait_for_unknown_work(change: RoleChange, until: datetime | None) -> None:
 
 def set_back(role: Role, now: datetime) -> Role:
     """The record as if a clock that was ahead had written it now. What had time left keeps it."""
+    if role.written_at <= now:
+        return role
     ahead = role.written_at - now
 
     def moved(value: Any) -> Any:
@@ -250,8 +247,6 @@ def set_back(role: Role, now: datetime) -> Role:
 
     # A marker for a day to come would mute that day's notice.
     marker = role.marker if role.marker and role.marker <= now.date() else None
-    if role.written_at <= now:
-        return role
     # The times of a schedule do not move with the clock.
     runs = role.runs if role.runs and role.runs.due_at <= now else first_runs(role, now)
     shifted: Role = moved(role)

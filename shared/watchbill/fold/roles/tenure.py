@@ -6,7 +6,7 @@
     any lease -> Ended        The lease ran out. It stays for `status` to show.
     Ended -> Holding          A hold with no seat at stake resumes, under the same token.
     Holding -> Stopping       A supervised tenure is over, but its work may still be running.
-    Holding -> RunningOn      The same, for a hold that may take its role to have no seat limit.
+    Holding -> RunningOn      As well, if its hold may not know that it must keep a deadline.
 
 A new claim begins in any of the first four phases, and a release or eviction removes the tenure.
 Only `grant`, `renew` and `end` of `RoleChange` make these changes.
