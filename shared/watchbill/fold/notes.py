@@ -171,6 +171,9 @@ class Remark(Enum):
         "it went to an agent named {role}, and not to the role", "send it to @{role} for that"
     )
     WAITS_FOR_HOLDER = Wording("role {role} is vacant; the message waits for its next holder")
+    WAITS_UNWATCHED = Wording(
+        "role {role} is not defined, so nobody is paged while the message waits for a holder"
+    )
     HOLDER_UNKNOWN = Wording("nobody may hold {role}: {cause}")
     REACHED_NOBODY = Wording("nobody has sent a beat in the last 24 hours, so it reached nobody")
 

@@ -196,7 +196,8 @@ def _addressed(ctx: Context, team: str, to: str) -> tuple[OpenRole | None, SendR
     if reached:
         return opened, reply
     near = None if role.exists else near_matches(ctx, role, quick=True)
-    return opened, with_notes(reply, Remark.WAITS_FOR_HOLDER(role=role.name), near)
+    waits = Remark.WAITS_FOR_HOLDER if role.defined else Remark.WAITS_UNWATCHED
+    return opened, with_notes(reply, waits(role=role.name), near)
 
 
 def _mistaken(ctx: Context, team: str, agent: str) -> Note | None:

@@ -6,7 +6,7 @@ from watchbill.fold import limits
 from watchbill.fold.errors import Changed, LeaseLost, NoMail
 from watchbill.fold.outages import Outage
 from watchbill.fold.roles import mail
-from watchbill.operations.catalog import ARCHIVE, COLLECT_REPLY, DONE, READ, RETRY, TAKE, WAIT
+from watchbill.operations.catalog import ARCHIVE, COLLECT_REPLY, DONE, READ, RETRY, SEND, TAKE, WAIT
 from watchbill.operations.mail import Finished
 from watchbill.repository import role_queue
 from watchbill.repository.layout import Partition, message_key
@@ -422,3 +422,11 @@ def test_a_message_is_found_though_a_retry_moves_it_between_two_reads(desk, monk
 
     monkeypatch.setattr(store, "get", overtaken)
     assert desk.world.call(operation, member="@desk", name=name).name == name
+
+
+def test_mail_to_a_mistyped_role_says_that_nothing_watches_it(desk):
+    def warnings(to):
+        return " ".join(desk.world.call(SEND, sender="zed", to=to, body="job").warnings)
+
+    assert "desk is vacant" in warnings("@desk")
+    assert "deks is not defined, so nobody is paged" in warnings("@deks")
