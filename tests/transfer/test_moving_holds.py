@@ -150,3 +150,23 @@ def test_nor_does_a_role_with_no_seat_or_message_at_stake(world, new):
     world.ok("roles define acme job")
     move(world, new)
     new.ok(f"{CLAIM_JOB} bob")
+
+
+@pytest.mark.parametrize("how", ["moved", "deleted", "deleted and imported"])
+def test_a_hold_that_may_be_running_on_outlasts_its_team(world, new, how):
+    world.ok("roles define acme job")
+    world.ok("export acme early")
+    hold(world, "ann")
+    world.wait("1h")
+    world.ok("roles define acme job --maintainer maya")
+    if how == "moved":
+        move(world, new)
+        world = new
+    else:
+        world.ok("teams delete acme --yes")
+        if how == "deleted and imported":
+            world.ok("import early")
+    world.ok("roles define acme job --policy exclusive")
+    world.wait("1h")
+    refused = world.run(f"{CLAIM_JOB} bob")
+    assert refused.code == 4 and "running on" in refused.err

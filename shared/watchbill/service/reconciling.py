@@ -17,6 +17,7 @@ from watchbill.fold.alerts.restoring import (
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.audit import AuditEntry
 from watchbill.fold.outages import Outage
+from watchbill.fold.roles import moving
 from watchbill.fold.roles.events import Events
 from watchbill.fold.roles.lifecycle import wait_for_unknown_work
 from watchbill.fold.roles.restoring import restored
@@ -40,9 +41,6 @@ from watchbill.repository.records import Stored, encode, if_readable, scan
 from watchbill.repository.roles import OpenRole
 from watchbill.repository.teams import has_records
 from watchbill.store.protocol import Corrupt, Delete, Key, Put, Store
-
-# A role's latest commits show how long the leases of its holds are.
-COMMITS_READ = 100
 
 
 def reconcile_roles(
@@ -135,9 +133,9 @@ def _knows_every_hold(old: Store, copy: Store, readable_roles: int) -> bool:
 
 def _longest_lease(store: Store, role: Role) -> float:
     partition = Partition.HISTORY.of(role.team)
-    items, _ = store.page(partition, under(role.name), limit=COMMITS_READ, backwards=True)
+    items, _ = store.page(partition, under(role.name), limit=moving.RECENT_COMMITS, backwards=True)
     commits = filter(None, (if_readable(item, Events) for item in items))
-    return max((hold.seconds for each in commits for hold in each.holds), default=0)
+    return moving.longest_lease((hold for each in commits for hold in each.holds), 0)
 
 
 def reconcile_keys(copy: Store, old: Store | None, now: datetime) -> tuple[list[str], list[str]]:

@@ -142,7 +142,7 @@ class _Deletion:
             return
         if role.exists or role.incidents or newest(self.ctx.store, history, layout.under(name)):
             self.roles_left.append(role.name)
-        elif role.stopping or role.last_token >= epoch_ms(now - FUTURE_WRITE):
+        elif role.unreported or role.last_token >= epoch_ms(now - FUTURE_WRITE):
             # A `hold` may still be at work, or a slow clock could give out the last token again.
             left = opened.change.finished()
             blank = replace(left, events=0, revision=0, marker=None, mailbox=NO_MAIL)

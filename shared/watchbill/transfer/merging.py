@@ -49,12 +49,12 @@ def restore(incoming: RoleImport, exported: Role, now: datetime) -> RoleChange:
     files = {_file_fields(lease) for lease in incoming.leases}
     leases = [lease for lease in exported.leases if _file_fields(lease) in files]
     role = replace(
-        lifecycle.set_back(replace(exported, tenures=(*leases, *exported.stopping)), now),
+        lifecycle.set_back(replace(exported, tenures=(*leases, *exported.unreported)), now),
         unattended_since=min(exported.unattended_since, now),
         marker=incoming.marker.day if incoming.marker else None,
         last_token=max([exported.last_token, *(lease.token or 0 for lease in leases)]),
     )
-    role = replace(role, tenures=(*(_clamped(each, now) for each in role.leases), *role.stopping))
+    role = replace(role, tenures=(*(_clamped(each, now) for each in role.leases), *role.unreported))
     change = RoleChange(role, role.written_at)
     change.update()
     if len(leases) < len(exported.leases):

@@ -157,7 +157,7 @@ def _restore(
         defined=_config(incoming, revision.text if revision else None),
         mailbox=unused.mailbox if unused.mailbox.first_counted else role.mailbox,
         last_token=max(role.last_token, unused.last_token),
-        tenures=tuple(dict.fromkeys((*role.tenures, *unused.stopping))),
+        tenures=tuple(dict.fromkeys((*role.tenures, *unused.unreported))),
     )
     if unused.stopping:
         # A restored holder could act beside the hold that the team's deletion cut off.

@@ -177,7 +177,7 @@ def _tombstone(role: Role) -> Role:
         last_token=role.last_token,
         marker=role.marker,
         incidents=role.incidents,
-        tenures=(*role.stopping, *role.running_on),
+        tenures=tuple(role.unreported),
         events=role.events,
         mailbox=role.mailbox,
     )

@@ -46,7 +46,7 @@ def restored(saved: Role, taken_at: datetime, current: Role | None, now: datetim
             put_out(then, lease, Cause.EVICTED, DETAIL)
     then.update(last_token=max(saved.last_token, live.last_token))
     others: Sequence[Tenure] = live.waiting if fits else _cut_off(live, now)
-    _replace_all_but_leases(then, [*live.stopping, *live.running_on, *others])
+    _replace_all_but_leases(then, [*live.unreported, *others])
     change = _brought_up_to(then, now)
     for lease in sorted(arriving.values(), key=lambda each: isinstance(each, Contending)):
         kind = EventKind.CLAIMED if isinstance(lease, Granted) else EventKind.CONTESTED

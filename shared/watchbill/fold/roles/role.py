@@ -151,6 +151,11 @@ class Role(RoleFacts, frozen=True, kw_only=True):
         return [each for each in self.tenures if isinstance(each, Stopping)]
 
     @property
+    def unreported(self) -> list[Unstopped]:
+        """The ended tenures whose holds have yet to say that their work has stopped."""
+        return [each for each in self.tenures if isinstance(each, Unstopped)]
+
+    @property
     def running_on(self) -> list[RunningOn]:
         return [each for each in self.tenures if isinstance(each, RunningOn)]
 
