@@ -1,10 +1,11 @@
 """Whom PagerDuty wakes, by the rules in its Events API's documentation."""
 
+import shutil
+
 import pytest
 
 from tests.sinks.samples import ROUTING_KEY
 from tests.support.world import START, World
-from watchbill.fold.alerts import restoring
 from watchbill.repository.layout import role_key
 from watchbill.store.protocol import Put
 from watchbill.store.sqlite import SqliteStore
@@ -73,20 +74,16 @@ CLAIM, ACK = "roles claim acme pager --agent ada", "alerts ack acme pager --for 
 @pytest.mark.parametrize(
     ("before", "since"),
     [
-        ([], [CLAIM, "3h"]),
-        ([], ["roles define acme pager --runbook elsewhere", "3h"]),
-        ([], ["3h", CLAIM, "1m", "3h", CLAIM, "1m", "3h"]),
-        ([CLAIM], ["roles delete acme pager", "roles define beta newer --sla-hours 1", "3h"]),
-        ([], [CLAIM, "3h", *[ACK, "2h"] * 3]),
+        ([], ["3h"]),
+        ([], ["3h", *[ACK, "2h"] * 3]),
         (["3h"], [ACK, "2h"] * 3),
         (["3h", ACK, "2h"], [ACK, "2h"] * 3),
     ],
 )
 @pytest.mark.parametrize("home", ["empty", "begun afresh"])
 def test_a_restore_resolves_what_only_the_lost_store_knew(
-    lost, receiver, tmp_path, monkeypatch, before, since, home
+    lost, receiver, tmp_path, before, since, home
 ):
-    monkeypatch.setattr(restoring, "IDS_RESOLVED", 3)
     play(lost, [*before, f"backup {tmp_path}/b.zip", *since])
     assert replay(receiver)[1] == ["triggered"]
     new = machine(tmp_path / "new", lost.now)
@@ -98,10 +95,10 @@ def test_a_restore_resolves_what_only_the_lost_store_knew(
 
 
 def test_trouble_that_outlasts_a_restore_has_one_open_incident(lost, receiver, tmp_path):
-    play(lost, [f"backup {tmp_path}/b.zip", CLAIM, "3h"])
+    play(lost, [f"backup {tmp_path}/b.zip", "3h"])
     new = machine(tmp_path / "new", lost.now)
     play(new, [f"restore {tmp_path}/b.zip", "1m"])
-    assert replay(receiver) == (2, ["triggered"])
+    assert replay(receiver) == (1, ["triggered"])
     sent = len(receiver.requests)
     used = {request.json["dedup_key"] for request in receiver.requests}
     play(new, [CLAIM, "1m", "3h"])
@@ -115,8 +112,15 @@ def test_a_restore_over_the_store_that_served_resolves_nothing(lost, receiver, t
     events = [(each.json["event_action"], each.json["dedup_key"]) for each in receiver.requests]
     assert [action for action, _ in events] == ["trigger", "resolve", "trigger"]
     assert events[0][1] == events[1][1] != events[2][1]
-    play(machine(tmp_path / "new", lost.now), [restore, CLAIM, "1m"])
-    assert replay(receiver)[1] == []
+
+
+def test_a_stale_incident_does_not_swallow_the_page_of_a_copied_home(lost, receiver, tmp_path):
+    play(lost, ["roles define acme other --sla-hours 5", f"backup {tmp_path}/b.zip"])
+    lost.store.copy_to(tmp_path / "watchbill.db")
+    shutil.copytree(tmp_path / "lost" / "sinks", tmp_path / "sinks")
+    play(lost, ["3h", ACK, "1m"])
+    play(machine(tmp_path), ["roles delete acme pager", "6h"])
+    assert replay(receiver) == (2, ["acknowledged", "triggered"])
 
 
 def test_a_recovery_resolves_a_key_whose_own_resolve_a_park_dropped(lost, receiver):
@@ -133,9 +137,8 @@ def test_a_recovery_resolves_a_key_whose_own_resolve_a_park_dropped(lost, receiv
 
 @pytest.mark.parametrize("before", [[], [CLAIM, "roles park acme pager --for 1h"]])
 def test_the_incident_of_a_damaged_role_carries_on_through_a_restore(
-    lost, receiver, tmp_path, monkeypatch, before
+    lost, receiver, tmp_path, before
 ):
-    monkeypatch.setattr(restoring, "IDS_RESOLVED", 3)
     play(lost, [*before, f"backup {tmp_path}/b.zip", CLAIM, "3h"])
     lost.store.commit([Put(role_key("acme", "pager"), b"torn", None)])
     play(lost, [f"restore {tmp_path}/b.zip --replace", "1m"])

@@ -66,6 +66,9 @@ def restore(src: Path, replace: bool, longest_ttl: float, as_json: bool) -> None
             "holds that began after the backup may still run, so no exclusive role or pool is "
             f"granted before {stamp(until)}"
         )
+        lines.append(
+            "a page that was sent since the backup may get no recovery; look at your pager"
+        )
     answer(as_json, done, f"restored {_counts(done)} as of {stamp(done.taken_at)}", *lines)
     _warn_of_sinks(done)
     if ids := ", ".join(done.unchecked_keys):

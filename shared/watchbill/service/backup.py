@@ -1,7 +1,7 @@
 """Backing up and restoring one machine's home: its store, with its keys, and its sinks' secrets."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -10,34 +10,28 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.fold.access import AccessKey
-from watchbill.fold.alerts.restoring import (
-    IdSeries,
-)
 from watchbill.fold.alerts.sinks import Sink, SinkKind
-from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreadable, WatchbillError
+from watchbill.fold.errors import AlreadyExists, BadInput, NotFound, Unreadable
 from watchbill.fold.limits import HOLD_TTL_SECONDS
 from watchbill.fold.roles.role import Role
 from watchbill.fold.times import stamp
 from watchbill.repository.audit import audit_write
 from watchbill.repository.context import Context
-from watchbill.repository.id_series import ID_SERIES, load_series
 from watchbill.repository.layout import (
     SINKS,
-    SWEEPS,
     Partition,
 )
-from watchbill.repository.records import encode, scan
+from watchbill.repository.records import scan
 from watchbill.service.deployment import STORE_FILE
 from watchbill.service.reconciling import (
     keep_audit_log,
-    pagerduty_sinks,
     readable_records,
     reconcile_keys,
     reconcile_roles,
 )
 from watchbill.sinks.secret import stored_address
 from watchbill.store import archive
-from watchbill.store.protocol import FORMAT, Put, Store
+from watchbill.store.protocol import Store
 from watchbill.store.vault import FileVault
 
 # A sink's secret is written just before its record, so a snapshot can fall between the two.
@@ -87,27 +81,12 @@ def back_up(ctx: Context, home: Path, destination: Path) -> Contents:
                     if secret := FileVault(home).get(item.key.sort):
                         secrets.put(item.key.sort, secret)
                 contents = _contents(copy, secrets, taken_at)
-                outdated = _begin_series(ctx, copy) or contents.sinks_without_secret
-            if not (outdated and tries_left):
+            if not (contents.sinks_without_secret and tries_left):
                 files = [folder / STORE_FILE, *sorted(secrets.folder.glob("*"))]
                 archive.pack(folder, files, taken_at, destination)
                 break
         ctx.sleep(SNAPSHOT_PAUSE_SECONDS)
     return contents
-
-
-def _begin_series(ctx: Context, copy: Store) -> bool:
-    """Give the store a series of ids, if it needs one. True if it now has one that `copy` lacks."""
-    # A write would shut out an earlier release that still serves the store.
-    upgraded = any(item.format == FORMAT for each in (SINKS, SWEEPS) for item in scan(copy, each))
-    if not (upgraded and pagerduty_sinks(copy)) or load_series(copy):
-        return False
-    # A store that cannot be written needs its backup all the more.
-    with suppress(WatchbillError), ctx.store.transaction():
-        if not load_series(ctx.store):
-            ctx.store.commit([Put(ID_SERIES, encode(IdSeries(seed=ctx.new_id())), None)])
-        return True
-    return False
 
 
 def restore(

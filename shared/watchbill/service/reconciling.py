@@ -8,7 +8,6 @@ from watchbill.fold.access import AccessKey
 from watchbill.fold.alerts.outbox import Outbox, enqueue
 from watchbill.fold.alerts.restoring import (
     LOST_INCIDENTS,
-    IdSeries,
     lost_ids,
     page_again,
     recall_incidents,
@@ -24,7 +23,6 @@ from watchbill.fold.roles.restoring import restored
 from watchbill.fold.roles.role import Role, unused
 from watchbill.fold.times import after
 from watchbill.repository.context import Context
-from watchbill.repository.id_series import ID_SERIES, load_series
 from watchbill.repository.layout import (
     RESTORED,
     Partition,
@@ -77,29 +75,20 @@ def reconcile_roles(
         # A role that is given seats later on waits too.
         copy.commit([Put(RESTORED, encode(until), None)])
         _resolve_lost_incidents(ctx, saved.values(), kept)
-    elif series := old and load_series(old):
-        copy.commit([Put(ID_SERIES, encode(series), None)])
     return until
 
 
 def _resolve_lost_incidents(ctx: Context, saved: Collection[Role], kept: set[str]) -> None:
     """Tell PagerDuty of the end of each incident that it may have open, and that no role has."""
     copy, now = ctx.store, ctx.clock()
-    lost = lost_ids(saved, series := load_series(copy), kept)
-    if series:
-        # The lost store may have used any number of the old series, and no id may come twice.
-        copy.commit([Put(ID_SERIES, encode(IdSeries(seed=ctx.new_id())), None)])
-    for sink in pagerduty_sinks(copy):
+    lost = lost_ids(saved, kept, now, ctx.fallback)
+    sinks = readable_records(copy, Partition.SINK, Sink).values()
+    for sink in (each for each in sinks if lost and each.kind is SinkKind.PAGERDUTY):
         # An outbox must be some team's, and a resolve names none.
         team = sink.team or min((role.team for role in saved), default=sink.name)
         stored = copy.get(outbox_key(team, LOST_INCIDENTS, sink.name))
         outbox = outbox_or_new(stored, team, LOST_INCIDENTS, sink.name)
         copy.commit([outbox_write(enqueue(outbox, resolves(sink, team, lost, now), now), None)])
-
-
-def pagerduty_sinks(store: Store) -> list[Sink]:
-    sinks = readable_records(store, Partition.SINK, Sink).values()
-    return [each for each in sinks if each.kind is SinkKind.PAGERDUTY]
 
 
 def _keep_alerts(copy: Store, old: Store | None, roles: set[Key]) -> None:

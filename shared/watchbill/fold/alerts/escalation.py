@@ -60,8 +60,6 @@ class Sweeper(NamedTuple):
     outage: Outage | None = None
     # The sinks that serve the role's team. They are read only if a page is due.
     sinks: Callable[[], Iterable[Destination]] = tuple
-    # The id for an incident that opens, or None to have one made from its facts.
-    new_id: Callable[[], str | None] = lambda: None
 
 
 class Review(msgspec.Struct):
@@ -176,7 +174,7 @@ def _open_or_page(
     if row.is_trouble and (grace_until := _grace_until(role, since, sweeper.outage)) > now:
         found.grace_until = grace_until
         return
-    incident = role.incident(row.key) or _open(change, row, since, sweeper.new_id())
+    incident = role.incident(row.key) or _open(change, row, since)
     step, due = trouble.next_page(role, incident)
     if (incident.pages or incident.acknowledged) and due > now:
         return
@@ -229,14 +227,12 @@ def _grace_until(role: Role, since: datetime, outage: Outage | None) -> datetime
     return after(outage.until, min(role.sla_seconds, LONGEST_GRACE_SECONDS))
 
 
-def _open(
-    change: RoleChange, row: Condition, troubled_at: datetime, new_id: str | None
-) -> Incident:
+def _open(change: RoleChange, row: Condition, troubled_at: datetime) -> Incident:
     role, kind = change.role, row.key
     since = row.first_sign_at(role) or troubled_at
     ack = trouble.covering_ack(role, kind, change.now)
     incident = Incident(
-        id=new_id or alert_id(role.team, role.name, kind, iso(since), role.events),
+        id=alert_id(role.team, role.name, kind, iso(since), role.events),
         kind=kind,
         since=since,
         state=Acknowledged(at=ack.at) if ack else Due(),

@@ -1,37 +1,20 @@
-"""What a restore does about alerts, since it unsends none of them.
-
-If the store that went on serving is lost, so are the ids of the incidents that it opened after the
-backup, and PagerDuty resolves an incident only by its id. So a home that has been backed up takes
-the ids for PagerDuty from a series. The backup holds the place in that series, and a restore
-resolves the ids that follow it. PagerDuty ignores those that were never used.
-"""
+"""What a restore does about alerts, since it unsends none of them."""
 
 from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from watchbill.fold.alerts.alert import RECOVERED, Alert, alert_id
+from watchbill.fold.alerts.alert import RECOVERED, Alert
 from watchbill.fold.alerts.escalation import Sweeper, review
-from watchbill.fold.alerts.incident import Due, Restart
+from watchbill.fold.alerts.incident import Due, Incident, Restart
 from watchbill.fold.alerts.sinks import Sink
-from watchbill.fold.record import Record
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.lifecycle import running_holds, set_back
 from watchbill.fold.roles.role import Role
 
-# Each takes a few events, and PagerDuty's rate limit must soon be free for real pages again.
-IDS_RESOLVED = 100
 # The resolves wait in an outbox under this name, which no role can have.
 LOST_INCIDENTS = "restore/lost-incidents"
-
-
-class IdSeries(Record, frozen=True, kw_only=True):
-    seed: str
-    used: int = 0
-
-    def next_id(self, ahead: int = 0) -> str:
-        return alert_id("", "", self.seed, self.used + ahead)
 
 
 def recall_incidents(
@@ -40,8 +23,7 @@ def recall_incidents(
     """Give a restored role the incidents that sinks know of.
 
     The store that is replaced has them, in the `current` role or, if that is damaged, `copied`
-    beside it. Without either, the role gets those that a sweep would have opened if nothing had
-    changed. A hold is sure to have renewed its lease, so its role gets none.
+    beside it. Without either, the role gets those that it is likely to have had.
     """
     now = change.now
     if current:
@@ -53,13 +35,23 @@ def recall_incidents(
     elif copied:
         known = set_back(copied, now)
         change.update(incidents=known.incidents, ack=known.ack)
-    elif saved.exists and not running_holds(saved) and not saved.unread_import:
-        swept = RoleChange(set_back(saved, now), now)
-        review(swept, Sweeper(fallback, holders_of=lambda role: (), new_secret=str))
-        for incident in swept.role.incidents:
+    else:
+        for incident in _likely_incidents(saved, now, fallback):
             if not change.role.incident(incident.kind):
                 change.put_incident(replace(incident, state=Due()))
     change.follow_incidents(now)
+
+
+def _likely_incidents(saved: Role, now: datetime, fallback: str) -> tuple[Incident, ...]:
+    """Those that a sweep would have opened, under the same ids, if the role had not changed.
+
+    A hold is sure to have renewed its lease, so its role gets none.
+    """
+    if not saved.exists or running_holds(saved) or saved.unread_import:
+        return ()
+    swept = RoleChange(set_back(saved, now), now)
+    review(swept, Sweeper(fallback, holders_of=lambda role: (), new_secret=str))
+    return swept.role.incidents
 
 
 def page_again(change: RoleChange) -> None:
@@ -68,12 +60,14 @@ def page_again(change: RoleChange) -> None:
         change.put_incident(replace(incident.after(Restart()), restored=True))
 
 
-def lost_ids(saved: Iterable[Role], series: IdSeries | None, kept: set[str]) -> dict[str, int]:
+def lost_ids(saved: Iterable[Role], kept: set[str], now: datetime, fallback: str) -> dict[str, int]:
     """The incidents that may be open although no role has `kept` them, with `acks_expired`."""
-    ids = {each.id: each.acks_expired for role in saved for each in role.incidents}
-    if series:
-        ids |= {series.next_id(ahead): 0 for ahead in range(IDS_RESOLVED)}
-    return {each: acks_expired for each, acks_expired in ids.items() if each not in kept}
+    return {
+        each.id: each.acks_expired
+        for role in saved
+        for each in (*_likely_incidents(role, now, fallback), *role.incidents)
+        if each.id not in kept
+    }
 
 
 def resolves(sink: Sink, team: str, lost: dict[str, int], now: datetime) -> list[Alert]:

@@ -15,7 +15,7 @@ from watchbill.fold import access
 from watchbill.fold.alerts.escalation import Sweeper, review
 from watchbill.fold.alerts.heartbeat import Source, SweepHeartbeat
 from watchbill.fold.alerts.next_check import next_check
-from watchbill.fold.alerts.sinks import Sink, SinkKind
+from watchbill.fold.alerts.sinks import Sink
 from watchbill.fold.errors import BadInput, Unreadable, WatchbillError
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.role import Role
@@ -25,7 +25,6 @@ from watchbill.repository import layout
 from watchbill.repository.context import Context
 from watchbill.repository.heartbeats import store_heartbeat
 from watchbill.repository.holdings import add_holdings, load_index_state
-from watchbill.repository.id_series import IdTaker
 from watchbill.repository.incidents import open_alerted
 from watchbill.repository.outages import missed_sweeps, record_outage
 from watchbill.repository.outboxes import queue_alerts
@@ -233,12 +232,8 @@ class _Run:
     def _judge(self, item: Item) -> None:
         ctx = self.ctx
         holders_of = partial(self._holders_of, layout.team_of(item.key))
-        sinks, ids = partial(self._sinks_of, layout.team_of(item.key)), IdTaker(ctx.store)
-
-        def new_id() -> str | None:
-            return ids.take() if any(each.kind is SinkKind.PAGERDUTY for each in sinks()) else None
-
-        sweeper = Sweeper(ctx.fallback, holders_of, ctx.new_id, ctx.outage, sinks, new_id)
+        sinks = partial(self._sinks_of, layout.team_of(item.key))
+        sweeper = Sweeper(ctx.fallback, holders_of, ctx.new_id, ctx.outage, sinks)
         try:
             alerted = open_alerted(ctx, item)
             found = review(alerted.change, sweeper)
@@ -264,7 +259,7 @@ class _Run:
                 outboxes = queue_alerts(
                     ctx, self.sinks(), role.team, role.name, found.alerts, found.resumed
                 )
-            writes += [*outboxes, *past_writes(found.ended), *ids.writes]
+            writes += [*outboxes, *past_writes(found.ended)]
             alerted.not_before = found.grace_until
             alerted.commit(ctx, swept=True)
             self.queued += [write.key for write in outboxes]
