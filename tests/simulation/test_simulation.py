@@ -65,14 +65,14 @@ COMMON = (
     "claim given a checkpoint",
     "message kept while work stops",
     "message taken again",
-    "message done and the next taken",
-    "inbox/take: changed",
     "worker began a message",
     "ask: stored",
     "sent: question",
     "sent: no longer question",
 )
 RARE = (
+    "message done and the next taken",
+    "inbox/take: changed",
     *(f"{heard} understaffed" for heard in HEARD),
     "place left by claim",
     "place left by release",

@@ -55,7 +55,7 @@ class MailAgent(Agent):
             "inbox/return": 12 if has else 0.3,
             "checkpoint/save": 4 if holds else 1,
             "ask": 3 if holds else 0.5,
-            "questions/collect": 2 * asked,
+            "questions/collect": 5 * asked,
             "questions/withdraw": 0.5 * asked,
             "answer": 1.5 * asked,
         }
@@ -148,6 +148,7 @@ class Worker(Hold):
     """A hold whose work is one message at a time, and is at stake while it has one."""
 
     rounds = 2
+    last_take = None
 
     def _round(self):
         rng, work = self.rng, self.work
@@ -167,11 +168,18 @@ class Worker(Hold):
             answer = self._take(done=done)
         else:
             answer = self._ask("inbox/done", **done)
+        if answer != UNKNOWN and not work.letter and rng.random() < 0.7:
+            # A copy of the take that got this message arrives only now.
+            self._send()
+            self.run.call(work.session, self.last_take)
         # If it took the message again, a return that is still on its way would free it.
         return answer != UNKNOWN
 
     def _take(self, **fields):
-        answer = self._ask("inbox/take", one_at_a_time=True, **fields)
+        self.last_take = self._request(
+            "inbox/take", token=self.work.token, one_at_a_time=True, **fields
+        )
+        answer = self.run.insist(self.work.session, self.last_take)
         if "error" not in answer and self.run.now < self.work.deadline:
             self.run.referee.queues.begin_work(self.role, self.work, answer)
         return answer
