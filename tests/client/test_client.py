@@ -16,7 +16,8 @@ from watchbill.operations.catalog import BY_PATH, ROLES
 from watchbill.operations.inbox import Sent
 
 # What the client fills in itself.
-IMPLIED = {"agent", "sender", "session", "sessions", "request_id", "cursor", "resumes"}
+IMPLIED = {"agent", "sender", "session", "sessions", "request_id", "cursor"}
+IMPLIED |= {"resumes", "staked_at", "done"}
 
 
 @pytest.mark.parametrize("operation", BY_PATH.values(), ids=lambda operation: operation.name)

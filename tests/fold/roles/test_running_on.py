@@ -4,7 +4,7 @@ import pytest
 
 from tests.fold.roles.story import Story
 from watchbill.fold.errors import NotGranted
-from watchbill.fold.roles import leaving, lifecycle, pings, restoring
+from watchbill.fold.roles import leaving, lifecycle, moving, pings, restoring
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import Events
 from watchbill.fold.roles.role import unused
@@ -66,6 +66,14 @@ def test_it_outlasts_a_repair(role, settled):
 def test_it_outlasts_the_restore_of_an_earlier_backup(role):
     saved = Story("shared")
     role.role = restoring.restored(saved.role, saved.now, role.role, role.now).finished()
+    assert_kept_for(role, "ann")
+
+
+def test_it_outlasts_an_import_that_offers_its_seat():
+    role = Story("shared")
+    role.hold("ann")
+    role.apply(moving.wait_for_old_store, Story().role, 60)
+    role.wait(days=1)
     assert_kept_for(role, "ann")
 
 

@@ -15,7 +15,7 @@ from watchbill.fold.roles.claims import Claim
 from watchbill.fold.roles.ending import FAILURES, Cause, Ending
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.role import Role
-from watchbill.fold.roles.tenure import Ended, Fresh, Granted, Holding, Lease, RunningOn, Stopping
+from watchbill.fold.roles.tenure import Ended, Fresh, Granted, Holding, Lease, Stopping
 from watchbill.fold.times import MINUTE, stamp
 
 OFFER_SECONDS = 15 * MINUTE
@@ -98,15 +98,12 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
         change.update()
         change.spent_claims.append(report.claim_id)
     queue.withdraw(change, agent, report.session)
-    stopped = [
-        each for each in role.stopping if each.session == report.session and same(each.agent, agent)
-    ]
-    for each in stopped:
+    reported = [e for e in role.unreported if e.session == report.session and same(e.agent, agent)]
+    for each in reported:
         change.end(each)
-        _confirm(change, each.ending, report, own=each.own)
-    for work in role.running_on:
-        if work.session == report.session and same(work.agent, agent):
-            change.end(work)
+        if isinstance(each, Stopping):
+            _confirm(change, each.ending, report, own=each.own)
+    stopped = any(isinstance(each, Stopping) for each in reported)
     if earlier and not stopped and _outran_lease(role, earlier, agent):
         _confirm(change, earlier, report, own=True)
     if lease:
@@ -138,11 +135,12 @@ def evict(change: RoleChange, agent: str, force: bool = False) -> None:
         put_out(change, lease := _any_lease(role, agent), Cause.EVICTED)
         change.spend_claims(lease)
         tell_contenders(change)
-    for each in change.role.tenures if force else ():
-        if isinstance(each, Stopping) and same(each.agent, agent):
-            change.renew(replace(each, forced=True))
-        elif isinstance(each, RunningOn) and same(each.agent, agent):
-            change.end(each)
+    for each in change.role.unreported:
+        if force and same(each.agent, agent):
+            if isinstance(each, Stopping):
+                change.renew(replace(each, forced=True))
+            else:
+                change.end(each)
 
 
 def put_out(change: RoleChange, lease: Lease, cause: Cause, detail: str = "") -> None:

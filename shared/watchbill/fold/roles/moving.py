@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
+from watchbill.fold.record import recast
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.ending import Running
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.lifecycle import wait_for_unknown_work
 from watchbill.fold.roles.role import Role
-from watchbill.fold.roles.tenure import Offered
+from watchbill.fold.roles.tenure import Holding, Offered, RunningOn
 from watchbill.fold.times import after, stamp
 
 # A role's latest commits show how long the leases of its holds are.
@@ -32,7 +33,7 @@ def wait_for_old_store(change: RoleChange, before: Role, seconds: float) -> None
     """Grant no seat and give no message for that long. `before` is the role as it was here.
 
     An imported holder may have lost the role since the export, so it waits too: its seat is kept
-    as an offer, under a new token.
+    as an offer, under a new token. A hold that keeps no deadline may run on all the same.
     """
     until = after(change.now, seconds)
     wait_for_unknown_work(change, until)
@@ -41,5 +42,7 @@ def wait_for_old_store(change: RoleChange, before: Role, seconds: float) -> None
     granted_here = {each.token for each in before.granted}
     for lease in change.role.granted:
         if lease.token not in granted_here:
+            if isinstance(lease, Holding) and lease.seatless_at:
+                change.renew(recast(lease, RunningOn))
             offer = change.grant(lease, Offered)
             change.record(EventKind.IMPORTED, offer, detail="offered with a new token")
