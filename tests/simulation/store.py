@@ -4,7 +4,6 @@ short, and some are empty."""
 import sys
 from bisect import bisect_left, insort
 from collections import defaultdict, deque
-from itertools import count
 
 from msgspec.structs import replace
 
@@ -35,7 +34,7 @@ class MemoryStore(Store):
         # By queue and key.
         self._index = defaultdict(dict)
         self._unindexed = deque()
-        self._versions = count(1)
+        self._versions = 0
 
     def get(self, key):
         return self._partitions[key.partition].get(key.sort)
@@ -74,7 +73,8 @@ class MemoryStore(Store):
                 raise Conflict(write.key)
         for write in writes:
             if isinstance(write, Put):
-                item = Item(write.key, write.body, str(next(self._versions)), write.due)
+                self._versions += 1
+                item = Item(write.key, write.body, str(self._versions), write.due)
             elif isinstance(write, Delete):
                 item = None
             else:

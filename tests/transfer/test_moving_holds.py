@@ -170,3 +170,4 @@ def test_a_hold_that_may_be_running_on_outlasts_its_team(world, new, how):
     world.wait("1h")
     refused = world.run(f"{CLAIM_JOB} bob")
     assert refused.code == 4 and "running on" in refused.err
+    assert "ann may be running on" in world.ok("roles list acme").out

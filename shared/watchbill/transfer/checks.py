@@ -17,6 +17,7 @@ from watchbill.fold.roles.asking import checked_options, checked_text
 from watchbill.fold.roles.mailbox import Checkpoint
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.schedule import read_cron
+from watchbill.fold.roles.supervision import RUNNING_ON_KEPT
 from watchbill.fold.tasks import checked_task
 from watchbill.fold.times import after
 from watchbill.operations.flat_role import FlatLease
@@ -107,6 +108,7 @@ def _checked_role(incoming: RoleImport) -> RoleImport:
         if (
             len(agents) < len(leases)
             or max(len(role.stopping), len(role.fresh_leases)) > limits.FRESH_LEASES
+            or len(role.running_on) > limits.FRESH_LEASES + RUNNING_ON_KEPT + 1
             or not all(map(_incidents_fit, filter(None, (role, stand_in))))
             or not _questions_fit(role)
             or (role.schedule is None) != (role.runs is None)

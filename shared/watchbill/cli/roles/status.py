@@ -225,6 +225,7 @@ def _role_row(found: RoleStatus) -> tuple[object, ...]:
     else:
         remark = _vacancy(found)
     remarks = [remark, *(f"waiting for {each.agent} to stop" for each in found.stopping or ())]
+    remarks += [f"{agent} may be running on" for agent in found.running_on or ()]
     remarks += [f"runs {_lowered(found.schedule_words)}"] if found.schedule else []
     remarks += filter(
         None, (_seats(found), f"{len(found.waiting)} waiting" if found.waiting else "")
