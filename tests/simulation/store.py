@@ -73,8 +73,7 @@ class MemoryStore(Store):
                 raise Conflict(write.key)
         for write in writes:
             if isinstance(write, Put):
-                self._versions += 1
-                item = Item(write.key, write.body, str(self._versions), write.due)
+                item = Item(write.key, write.body, self._new_version(), write.due)
             elif isinstance(write, Delete):
                 item = None
             else:
@@ -87,7 +86,11 @@ class MemoryStore(Store):
         return self.get(key)
 
     def inherit(self, key, body, due):
-        self._store(key, Item(key, body, str(next(self._versions)), due, format=1))
+        self._store(key, Item(key, body, self._new_version(), due, format=1))
+
+    def _new_version(self):
+        self._versions += 1
+        return str(self._versions)
 
     def version(self, key):
         item = self.get(key)
