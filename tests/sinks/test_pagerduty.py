@@ -145,3 +145,13 @@ def test_the_incident_of_a_damaged_role_carries_on_through_a_restore(
     assert replay(receiver) == (1, ["triggered"])
     play(lost, [CLAIM, "1m"])
     assert replay(receiver) == (1, [])
+
+
+def test_a_standbys_second_restore_resolves_no_page_that_it_sends(lost, receiver, tmp_path):
+    standby = machine(tmp_path / "standby")
+    play(lost, [CLAIM, f"backup {tmp_path}/1.zip"])
+    standby.ok(f"restore {tmp_path}/1.zip")
+    play(lost, ["10m", CLAIM, f"backup {tmp_path}/2.zip"])
+    standby.wait("3h")
+    play(standby, [f"restore {tmp_path}/2.zip --replace", "1m", "10m"])
+    assert {each.json["event_action"] for each in receiver.requests} == {"trigger"}

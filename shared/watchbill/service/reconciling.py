@@ -8,6 +8,7 @@ from watchbill.fold.access import AccessKey
 from watchbill.fold.alerts.outbox import Outbox, enqueue
 from watchbill.fold.alerts.restoring import (
     LOST_INCIDENTS,
+    assume_incidents,
     lost_ids,
     page_again,
     recall_incidents,
@@ -62,6 +63,8 @@ def reconcile_roles(
             copied = copies.get(incident_key(team_of(key), key.sort))
             recall_incidents(change, saved[key], live, copied, ctx.fallback)
             if until:
+                # The store that is replaced may not be the one that sent the pages.
+                assume_incidents(change, saved[key], ctx.fallback)
                 page_again(change)
             kept.update(each.id for each in change.role.incidents)
             if until and change.role.is_contended:
@@ -81,7 +84,7 @@ def reconcile_roles(
 def _resolve_lost_incidents(ctx: Context, saved: Collection[Role], kept: set[str]) -> None:
     """Tell PagerDuty of the end of each incident that it may have open, and that no role has."""
     copy, now = ctx.store, ctx.clock()
-    lost = lost_ids(saved, kept, now, ctx.fallback)
+    lost = lost_ids(saved, kept)
     sinks = readable_records(copy, Partition.SINK, Sink).values()
     for sink in (each for each in sinks if lost and each.kind is SinkKind.PAGERDUTY):
         # An outbox must be some team's, and a resolve names none.

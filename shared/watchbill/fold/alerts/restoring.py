@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from watchbill.fold.alerts.alert import RECOVERED, Alert
 from watchbill.fold.alerts.escalation import Sweeper, review
-from watchbill.fold.alerts.incident import Due, Incident, Restart
+from watchbill.fold.alerts.incident import Due, Restart
 from watchbill.fold.alerts.sinks import Sink
 from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.lifecycle import running_holds, set_back
@@ -23,7 +23,7 @@ def recall_incidents(
     """Give a restored role the incidents that sinks know of.
 
     The store that is replaced has them, in the `current` role or, if that is damaged, `copied`
-    beside it. Without either, the role gets those that it is likely to have had.
+    beside it. With neither, the role gets those that it is likely to have had.
     """
     now = change.now
     if current:
@@ -36,22 +36,24 @@ def recall_incidents(
         known = set_back(copied, now)
         change.update(incidents=known.incidents, ack=known.ack)
     else:
-        for incident in _likely_incidents(saved, now, fallback):
-            if not change.role.incident(incident.kind):
-                change.put_incident(replace(incident, state=Due()))
+        assume_incidents(change, saved, fallback)
     change.follow_incidents(now)
 
 
-def _likely_incidents(saved: Role, now: datetime, fallback: str) -> tuple[Incident, ...]:
-    """Those that a sweep would have opened, under the same ids, if the role had not changed.
+def assume_incidents(change: RoleChange, saved: Role, fallback: str) -> None:
+    """Add those that a sweep would have opened, under the same ids, if the role had not changed.
 
     A hold is sure to have renewed its lease, so its role gets none.
     """
     if not saved.exists or running_holds(saved) or saved.unread_import:
-        return ()
+        return
+    now = change.now
     swept = RoleChange(set_back(saved, now), now)
     review(swept, Sweeper(fallback, holders_of=lambda role: (), new_secret=str))
-    return swept.role.incidents
+    for incident in swept.role.incidents:
+        if not change.role.incident(incident.kind):
+            change.put_incident(replace(incident, state=Due()))
+    change.follow_incidents(now)
 
 
 def page_again(change: RoleChange) -> None:
@@ -60,12 +62,12 @@ def page_again(change: RoleChange) -> None:
         change.put_incident(replace(incident.after(Restart()), restored=True))
 
 
-def lost_ids(saved: Iterable[Role], kept: set[str], now: datetime, fallback: str) -> dict[str, int]:
+def lost_ids(saved: Iterable[Role], kept: set[str]) -> dict[str, int]:
     """The incidents that may be open although no role has `kept` them, with `acks_expired`."""
     return {
         each.id: each.acks_expired
         for role in saved
-        for each in (*_likely_incidents(role, now, fallback), *role.incidents)
+        for each in role.incidents
         if each.id not in kept
     }
 
