@@ -17,7 +17,7 @@ from watchbill.operations.inbox import Sent
 
 # What the client fills in itself.
 IMPLIED = {"agent", "sender", "session", "sessions", "request_id", "cursor"}
-IMPLIED |= {"resumes", "staked_at", "done"}
+IMPLIED |= {"resumes", "runs_on", "staked_at", "done"}
 
 
 @pytest.mark.parametrize("operation", BY_PATH.values(), ids=lambda operation: operation.name)

@@ -134,7 +134,7 @@ class Hold:
         waits, takes_over = {"wait_seconds": 20}, {"takeover": True}
         mode = rng.choice(({"if_free": True}, waits, waits, takes_over, takes_over | waits))
         ttl = rng.choice((45, 900, 3600))
-        claim = self._request("claim", supervised=True, ttl_seconds=ttl, **mode)
+        claim = self._request("claim", supervised=True, runs_on=True, ttl_seconds=ttl, **mode)
         report = {"claim_id": claim.fields["request_id"]}
         if self._wait_for(claim):
             self._work(claim.fields["request_id"], ttl)

@@ -110,7 +110,7 @@ def _claim(role, asked, next_token):
         own, begun_by = role.lease(asked["agent"]), asked["resumes"]
         lease = Lease(*_caller(asked), role.now, role.now, _ttl(asked), own.summary if own else "")
         lease = lease._replace(token=asked["token"], begun_by=begun_by)
-        role = role.acquitted(own).without_strays(token=lease.token)
+        role = role.acquitted(own).without_strays(token=lease.token).unmerged(lease.token)
         return _granted(role, lease, asked | {"supervised": True}, "resumed")
     if "token" in asked:
         return _refresh(role, _proved(role, asked), asked)
@@ -251,6 +251,7 @@ def finish(role, asked, _):
     if "claim_id" in asked and (role.exists or role.deleted):
         role = role._replace(spent=role.spent | {asked["claim_id"]})
     role = _withdrawn(role, asked).without_strays(agent=caller[0], session=caller[1])
+    role = role.unmerged(asked.get("token"))
     stops = {each for each in role.stops if (each.ending.agent, each.session) == caller}
     last, kept = role.last, {each.ending for each in role.stops}
     for stop in stops:
@@ -338,8 +339,9 @@ def follow_team(role, asked, _):
 
 def evict(role, asked, _):
     agent = asked["agent"]
-    known = [each.agent for each in (*role.seated_strays, *(stop.ending for stop in role.stops))]
-    if role.lease(agent) or agent not in known:
+    known = [each.agent for each in (*role.strays, *(stop.ending for stop in role.stops))]
+    both = {e.agent for e in role.seated_strays} & {e.agent for e in role.fresh}
+    if not (asked.get("force") and agent in both) and (role.lease(agent) or agent not in known):
         lease = _any(role, asked)
         role = role.removed(lease, "evicted", "evicted").spending(lease)
     if asked.get("force"):
@@ -435,7 +437,9 @@ def _granted(role, lease, asked, outcome):
     if lease.promised or (asked.get("supervised") and asked["session"] == lease.session):
         lease = lease._replace(promised=max(end, lease.promised or end))
         heard = asked.get("session") == lease.session and asked.get("staked_at")
-        if not role.seats:
+        said = asked.get("runs_on") and asked.get("session") == lease.session
+        lease = lease._replace(runs_on=lease.runs_on or bool(said) or outcome == "resumed")
+        if lease.runs_on and not role.seats:
             lease = lease._replace(unlimited_at=role.now)
         elif heard and lease.unlimited_at and heard > lease.unlimited_at:
             lease = lease._replace(unlimited_at=None)

@@ -39,6 +39,7 @@ class Lease(NamedTuple):
     promised: datetime | None = None
     # When its hold last renewed with no seat limit, unless it has confirmed a later answer.
     unlimited_at: datetime | None = None
+    runs_on: bool = False
     # For a contender that the holder left behind, and a waiter that may have died.
     ends_by: datetime | None = None
     # When its lapse counted as a failure.
@@ -82,6 +83,7 @@ class Stray(NamedTuple):
     agent: str
     session: str
     token: int | None
+    merged: frozenset = frozenset()
 
 
 class Place(NamedTuple):
@@ -302,7 +304,18 @@ class Role(NamedTuple):
         named = [each for each in self.strays if each.token]
         if len(named) <= STRAYS_NAMED:
             return self
-        return self._replace(strays=(Stray(UNKNOWN_HOLDER, "", None), *named[-STRAYS_NAMED:]))
+        tokens = {each.token for each in named[:-STRAYS_NAMED]}.union(
+            *(each.merged for each in self.strays)
+        )
+        unknown = Stray(UNKNOWN_HOLDER, "", None, frozenset(tokens))
+        return self._replace(strays=(unknown, *named[-STRAYS_NAMED:]))
+
+    def unmerged(self, token):
+        """No run has so many strays that the role loses count of them."""
+        if not any(token in each.merged for each in self.strays):
+            return self
+        left = (each._replace(merged=each.merged - {token}) for each in self.strays)
+        return self._replace(strays=tuple(each for each in left if each.token or each.merged))
 
     def place(self, agent, session):
         return next((p for p in self.line if (p.agent, p.session) == (agent, session)), None)

@@ -73,7 +73,7 @@ class Drill:
     def claim(self, lost):
         agent, session = self.rng.choice(AGENTS), f"hold{next(self.numbers)}"
         own = {"agent": agent, "session": session, "request_id": session}
-        answer = self.ask("claim", **own, supervised=True, ttl_seconds=60)
+        answer = self.ask("claim", **own, supervised=True, runs_on=True, ttl_seconds=60)
         self.seen["refused while work runs on"] += answer.get("why") == "running_on"
         if granted := "error" not in answer:
             self.holds.append(Hold(agent, session, answer["token"], _stops_at(answer), lost=lost))
@@ -106,7 +106,8 @@ class Drill:
         if agents := sorted(self.ask("status")["running_on"]):
             named = {each.token for each in (*self.role.strays, *self.role.fresh)}
             self.ask("evict", agent=(agent := self.rng.choice(agents)), force=True)
-            self.holds = [each for each in self.holds if each.agent != agent]
+            spared = {each.token for each in self.role.fresh}
+            self.holds = [e for e in self.holds if e.agent != agent or e.token in spared]
             if agent == UNKNOWN_HOLDER:
                 self.seen["unnamed holds forced"] += 1
                 self.holds = [each for each in self.holds if each.token in named]

@@ -22,7 +22,8 @@ def new(tmp_path, monkeypatch):
 
 
 def hold(world, agent, ttl=60):
-    world.call(CLAIM, role="job", agent=agent, session="run", supervised=True, ttl_seconds=ttl)
+    terms = {"supervised": True, "runs_on": True, "ttl_seconds": ttl}
+    world.call(CLAIM, role="job", agent=agent, session="run", **terms)
 
 
 def move(world, new, options=""):
@@ -152,14 +153,16 @@ def test_nor_does_a_role_with_no_seat_or_message_at_stake(world, new):
     new.ok(f"{CLAIM_JOB} bob")
 
 
-@pytest.mark.parametrize("how", ["moved", "deleted", "deleted and imported"])
+@pytest.mark.parametrize("how", ["moved", "merged", "deleted", "deleted and imported"])
 def test_a_hold_that_may_be_running_on_outlasts_its_team(world, new, how):
     world.ok("roles define acme job")
     world.ok("export acme early")
     hold(world, "ann")
     world.wait("1h")
     world.ok("roles define acme job --maintainer maya")
-    if how == "moved":
+    if how in ("moved", "merged"):
+        if how == "merged":
+            new.ok("roles define acme job")
         move(world, new)
         world = new
     else:
@@ -171,3 +174,30 @@ def test_a_hold_that_may_be_running_on_outlasts_its_team(world, new, how):
     refused = world.run(f"{CLAIM_JOB} bob")
     assert refused.code == 4 and "running on" in refused.err
     assert "ann may be running on" in world.ok("roles list acme").out
+    checked = world.run("check acme")
+    assert checked.code == 3 and "evict --force --agent=ann acme job" in checked.out
+
+
+def test_an_exported_holder_with_a_short_lease_still_has_its_seat_after_the_wait(world, new):
+    world.ok("roles define acme job --policy exclusive")
+    world.ok(f"{CLAIM_JOB} ann --ttl 60s")
+    world.ok("export acme out")
+    new.wait(5)
+    new.ok("import out")
+    new.wait(61)
+    assert new.run(f"{CLAIM_JOB} bob --if-free").code == 4
+    new.ok(f"{CLAIM_JOB} ann")
+
+
+def test_the_advised_eviction_of_a_killed_hold_spares_its_restarted_agent(world):
+    world.ok("roles define acme job")
+    hold(world, "ann")
+    world.wait("2m")
+    world.ok(f"{CLAIM_JOB} ann")
+    world.ok("roles define acme job --max-holders 1")
+    assert "its new lease goes on" in world.ok("roles evict acme job --agent ann --force").out
+    assert (status(world, "job")["fresh_holders"], status(world, "job")["running_on"]) == (
+        ["ann"],
+        [],
+    )
+    assert "evicted ann" in world.ok("roles evict acme job --agent ann --force").out

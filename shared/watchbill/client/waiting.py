@@ -68,7 +68,8 @@ def supervised_claim(
     """The claim that a hold makes. It takes the role as a mutex, and promises to call `finish`."""
     lease = {"team": team, "role": role, "agent": agent, "summary": summary, "ttl_seconds": ttl}
     request = request_for(CLAIM, **lease, if_free=not takeover, takeover=takeover)
-    return replace(request, request_id=new_session(), session=new_session(), supervised=True)
+    own_id, session = new_session(), new_session()
+    return replace(request, request_id=own_id, session=session, supervised=True, runs_on=True)
 
 
 def take_turn(

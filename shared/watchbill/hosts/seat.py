@@ -132,6 +132,7 @@ class Seat:
     def _won(self) -> Grant:
         role = self._binding
         claim = supervised_claim(role.team, role.role, role.agent, role.ttl, None)
+        claim = msgspec.structs.replace(claim, runs_on=False)
         return steps.run(take_turn(claim, 0, lambda obstacle: None), self._client.backend)
 
     def _resumed(self, tenure: Tenure) -> Grant:

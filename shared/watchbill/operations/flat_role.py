@@ -43,6 +43,7 @@ class FlatLease(LeaseTerms, frozen=True, kw_only=True):
     offered: bool = False
     lapsed_at: datetime | None = None
     promised_until: datetime | None = None
+    runs_on: bool = False
     seatless_at: datetime | None = None
     activity: Activity | None = None
 

@@ -34,6 +34,8 @@ class ClaimRequest(LeaseRequest, kw_only=True):
     takeover: bool = False
     # The caller runs the work, and will call `finish` when it has stopped.
     supervised: bool = False
+    # With `supervised`: the work runs on through an outage while `seat_at_stake` is false.
+    runs_on: bool = False
     # With `if_free`, take a role that has no document, although it keeps nobody else out.
     undefined_ok: bool = False
     # Join the queue if there is no seat. `serve` treats it as a long poll of this length.

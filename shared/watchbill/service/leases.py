@@ -55,6 +55,7 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
         delayed=ctx.waited_seconds > 0,
         resumes=request.resumes,
         staked_at=request.staked_at,
+        runs_on=request.runs_on,
     )
 
     def decide(opened: OpenRole) -> _Decision:

@@ -68,6 +68,8 @@ def import_role(ctx: Context, team: str, incoming: RoleImport) -> Imported:
         if role.defined is None:
             opened.writes += _team_park(ctx, opened.change, restored=False)
     change, until = opened.change, None
+    if wait and exported:
+        moving.keep_running_on(change, exported.role.to_role())
     if wait and change.role.is_contended:
         moving.wait_for_old_store(change, role, wait)
         opened.writes.append(put_import_receipt(_wait_receipt_key(role, exported)))

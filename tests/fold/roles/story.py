@@ -53,9 +53,8 @@ class Story:
 
     def hold(self, agent, session="hold", **options):
         """Claim as `watchbill hold` does, and give the token."""
-        return self.token(
-            agent, session, **{"if_free": True, "supervised": True, "ttl_seconds": 60} | options
-        )
+        usual = {"if_free": True, "supervised": True, "runs_on": True, "ttl_seconds": 60}
+        return self.token(agent, session, **usual | options)
 
     def finish(self, agent, token, session="hold", **report):
         return self.apply(leaving.finish, agent, leaving.Report(session, token, **report))

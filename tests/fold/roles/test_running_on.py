@@ -101,3 +101,36 @@ def test_a_ping_is_told_nothing_and_so_keeps_no_seat():
     role.wait(days=2)
     role.define("exclusive")
     assert role.token("bo")
+
+
+def test_a_restored_ping_keeps_no_seat_either():
+    role = Story("shared")
+    role.apply(pings.receive, pings.Ping(pings.Signal.START))
+    assert [each.runs_on for each in lifecycle.running_holds(role.role)] == [False]
+
+
+def test_a_hold_that_always_keeps_its_deadline_keeps_no_seat():
+    role = Story("shared")
+    role.hold("ann", runs_on=False)
+    role.define("exclusive")
+    role.wait(minutes=2)
+    assert role.token("bo")
+
+
+@pytest.mark.parametrize(("holds", "left"), [(20, ()), (120, ("unknown-holder",))])
+def test_holds_that_are_no_longer_named_are_still_struck_off_when_they_report(holds, left):
+    role, tokens = Story("shared"), {}
+    for number in range(holds):
+        tokens[f"agent-{number}"] = role.hold(f"agent-{number}")
+        role.wait(minutes=2)
+    for agent, token in tokens.items():
+        role.finish(agent, token)
+    role.define("exclusive")
+    assert role.status.running_on == left
+
+
+def test_it_can_be_forced_out_before_there_is_a_limit(role):
+    role.finish("ann", role.hold("ann", "again"), "again")
+    role.apply(leaving.evict, "ann", True)
+    role.define("exclusive")
+    assert role.token("bo")

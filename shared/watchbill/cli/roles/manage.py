@@ -20,7 +20,7 @@ from watchbill.documents.disk import read_stream
 from watchbill.documents.role_document import read_config
 from watchbill.fold.errors import BadInput
 from watchbill.fold.inbox import role_address
-from watchbill.fold.names import agent_name, arguments
+from watchbill.fold.names import agent_name, arguments, same
 from watchbill.fold.roles.config import OPTIONS
 from watchbill.fold.roles.status import RoleStatus
 from watchbill.fold.times import spell_hours, stamp
@@ -92,6 +92,8 @@ def evict(team: str, role: str, agent: str, force: bool, seen: str | None, as_js
     agent = agent_name("agent", agent)
     status = CommandClient().evict(team, role, agent, force=force, seen=seen)
     line = f"evicted {agent} from {status.role}; it is {status.status}"
+    if any(same(each.agent, agent) for each in status.leases or () if each.fresh):
+        line = f"freed the seat of {agent}'s earlier hold on {status.role}; its new lease goes on"
     _report(as_json, status, line, *stopping_lines(status))
 
 

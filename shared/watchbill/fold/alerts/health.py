@@ -161,6 +161,16 @@ def _role_findings(role: RoleStatus, required: bool) -> Iterator[Finding]:
     for trouble in role.all_troubles:
         own = [each for each in ongoing if each.kind == trouble.kind]
         yield _role_finding(role, trouble, own, required)
+    for agent in role.running_on or ():
+        target = arguments(role.team, role.role)
+        yield Finding(
+            level=Level.WARNING if role.holding else Level.UNHEALTHY,
+            kind="running_on",
+            role=role.role,
+            detail=f"role {role.role} keeps a seat for a hold of {agent} that never reported",
+            fix="if that hold is gone, run "
+            f"`watchbill roles evict --force --agent={shlex.quote(agent)} {target}`",
+        )
     if required and not role.all_troubles and not role.holding:
         unheld = RoleTrouble(kind="required", word="required", detail=_why_unheld(role))
         yield _role_finding(role, unheld, ongoing, required)

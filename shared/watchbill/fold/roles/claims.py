@@ -57,8 +57,8 @@ class Claim(msgspec.Struct, frozen=True):
     resumes: str | None = None
     # The hold has heard the answer of this time, which said that the role has a seat limit.
     staked_at: datetime | None = None
-    # No hold is behind it, so nothing goes by its answer.
-    ping: bool = False
+    # The hold keeps no deadline while it has no seat at stake.
+    runs_on: bool = False
 
     @property
     def mutex(self) -> bool:
@@ -124,7 +124,7 @@ def _resume(change: RoleChange, asked: Claim, token: int) -> Holding:
     asked = replace(asked, request_id=asked.resumes, summary=own and own.summary, supervised=True)
     # Under a schedule it is the same run, which `max_run` counts from its start.
     since = own.since if own and change.role.runs else change.now
-    lease = recast(_terms(change, asked), Holding, token=token, since=since)
+    lease = recast(_terms(change, asked), Holding, token=token, since=since, runs_on=True)
     return _attend(change, lease, asked, EventKind.RESUMED)
 
 
@@ -302,13 +302,10 @@ def _attend(
     if change.role.unread_import:
         kind = kind or EventKind.CLAIMED
     if asked.supervised or lease.supervised:
-        lease = replace(
-            lease,
-            promised_until=supervision.promised_until(change, lease),
-            seatless_at=None
-            if asked.ping
-            else supervision.seatless_at(change, lease, asked.staked_at),
-        )
+        runs_on = lease.runs_on or (asked.supervised and asked.runs_on)
+        seatless_at = supervision.seatless_at(change, lease, asked.staked_at) if runs_on else None
+        promised = supervision.promised_until(change, lease)
+        lease = replace(lease, promised_until=promised, runs_on=runs_on, seatless_at=seatless_at)
     change.renew(lease, claimed=True)
     change.update(exists=True, unattended_since=change.now, unread_import=None)
     queue.leave(change, lease.agent, lease.session)

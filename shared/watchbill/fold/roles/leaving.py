@@ -9,13 +9,13 @@ from watchbill.fold.errors import BadInput, NotFound, Unreadable
 from watchbill.fold.inbox import HANDED_YOU, SENDER, Message, message_name
 from watchbill.fold.limits import LEASE_SUMMARY_BYTES
 from watchbill.fold.names import same
-from watchbill.fold.roles import claims, queue, refusals
+from watchbill.fold.roles import claims, queue, refusals, supervision
 from watchbill.fold.roles.change import RoleChange, Work
 from watchbill.fold.roles.claims import Claim
 from watchbill.fold.roles.ending import FAILURES, Cause, Ending
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.role import Role
-from watchbill.fold.roles.tenure import Ended, Fresh, Granted, Holding, Lease, Stopping
+from watchbill.fold.roles.tenure import Ended, Fresh, Granted, Holding, Lease, RunningOn, Stopping
 from watchbill.fold.times import MINUTE, stamp
 
 OFFER_SECONDS = 15 * MINUTE
@@ -103,6 +103,8 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
         change.end(each)
         if isinstance(each, Stopping):
             _confirm(change, each.ending, report, own=each.own)
+    if report.token and any(report.token in each.merged for each in role.running_on):
+        supervision.heard_from(change, report.token)
     stopped = any(isinstance(each, Stopping) for each in reported)
     if earlier and not stopped and _outran_lease(role, earlier, agent):
         _confirm(change, earlier, report, own=True)
@@ -128,10 +130,12 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
 
 
 def evict(change: RoleChange, agent: str, force: bool = False) -> None:
+    """If the agent's earlier hold keeps a seat, `force` frees that seat and spares its lease."""
     role = change.role
-    if role.lease_of(agent) or not any(
-        same(each.agent, agent) for each in (*role.stopping, *role.unstopped)
-    ):
+    earlier = any(isinstance(e, RunningOn) and same(e.agent, agent) for e in role.unstopped)
+    spared = force and earlier and claims.fresh_lease(role, agent)
+    unreported = any(same(each.agent, agent) for each in role.unreported)
+    if not spared and (role.lease_of(agent) or not unreported):
         put_out(change, lease := _any_lease(role, agent), Cause.EVICTED)
         change.spend_claims(lease)
         tell_contenders(change)

@@ -196,7 +196,7 @@ def running_holds(role: Role) -> tuple[Running, ...]:
                 - lease.refreshed_at
             ).total_seconds(),
             exclusive=role.exclusive,
-            runs_on=bool(lease.seatless_at) or not role.config.seats,
+            runs_on=bool(lease.seatless_at) or (lease.runs_on and not role.config.seats),
         )
         for lease in role.holders
         if lease.promised_until

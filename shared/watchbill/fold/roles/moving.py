@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from watchbill.fold.record import recast
 from watchbill.fold.roles.change import RoleChange
+from watchbill.fold.roles.claims import ADOPTION_SECONDS
 from watchbill.fold.roles.ending import Running
 from watchbill.fold.roles.events import EventKind
 from watchbill.fold.roles.lifecycle import wait_for_unknown_work
@@ -29,6 +32,13 @@ def is_ahead(exported: Role, here: Role) -> bool:
     )
 
 
+def keep_running_on(change: RoleChange, exported: Role) -> None:
+    """Work that may be running on beside the old store may be doing so beside this one."""
+    for each in exported.running_on:
+        if each not in change.role.running_on:
+            change.renew(each)
+
+
 def wait_for_old_store(change: RoleChange, before: Role, seconds: float) -> None:
     """Grant no seat and give no message for that long. `before` is the role as it was here.
 
@@ -44,5 +54,8 @@ def wait_for_old_store(change: RoleChange, before: Role, seconds: float) -> None
         if lease.token not in granted_here:
             if isinstance(lease, Holding) and lease.seatless_at:
                 change.renew(recast(lease, RunningOn))
-            offer = change.grant(lease, Offered)
+            left = (change.role.expiry(lease) - change.now).total_seconds()
+            ttl = max(left, seconds + ADOPTION_SECONDS)
+            kept = replace(lease, refreshed_at=change.now, ttl_seconds=ttl, ends_by=None)
+            offer = change.grant(kept, Offered)
             change.record(EventKind.IMPORTED, offer, detail="offered with a new token")

@@ -75,7 +75,7 @@ def _take_seat(change: RoleChange, ping: Ping) -> Holding | None:
     agent = next((name for name in AGENTS if not any(same(name, each) for each in busy)), None)
     if not (agent and claims.has_room(role) and queue.has_turn(change, agent, session)):
         return None
-    lease = claims.claim(change, claims.Claim(agent, session, supervised=True, ping=True)).lease
+    lease = claims.claim(change, claims.Claim(agent, session, supervised=True)).lease
     assert isinstance(lease, Holding)
     return lease
 

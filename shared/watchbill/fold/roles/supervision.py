@@ -1,6 +1,7 @@
 """What a role promises to a hold, and what it remembers of work that may still be running."""
 
 from datetime import datetime
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -68,10 +69,17 @@ def welcome_back(change: RoleChange, lapsed: Lease | None, token: int) -> None:
     if failures and _counted_in(failures, lapsed):
         count = failures.count - 1
         change.update(failures=replace(failures, count=count) if count else None)
-    for each in change.role.running_on:
-        if each.token == token:
-            change.end(each)
+    heard_from(change, token)
     change.update(last_token=max(change.role.last_token, token))
+
+
+def heard_from(change: RoleChange, token: int) -> None:
+    """The hold with this token is no longer running on."""
+    for each in change.role.running_on:
+        if token == each.token or (token,) == each.merged:
+            change.end(each)
+        elif token in each.merged:
+            change.renew(replace(each, merged=tuple(e for e in each.merged if e != token)))
 
 
 def _counted_in(failures: Failures, lease: Lease | None) -> bool:
@@ -95,6 +103,11 @@ def forget_old_work(change: RoleChange) -> None:
 
 def merge_running_on(change: RoleChange) -> None:
     """Holds that were killed never report, and listing them all would make every refresh dearer."""
-    for each in [each for each in change.role.running_on if each.token][:-RUNNING_ON_KEPT]:
-        change.end(each)
-        change.renew(RunningOn(agent=UNKNOWN_HOLDER))
+    running_on = change.role.running_on
+    if old := [each for each in running_on if each.token][:-RUNNING_ON_KEPT]:
+        earlier = [each.merged for each in running_on if not each.token]
+        tokens = (*chain(*earlier), *(each.token for each in old if each.token))
+        known = all(earlier) and len(tokens) <= FRESH_LEASES
+        for each in old:
+            change.end(each)
+        change.renew(RunningOn(agent=UNKNOWN_HOLDER, merged=tokens if known else ()))

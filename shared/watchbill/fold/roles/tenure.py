@@ -81,8 +81,10 @@ class Holding(LeaseTerms, frozen=True, kw_only=True, tag_field="phase", tag="hol
     token: int
     # Set if a hold supervises the work: the latest expiry that the hold was told.
     promised_until: datetime | None = None
-    # When that hold last renewed with no seat limit, and so may have been told that it need keep
-    # no deadline. It is cleared once the hold confirms a later answer.
+    # That hold has said that it runs on through an outage while no seat is at stake.
+    runs_on: bool = False
+    # When it last renewed with no seat limit, and so may have been told that it need keep no
+    # deadline. It is cleared once the hold confirms a later answer.
     seatless_at: datetime | None = None
     activity: Activity | None = None
 
@@ -143,8 +145,10 @@ class RunningOn(Record, frozen=True, kw_only=True, tag_field="phase", tag="runni
 
     agent: str
     session: str = ""
-    # With none, it stands for any number of holds that the role no longer lists.
+    # With none, it stands for holds that the role no longer lists by name.
     token: int | None = None
+    # Their tokens, or none if they are too many to know.
+    merged: tuple[int, ...] = ()
 
     @property
     def exclusive(self) -> bool:
