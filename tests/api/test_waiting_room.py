@@ -101,6 +101,36 @@ def test_a_take_that_was_sent_twice_gives_both_copies_its_message(server):
     server.run(scene)
 
 
+def test_a_taker_is_woken_when_messages_to_set_aside_leave_no_room(server, monkeypatch):
+    async def scene():
+        server.door.ok("define", role="desk", max_attempts=1)
+        for agent in "ab":
+            await server.send("claim", role="desk", agent=agent)
+            await server.send("inbox/send", sender="zed", to="@desk", body=agent)
+        await server.send("inbox/take", role="desk", agent="a")
+        asked = {"role": "desk", "agent": "b", "wait_seconds": 25}
+        poll = asyncio.create_task(server.send("inbox/take", **asked))
+        await quiet()
+        assert not poll.done()
+        server.door.ok("evict", role="desk", agent="a")
+        assert (await poll)["body"] == "b"
+
+    monkeypatch.setattr("watchbill.fold.roles.mail.MESSAGES_BEGUN", 1)
+    server.run(scene)
+
+
+def test_a_taker_hears_that_its_session_has_begun_another_tenure(server):
+    async def scene():
+        own = {"role": "desk", "agent": "bo", "session": "s"}
+        old = own | {"token": (await server.send("claim", **own))["token"]}
+        poll = asyncio.create_task(server.send("inbox/take", **old, wait_seconds=25))
+        await quiet()
+        await asyncio.gather(server.send("release", **old), server.send("claim", **own))
+        assert (await poll)["code"] == "lease_lost"
+
+    server.run(scene)
+
+
 def test_a_change_runs_only_the_handlers_that_it_concerns(server):
     async def scene():
         kept = await server.fill()

@@ -128,8 +128,9 @@ def test_a_take_whose_message_was_archived_while_its_reply_was_lost_goes_on(ada,
 def test_a_reply_that_cannot_be_sent_fails_its_own_turn(ada, sender):
     with ada.hold(*ROLE) as lease:
         message = next(lease.messages())
-        with pytest.raises(BadInput, match="reply"):
-            message.reply = 4
+        for reply in (4, "x" * 300_000, "\x1b" * 200_000):
+            with pytest.raises(BadInput, match="reply"):
+                message.reply = reply
 
 
 def test_an_eviction_ends_the_loop_and_marks_nothing_done(ada, sender):

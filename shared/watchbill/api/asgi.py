@@ -55,6 +55,11 @@ class AsgiApp:
         return self._scheduler.app.has_good_key(_request(scope))
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        # A request is cancelled only once its connection is closed.
+        with suppress(asyncio.CancelledError, ConnectionAbortedError):
+            await self._exchange(scope, receive, send)
+
+    async def _exchange(self, scope: Message, receive: Receive, send: Send) -> None:
         began, request, state = time.monotonic(), _request(scope), scope["state"]
         app, response, body = self._scheduler.app, None, None
         try:
@@ -70,9 +75,8 @@ class AsgiApp:
                 body = await (reading if "whole" in state else self._in_time(reading))
                 request = replace(request, body=body)
                 response = await self._scheduler.answer(request, state["hung_up"])
-        except (asyncio.CancelledError, ConnectionAbortedError):
-            # A request is cancelled only once its connection is closed.
-            return
+        except ConnectionAbortedError:
+            raise
         except WatchbillError as error:
             response = problem_response(error)
         except Exception:
@@ -118,7 +122,7 @@ async def _body(receive: Receive, limit: int, only_end: bool) -> bytes:
 
 async def _discard_body(receive: Receive) -> None:
     """Closing with an upload unread would reset the connection, and the reply could be lost."""
-    with suppress(TimeoutError, asyncio.CancelledError):
+    with suppress(TimeoutError):
         while (await asyncio.wait_for(receive(), LINGER_SECONDS)).get("more_body"):
             pass
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from watchbill.client.deadlines import TICK_SECONDS, now
@@ -20,10 +21,11 @@ from watchbill.fold.errors import (
     LeaseLost,
     NoMail,
     NotFound,
+    TooLarge,
     Unreachable,
     WatchbillError,
 )
-from watchbill.fold.limits import REASON_BYTES
+from watchbill.fold.limits import REASON_BYTES, REQUEST_BYTES
 from watchbill.operations.base import Operation, ReplyT, RequestT
 from watchbill.operations.catalog import CLAIM, DONE, RETURN, SAVE_CHECKPOINT, TAKE
 from watchbill.operations.mail import Finished, TakeReply, TakeRequest
@@ -186,6 +188,11 @@ def settle(
         return None
 
 
+def fits_in_request(text: str) -> bool:
+    """JSON takes six bytes for a control character, and a request has a limit too."""
+    return len(msgspec.json.encode(text)) <= REQUEST_BYTES * 0.9
+
+
 def shortened(text: str, limit: int) -> str:
     return text.encode(errors="replace")[:limit].decode(errors="ignore")
 
@@ -214,7 +221,10 @@ class Message(Generic[Effect]):
     def reply(self, text: str | None) -> None:
         # A reply that cannot be sent must fail in the turn that made it.
         fields = self._lease.tenure_fields
-        self._reply = request_for(DONE, **fields, name=self.name, reply=text).reply
+        request_for(DONE, **fields, name=self.name, reply=text)
+        if text and not fits_in_request(text):
+            raise TooLarge("reply has too many control characters for one request; shorten it")
+        self._reply = text
 
     def done(self, reply: str | None = None) -> Effect:
         """Archive it and send the reply now, without waiting for its turn to end."""

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-import msgspec
-
 from watchbill.client import steps
 from watchbill.client.client import Client, Lease
 from watchbill.client.deadlines import now
@@ -15,10 +13,17 @@ from watchbill.client.renewal import RenewalFailed
 from watchbill.client.requests import request_for
 from watchbill.client.sessions import Tenure, variables_for
 from watchbill.client.steps import Result, Steps, call
-from watchbill.client.taking import done_and_take, next_message, settle, shortened, take_request
+from watchbill.client.taking import (
+    done_and_take,
+    fits_in_request,
+    next_message,
+    settle,
+    shortened,
+    take_request,
+)
 from watchbill.client.waiting import Outcome, finish_request, pause_before_retry, supervised_claim
 from watchbill.fold.errors import LeaseLost, Unreachable, WatchbillError
-from watchbill.fold.limits import DOCUMENT_BYTES, HOLD_TTL_SECONDS, REQUEST_BYTES
+from watchbill.fold.limits import DOCUMENT_BYTES, HOLD_TTL_SECONDS
 from watchbill.fold.roles.ending import Cause, Ending
 from watchbill.fold.times import spell_duration, stamp
 from watchbill.hold import watchdog
@@ -136,9 +141,7 @@ class WorkRun(HoldRun):
     def _reply(self, message: TakeReply, output: bytes) -> str | None:
         """The work is done, so an awkward reply is mended. A failure would have it done again."""
         text = output.decode(errors="replace")
-        # JSON takes six bytes for a control character, and a request has a limit too.
-        escaped = len(msgspec.json.encode(text)) > REQUEST_BYTES * 0.9
-        limit = DOCUMENT_BYTES // 2 if escaped else DOCUMENT_BYTES
+        limit = DOCUMENT_BYTES if fits_in_request(text) else DOCUMENT_BYTES // 2
         if len(text.encode()) > limit:
             self._note(f"warning: the reply to {message.name} was cut to {limit // 1024} KiB")
             return shortened(text, limit - len(CUT_SHORT)) + CUT_SHORT

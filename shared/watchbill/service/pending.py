@@ -12,7 +12,7 @@ from watchbill.fold.inbox import role_address
 from watchbill.fold.names import identity
 from watchbill.fold.roles import mail, queue
 from watchbill.fold.roles.mailbox import SetAside
-from watchbill.fold.roles.tenure import Granted, Waiting
+from watchbill.fold.roles.tenure import Granted, Holding, Waiting
 from watchbill.operations.base import Operation
 from watchbill.operations.leases import ClaimRequest
 from watchbill.operations.mail import TakeRequest
@@ -173,13 +173,16 @@ class Review:
     def _with_answer(self, takers: list[Question]) -> Iterator[Question]:
         """Free mail is for the first. Its take changes the role, and so brings another review."""
         role, first = self._role, takers[0]
-        mail_is_free = role.unread_import or any(role_queue.free(self._ctx, self._opened))
+        # A take moves what has been set aside, which may make room to begin another message.
+        to_move = any(isinstance(each.state, SetAside) for each in role.mailbox.begun)
+        free = role_queue.free(self._ctx, self._opened)
+        worth_trying = role.unread_import or to_move or any(free)
         holders = {identity(each.agent): each for each in role.holders}
         for each in takers:
             held = holders.get(identity(each.agent))
             if (
-                (mail_is_free and each is first)
-                or not (held and (held.token == each.token or held.open_to(each.session)))
+                (worth_trying and each is first)
+                or not (held and _is_own(each, held))
                 or mail.taken_already(role, held, each.request_id, each.one_at_a_time)
             ):
                 yield each
@@ -217,6 +220,10 @@ class Review:
         ctx, role, places = self._ctx, self._role, self.places
         if (due := self.renew_at) and due <= ctx.clock():
             change_role(ctx, role.team, role.name, lambda it: queue.keep_places(it.change, places))
+
+
+def _is_own(taker: Question, lease: Holding) -> bool:
+    return lease.open_to(taker.session) if taker.token is None else taker.token == lease.token
 
 
 def long_poll(service: Service, operation: Operation[Any, Any], request: Any) -> Any:
