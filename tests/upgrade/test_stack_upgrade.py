@@ -68,7 +68,8 @@ def test_a_hold_carries_on_and_nothing_is_lost(old_stack, receiver, tmp_path):
 
     started, finish = tmp_path / "started", tmp_path / "finish"
     work = ["sh", "-c", 'touch "$0"; until [ -e "$1" ]; do sleep 0.1; done', started, finish]
-    holding = [OLD, "hold", "acme", "job", "--agent", "ann", "--ttl", "60s", "--", *work]
+    # On a busy machine, the emulator can answer nothing for half a minute while it deploys.
+    holding = [OLD, "hold", "acme", "job", "--agent", "ann", "--ttl", "5m", "--", *work]
     with subprocess.Popen(holding, env=caller) as hold:
         try:
             eventually(started.exists)
