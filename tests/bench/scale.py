@@ -113,7 +113,8 @@ def mail_beside(world, roles):
         what = f"{what} beside 10,000 messages to {roles} roles"
         verdict(what, measured, "only its own", others == 0)
         read = tally.read["role"]
-        verdict("the same, roles read", f"{read} of {roles + 1}", "only its own", read <= 1)
+        # An archive reads its own role to find the message, and again to change it.
+        verdict("the same, reads of a role", f"{read}, among {roles + 1}", "at most 2", read <= 2)
 
     with world.store.transaction():
         add_alike_roles(world, roles)
