@@ -55,6 +55,9 @@ class Account:
         page = sorted((item for item in items if place(item) > start), key=place)[:Limit]
         return {"Items": page} | ({"LastEvaluatedKey": page[-1]} if len(page) == Limit else {})
 
+    def Scan(self, **_):
+        return {"Items": [{"pk": {"S": name}} for name, items in self.table.items() if items]}
+
     def PutItem(self, **write):
         self.TransactWriteItems([{"Put": write}])
 
