@@ -158,7 +158,8 @@ def test_todays_holders_carry_on_and_an_ended_lease_stays_ended(here, file):
 def test_holders_that_the_backups_policy_has_no_room_for_are_waited_out(here, file, limit):
     here.ok(f"backup {file}")
     here.ok(f"roles define acme job --policy shared {limit}")
-    tokens = [claim(here, each, supervised=True, ttl_seconds=60) for each in ("ann", "bob")]
+    hold = {"supervised": True, "runs_on": True, "ttl_seconds": 60}
+    tokens = [claim(here, each, **hold) for each in ("ann", "bob")]
     here.ok(f"restore {file} --replace")
     assert not any(valid(here, each) for each in tokens)
     assert here.run(f"roles claim {JOB} cy").code == 4
