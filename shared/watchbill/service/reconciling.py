@@ -61,10 +61,11 @@ def reconcile_roles(
         if key in saved:
             change = restored(saved[key], taken_at, live, ctx.clock())
             copied = copies.get(incident_key(team_of(key), key.sort))
-            recall_incidents(change, saved[key], live, copied, ctx.fallback)
-            if until:
-                # The store that is replaced may not be the one that sent the pages.
+            recall_incidents(change, live, copied)
+            if not (is_known and (live or copied)):
+                # Only the store that sent the pages knows them, and only if it still has the role.
                 assume_incidents(change, saved[key], ctx.fallback)
+            if until:
                 page_again(change)
             kept.update(each.id for each in change.role.incidents)
             if until and change.role.is_contended:

@@ -17,13 +17,11 @@ from watchbill.fold.roles.role import Role
 LOST_INCIDENTS = "restore/lost-incidents"
 
 
-def recall_incidents(
-    change: RoleChange, saved: Role, current: Role | None, copied: Role | None, fallback: str
-) -> None:
+def recall_incidents(change: RoleChange, current: Role | None, copied: Role | None) -> None:
     """Give a restored role the incidents that sinks know of.
 
     The store that is replaced has them, in the `current` role or, if that is damaged, `copied`
-    beside it. With neither, the role gets those that it is likely to have had.
+    beside it.
     """
     now = change.now
     if current:
@@ -35,8 +33,6 @@ def recall_incidents(
     elif copied:
         known = set_back(copied, now)
         change.update(incidents=known.incidents, ack=known.ack)
-    else:
-        assume_incidents(change, saved, fallback)
     change.follow_incidents(now)
 
 
