@@ -33,9 +33,17 @@ STUBBORN = """
 """
 
 
+def _state(pid):
+    listed = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return listed.stdout.strip()[:1]
+
+
 def alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return state.stdout.strip()[:1] not in ("", "Z")
+    return _state(pid) not in ("", "Z")
+
+
+def suspended(pid):
+    return _state(pid) == "T"
 
 
 def children(pid):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.hold.holding import COMMAND, WORKER, kinds
+from tests.hold.holding import COMMAND, WORKER, kinds, suspended
 from tests.support.serving import WATCHBILL, eventually
 from tests.support.world import run_command
 from watchbill.client import deadlines
@@ -60,8 +60,7 @@ def test_only_a_signal_that_was_passed_on_excuses_an_exit_code(report, signals, 
 
 def test_a_term_ends_a_stopped_command_and_is_no_failure(hold, operator):
     held = hold("echo $$ >> pids; kill -STOP $$; sleep 300").running()
-    state = ["ps", "-o", "stat=", "-p", str(held.pids[0])]
-    eventually(lambda: b"T" in subprocess.run(state, capture_output=True).stdout)
+    eventually(lambda: suspended(held.pids[0]))
     held.process.terminate()
     assert held.wait() == 128 + signal.SIGTERM
     assert operator.status(*ROLE).failures == 0

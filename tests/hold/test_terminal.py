@@ -11,16 +11,22 @@ import termios
 
 import pytest
 
-from tests.hold.holding import COMMAND, alive, kinds
+from tests.hold.holding import COMMAND, alive, kinds, suspended
 from tests.support.serving import eventually
 
 HOLD = f"{COMMAND} hold acme deployer --agent ada"
 CTRL_C, CTRL_Z = "\x03", "\x1a"
-# Answers each line with it in capitals, and with how many interrupts it has had.
+# Answers each line with it in capitals, and with how many interrupts it has had. A thread counts
+# them, since Python puts off a handler whose signal comes just before a read.
 CHAT = """
-import os, signal, sys
+import os, signal, sys, threading
 interrupts = []
-signal.signal(signal.SIGINT, lambda *_: interrupts.append(os.write(1, b"interrupted\\n")))
+def count():
+    while True:
+        interrupts.append(signal.sigwait([signal.SIGINT]))
+        os.write(1, b"interrupted\\n")
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+threading.Thread(target=count, daemon=True).start()
 print("pid", os.getpid(), flush=True)
 for line in sys.stdin:
     print(line.strip().upper(), len(interrupts), flush=True)
@@ -60,9 +66,11 @@ class Terminal:
         self.type(f"{HOLD} {' '.join(options)} -- {shlex.quote(sys.executable)} chat.py\n")
         return int(self.expect(r"pid (\d+)\s")[1])
 
-    def pause(self):
+    def pause(self, pid):
         self.type(CTRL_Z)
         self.expect("Stopped")
+        # The shell only waits for `hold`. Until the command stops too, it can take a typed line.
+        eventually(lambda: suspended(pid))
 
     def exit_code(self):
         eventually(lambda: os.tcgetpgrp(self.master) == self.shell.pid)
@@ -86,17 +94,37 @@ def terminal(tmp_path, operator):
 
 
 def test_it_reads_the_terminal_gets_ctrl_c_once_and_survives_ctrl_z(terminal, operator):
-    terminal.chat()
+    pid = terminal.chat()
     terminal.type("hello\n")
     terminal.expect("HELLO 0")
     terminal.type(CTRL_C)
     terminal.expect("interrupted")
-    terminal.pause()
+    terminal.pause(pid)
     terminal.type("fg\nagain\n")
     assert terminal.expect(r"AGAIN (\d+)\s")[1] == "1"
     terminal.type("\x04")
     assert terminal.exit_code() == 0
     assert kinds(operator) == ["defined", "claimed", "released"]
+
+
+def test_ctrl_c_wakes_nothing_so_that_it_cannot_undo_a_ctrl_z(terminal, tmp_path):
+    (tmp_path / "job").write_text(
+        """
+        trap 'echo interrupted' INT
+        trap 'echo passed on' USR1
+        sh -c 'echo "hold $1 sleeper $$."; kill -STOP $$' - "$(ps -o ppid= -p $PPID)" &
+        while :; do sleep 0.02; done
+        """
+    )
+    terminal.type(f"{HOLD} -- sh job\n")
+    hold, sleeper = map(int, terminal.expect(r"hold +(\d+) sleeper (\d+)\.").groups())
+    eventually(lambda: suspended(sleeper))
+    terminal.type(CTRL_C)
+    terminal.expect("interrupted")
+    # Signals are passed on in order, so by this one the key has been dealt with.
+    os.kill(hold, signal.SIGUSR1)
+    terminal.expect("passed on")
+    assert suspended(sleeper)
 
 
 def test_ctrl_c_releases_and_stops_the_script_around_it(terminal, operator, tmp_path):
@@ -121,7 +149,7 @@ def test_ctrl_c_reaches_a_command_that_left_the_process_group(terminal, tmp_path
 
 def test_a_job_left_suspended_is_ended_and_says_so_on_its_return(terminal):
     pid = terminal.chat("--ttl", "3s")
-    terminal.pause()
+    terminal.pause(pid)
     eventually(lambda: not alive(pid))
     terminal.type("fg\n")
     terminal.expect("could not renew deployer")

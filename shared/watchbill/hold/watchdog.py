@@ -26,6 +26,7 @@ from pathlib import Path
 from watchbill.client.deadlines import PROGRESS_VARIABLE, Progress, now, tick_until
 from watchbill.hold.launcher import Launcher, Spawner, warm_up
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants, reap
+from watchbill.hold.signals import KEYS
 
 # `until STOP_AT GRACE`: when to send the command's tree TERM, and how much later KILL.
 UNTIL = "until"
@@ -44,7 +45,7 @@ UNSTARTED = "unstarted"
 
 # Processes that outlive the command, such as a `tee` of its output, get this long to end.
 LINGER_SECONDS = 0.5
-_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+_ENDING_SIGNALS = (*KEYS, signal.SIGTERM, signal.SIGHUP)
 
 
 class Stage(Enum):
@@ -194,6 +195,9 @@ class Watchdog:
         with suppress(ProcessLookupError, PermissionError):
             if verb == SIGNAL or not self._got_it_too(float(sent_at)):
                 os.kill(self._launcher.pid, int(number))
+            elif int(number) in KEYS:
+                # A Ctrl-Z may have followed the key by now, and waking the job would undo it.
+                return
         if int(number) in _ENDING_SIGNALS:
             _wake_descendants()
 
