@@ -1,6 +1,7 @@
 """The loop over a lease's messages, and what a taken message puts at stake."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -16,6 +17,7 @@ from watchbill import (
     RenewalFailed,
     Unreachable,
 )
+from watchbill.operations.catalog import TAKE
 
 ROLE = ("acme", "reviewer")
 
@@ -88,6 +90,36 @@ def test_lost_replies_strand_and_repeat_nothing(ada, line, sender):
         for message in lease.messages(wait=False):
             message.done(f"{message.body}{message.attempt}")
     assert sorted(replies(sender)) == ["a1", "b1", "c1"] and len(seen) == 2
+
+
+def test_a_take_that_lands_after_its_loop_has_ended_strands_nothing(world, ada, line, sender):
+    with ada.hold(*ROLE) as lease:
+        assert [each.body for each in lease.messages(wait=False)] == list("abc")
+        sender.inbox_send("acme", "@reviewer", "job", "d")
+        assert world.service.call(TAKE, line.sent("inbox_take")[-1]).body == "d"
+        assert [(each.body, each.attempt) for each in lease.messages(wait=False)] == [("d", 1)]
+    assert left(sender) == {}
+
+
+def test_nor_does_a_take_that_is_cancelled_on_its_way_back(line, sender):
+    taken, cancelled = threading.Event(), threading.Event()
+
+    def delay(operation, request):
+        if operation is TAKE:
+            taken.set()
+            cancelled.wait(30)
+
+    async def work():
+        async with AsyncClient(agent="ada", backend=line).hold(*ROLE) as lease:
+            first = asyncio.ensure_future(anext(lease.messages()))
+            await asyncio.to_thread(taken.wait, 30)
+            first.cancel()
+            await asyncio.wait([first])
+            cancelled.set()
+            return [each.body async for each in lease.messages(wait=False)]
+
+    line.after = delay
+    assert asyncio.run(work()) == list("abc")
 
 
 def test_a_turn_that_sets_its_reply_takes_one_request(ada, line, sender):

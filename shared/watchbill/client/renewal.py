@@ -7,6 +7,7 @@ every job separately so that one that hangs delays no other, and sleeps until `_
 import math
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -104,6 +105,8 @@ class BaseLease(ABC):
         self._stakes = 0
         # The messages whose loop was left in the middle of their turn.
         self.left_messages: list[Any] = []
+        # The idempotency keys of takes that have given no message, but that may yet have taken one.
+        self.open_takes: deque[str] = deque()
         self._say, self._said_overdue = say, False
         self._last_error: Exception | None = None
         self._loss: LeaseLost | None = None

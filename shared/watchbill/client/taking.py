@@ -101,8 +101,24 @@ def _take(
 
 
 def take_request(lease: BaseLease, *, one_at_a_time: bool = False) -> TakeRequest:
-    """Every try to get one message uses the same request, for its idempotency key."""
-    return TakeRequest(**lease.tenure_fields, request_id=new_session(), one_at_a_time=one_at_a_time)
+    return TakeRequest(**lease.tenure_fields, one_at_a_time=one_at_a_time)
+
+
+def _take_under(lease: BaseLease, request: TakeRequest, until: float) -> Steps[TakeReply]:
+    """An idempotency key is used until it has given a message, if need be by a later loop.
+
+    So if a take lands after its caller has given up on it, the next take gets that message.
+    """
+    try:
+        key = lease.open_takes.popleft()
+    except IndexError:
+        key = new_session()
+    try:
+        return (yield from _take(replace(request, request_id=key), lease, until, 0))
+    except BaseException as error:
+        if not isinstance(error, Changed):
+            lease.open_takes.append(key)
+        raise
 
 
 def done_and_take(
@@ -112,7 +128,7 @@ def done_and_take(
     until = now() + min(idle_seconds, CONFIRM_SECONDS, lease.progress_seconds / 2)
     lease.progress()
     try:
-        message = yield from _take(replace(request, done=done), lease, until, 0)
+        message = yield from _take_under(lease, replace(request, done=done), until)
     except NoMail:
         return None
     except WatchbillError:
@@ -136,7 +152,7 @@ def next_message(
         lease.progress()
         by = now() + lease.progress_seconds / 2
         try:
-            message = yield from _take(request, lease, min(until, by), 0)
+            message = yield from _take_under(lease, request, min(until, by))
         except NoMail as obstacle:
             until = math.inf if obstacle.facts.get("retry_at") else idle_at
             if now() >= until:
@@ -147,7 +163,8 @@ def next_message(
                 # Another worker may finish that message, so the wait for it must end.
                 until = max(idle_at, now() + 1)
         except Changed:
-            request = replace(request, request_id=new_session())
+            # The reply was lost, and the message has been archived since.
+            continue
         except Unreachable:
             yield pause_before_retry(None, by)
         except LeaseLost:
