@@ -233,7 +233,7 @@ BUGS = {
         lambda *_: None,
         Promise.RESTORE,
     ),
-    "restore forgets later roles": (roles, "unknown_work_until", lambda ctx: None, Promise.RESTORE),
+    "restore forgets later roles": (roles, "unknown_work_until", lambda *_: None, Promise.RESTORE),
     "dropped version condition": (roles, "version_of", lambda item: None, Promise.RULES),
     "holder overlooked": (queue, "has_turn", lambda *caller: True, Promise.ONE_TOKEN),
     "no token counter": (

@@ -129,6 +129,32 @@ def test_a_later_export_waits_again_and_leaves_the_holders_here_alone(world, new
     assert_waits(new, 60)
 
 
+@pytest.mark.parametrize("exported", ["job", "other"])
+def test_a_role_that_gets_its_seats_after_the_import_waits_too(world, new, exported):
+    world.ok(f"roles define acme {exported}")
+    move(world, new)
+    new.wait(20)
+    new.ok("roles define acme job --policy exclusive")
+    assert_waits(new, 40)
+
+
+def test_a_dry_run_makes_no_role_wait(world, new):
+    world.ok("roles define acme job")
+    move(world, new, "--dry-run")
+    new.ok("roles define acme job --policy exclusive")
+    new.ok(f"{CLAIM_JOB} bob")
+
+
+def test_one_roles_long_holds_delay_no_other_role(world, new):
+    world.ok("roles define acme job --policy exclusive")
+    hold(world, "ann", ttl=900)
+    move(world, new)
+    new.wait(61)
+    new.ok("roles define acme helm --policy exclusive")
+    new.ok("roles claim acme helm --agent bob")
+    assert_waits(new, 900 - 61)
+
+
 def test_a_repair_remembers_the_wait(world, new):
     world.ok("roles define acme job --policy exclusive")
     move(world, new)

@@ -43,6 +43,8 @@ class RoleImport(Record, frozen=True, kw_only=True):
     # Seats wait this long for holds on the store that it was exported from. With `saved`, the
     # default is a hold's default TTL. 0 says that none is running.
     longest_ttl_seconds: int | None = None
+    # The longest lease in its exported history, which lengthens that wait for this role alone.
+    recent_ttl_seconds: int = 0
 
     @property
     def times(self) -> set[datetime]:

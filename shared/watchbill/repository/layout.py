@@ -70,7 +70,7 @@ class Partition(StrEnum):
     # The long texts that copies of a message share.
     BODY = "body", Owner.TEAM, Use.INTERNAL, "service.pruning:bodies"
     TASK = "task", Owner.TEAM, Use.CONTENT
-    # What belongs to the whole team, such as its park.
+    # What belongs to the whole team, such as its park and the wait that follows an import.
     TEAM = "team", Owner.TEAM, Use.INTERNAL
     # What imports have brought in, so that a second run brings back nothing removed since.
     IMPORTED = "imported", Owner.TEAM, Use.INTERNAL
@@ -166,6 +166,10 @@ def index_state_key(team: str) -> Key:
 
 def team_park_key(team: str) -> Key:
     return Partition.TEAM.key(team, "park")
+
+
+def unknown_work_key(team: str) -> Key:
+    return Partition.TEAM.key(team, "unknown-work")
 
 
 def incident_key(team: str, role: str) -> Key:

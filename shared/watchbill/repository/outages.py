@@ -1,12 +1,13 @@
-"""What the store knows of the service's own outages, and of its last restore."""
+"""What the store knows of the service's own outages, and of holds on stores before it."""
 
-from datetime import datetime
+import math
+from datetime import UTC, datetime
 
 from watchbill.fold.alerts.heartbeat import Source, SweepHeartbeat
 from watchbill.fold.outages import KnownOutages, Outage
 from watchbill.repository import layout
 from watchbill.repository.context import Context
-from watchbill.repository.records import Stored, encode, if_readable
+from watchbill.repository.records import Stored, encode, if_readable, version_of
 from watchbill.store.protocol import Key, Put
 
 OUTAGES_KEPT = 16
@@ -38,9 +39,20 @@ def record_outage(ctx: Context, outage: Outage) -> None:
     ctx.store.commit([Put(layout.OUTAGES, encode([*_recorded(ctx), outage][-OUTAGES_KEPT:]), None)])
 
 
-def unknown_work_until(ctx: Context) -> datetime | None:
-    """When the work will have stopped that was granted after the last restore's backup."""
-    return _read(ctx, layout.RESTORED, datetime)
+def unknown_work_until(ctx: Context, team: str) -> datetime | None:
+    """When the work will have stopped that began after the last restore's backup, or an export."""
+    keys = (layout.RESTORED, layout.unknown_work_key(team))
+    return max(filter(None, (_read(ctx, key, datetime) for key in keys)), default=None)
+
+
+def note_unknown_work(ctx: Context, team: str, until: datetime) -> datetime:
+    """Returns the time as stored. It is rounded up, so that a large import seldom writes it."""
+    item = ctx.store.get(key := layout.unknown_work_key(team))
+    if item and (known := if_readable(item, datetime)) and known >= until:
+        return known
+    rounded = datetime.fromtimestamp(math.ceil(until.timestamp()), UTC)
+    ctx.store.commit([Put(key, encode(rounded), version_of(item))])
+    return rounded
 
 
 def _recorded(ctx: Context) -> list[Outage]:

@@ -92,8 +92,8 @@ class OpenRole(msgspec.Struct):
         same_tenures = reach is not Reach.ANYTHING
         stored = if_readable(self.item, Role) if self.item and not same_tenures else None
         if change.role.config.seats and not (same_tenures or (stored and stored.config.seats)):
-            # The role may have had these seats before a restore, in a document that was lost.
-            wait_for_unknown_work(change, unknown_work_until(ctx))
+            # The role may have had these seats on an earlier store, in a document that never came.
+            wait_for_unknown_work(change, unknown_work_until(ctx, change.role.team))
         role = change.finished()
         key = layout.role_key(role.team, role.name)
         written = epoch_ms(role.written_at)

@@ -96,6 +96,8 @@ def _checked_role(incoming: RoleImport) -> RoleImport:
     leases = exported.role.leases if exported else ()
     if max(len(incoming.leases), len(leases)) > LEASES_PER_IMPORT:
         raise PastLimit(f"a piece holds at most {LEASES_PER_IMPORT} leases; send it in parts")
+    if min(incoming.longest_ttl_seconds or 0, incoming.recent_ttl_seconds) < 0:
+        raise BadInput("a piece has a negative TTL; give 0 or more")
     _require_storable(replace(incoming, document=None, saved=None))
     if exported:
         _require_storable(exported.role)

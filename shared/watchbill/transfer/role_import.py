@@ -37,6 +37,7 @@ from watchbill.repository.import_receipts import (
     put_import_receipt,
 )
 from watchbill.repository.layout import Partition
+from watchbill.repository.outages import note_unknown_work
 from watchbill.repository.records import encode, load
 from watchbill.repository.roles import OpenRole, event_writes, open_role
 from watchbill.repository.teams import TeamPark, load_team_park, put_team_park
@@ -48,11 +49,11 @@ from watchbill.transfer.merging import Merged, document_format, future_warning
 def import_role(ctx: Context, team: str, incoming: RoleImport) -> Imported:
     opened = open_role(ctx, team, incoming.role)
     exported, role, marker = incoming.saved, opened.change.role, incoming.marker
+    now = opened.change.now
     if incoming.document is None and exported and exported.revision:
         incoming = replace(incoming, document=exported.revision.text)
     if marker and (
-        marker.day > opened.change.now.date()
-        or ctx.store.get(marker_receipt_key(team, role.name, marker.day))
+        marker.day > now.date() or ctx.store.get(marker_receipt_key(team, role.name, marker.day))
     ):
         incoming = replace(incoming, marker=None)
     config = _config(incoming, incoming.document)
@@ -68,8 +69,12 @@ def import_role(ctx: Context, team: str, incoming: RoleImport) -> Imported:
         if role.defined is None:
             opened.writes += _team_park(ctx, opened.change, restored=False)
     change, until = opened.change, None
+    if wait:
+        team_waits = note_unknown_work(ctx, team, after(now, wait)) - now
+        wait = max(team_waits.total_seconds(), incoming.recent_ttl_seconds)
     if wait and exported:
-        moving.keep_running_on(change, exported.role.to_role())
+        moving.keep_running_on(change, theirs := exported.role.to_role())
+        wait = moving.longest_lease(lifecycle.running_holds(theirs), wait)
     if wait and change.role.is_contended:
         moving.wait_for_old_store(change, role, wait)
         opened.writes.append(put_import_receipt(_wait_receipt_key(role, exported)))
@@ -119,7 +124,10 @@ def _future_times(ctx: Context, incoming: RoleImport, opened: OpenRole) -> set[d
 
 
 def _wait_seconds(ctx: Context, incoming: RoleImport, here: Role) -> float:
-    """How long holds on another store may still work, or 0 if none can. An export counts once."""
+    """How long holds on another store may still work in a role, or 0 if none can.
+
+    An export counts once.
+    """
     exported, seconds = incoming.saved, incoming.longest_ttl_seconds
     if exported is None or seconds == 0:
         return (seconds or 0) if _is_unused(here) else 0
@@ -129,7 +137,7 @@ def _wait_seconds(ctx: Context, incoming: RoleImport, here: Role) -> float:
         is_own = same_past and not moving.is_ahead(theirs, here)
         if is_own or ctx.store.get(_wait_receipt_key(here, exported)):
             return 0
-    return moving.longest_lease(lifecycle.running_holds(theirs), seconds or HOLD_TTL_SECONDS)
+    return seconds or HOLD_TTL_SECONDS
 
 
 def _wait_receipt_key(role: Role, exported: ExportedRole | None) -> Key:

@@ -223,9 +223,10 @@ def still_working(
 
 
 def wait_for_unknown_work(change: RoleChange, until: datetime | None) -> None:
-    """After a restore, work of which the store knows nothing may have any seat or message."""
-    if until and until > change.now and change.role.is_contended:
-        ending = Ending(agent=UNKNOWN_HOLDER, until=change.now, cause=Cause.RESTORED)
+    """After a restore or an import, work that the store never saw may have any seat or message."""
+    ending = Ending(agent=UNKNOWN_HOLDER, until=change.now, cause=Cause.RESTORED)
+    waits_until = (each.until for each in change.role.stopping if each.ending == ending)
+    if until and until > max(waits_until, default=change.now) and change.role.is_contended:
         change.renew(Stopping(ending=ending, session="", until=until, exclusive=True))
 
 

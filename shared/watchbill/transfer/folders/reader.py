@@ -203,7 +203,9 @@ class TeamFolder:
         if files.exported and files.exported.revision and files.exported.revision.text == document:
             document = None
         path = self._shown(files.document.path if files.document else f"roles/{files.name}/")
-        wait = self._wait_seconds(files)
+        # Only an export has holds to wait for.
+        longest_ttl = math.ceil(self._longest_ttl) if files.record else 0
+        recent_ttl = self._recent_ttl(files) if longest_ttl else 0
         for start in range(0, max(len(leases), 1), LEASES_PER_IMPORT):
             part = RoleImport(
                 role=files.name,
@@ -213,19 +215,17 @@ class TeamFolder:
                 unread_file=files.unread_file,
                 saved=files.exported,
                 checkpoint=checkpoint,
-                longest_ttl_seconds=wait,
+                longest_ttl_seconds=longest_ttl,
+                recent_ttl_seconds=recent_ttl,
             )
             yield TransferRecord(path=path, role=part)
 
-    def _wait_seconds(self, files: _RoleFiles) -> int:
-        """Only an export has holds to wait for, and its history shows how long they may run."""
-        if not (files.record and self._longest_ttl):
-            return 0
+    def _recent_ttl(self, files: _RoleFiles) -> int:
         commits = deque(
             (line.events for line in self._record(files) if line.events), moving.RECENT_COMMITS
         )
         holds = (hold for each in commits for hold in each.holds)
-        return math.ceil(moving.longest_lease(holds, self._longest_ttl))
+        return math.ceil(moving.longest_lease(holds, 0))
 
     def _document(self, files: _RoleFiles) -> str | None:
         if file := files.document:
