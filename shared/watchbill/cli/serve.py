@@ -25,13 +25,13 @@ from watchbill.fold.access import Scope
 from watchbill.fold.errors import BadInput, WatchbillError
 from watchbill.fold.names import team_name
 from watchbill.operations.sweep import SweepReply
+from watchbill.private_file import write_private
 from watchbill.repository.context import Context
 from watchbill.service.alerts.ping import Pinger
 from watchbill.service.demo import TEAM, Demo
 from watchbill.service.deployment import Deployment
 from watchbill.service.dispatch import Service
 from watchbill.service.keys import create_key, list_keys
-from watchbill.store.vault import write_private
 
 log = logging.getLogger(__name__)
 
@@ -158,7 +158,7 @@ def _first_key(ctx: Context, team: str, url: str, file: Path | None) -> list[str
     else:
         # The file comes first, so that a folder that refuses it leaves no key that nobody has.
         write_private(file, "")
-        write_private(file, export(create_key(ctx, team, Scope.ADMIN)[1]) + "\n")
+        write_private(file, export(create_key(ctx, team, Scope.ADMIN)[1]) + "\n", durable=True)
         where, load = "in a file that only you can read", f". {shlex.quote(str(file.absolute()))}"
         header = '"Authorization: Bearer $WATCHBILL_KEY"'
     beat = shlex.quote(json.dumps({"team": team, "agent": "me"}))

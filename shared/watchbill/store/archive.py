@@ -13,9 +13,10 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 import msgspec
 
 from watchbill.fold.errors import BadInput
+from watchbill.private_file import sync_folder
 from watchbill.store.protocol import Corrupt, Store
 from watchbill.store.sqlite import SqliteStore
-from watchbill.store.sqlite_file import SqliteFile, sync_folder
+from watchbill.store.sqlite_file import SqliteFile
 
 MANIFEST = "watchbill-backup.json"
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from watchbill.fold.errors import Unreachable, WatchbillError
+from watchbill.private_file import sync_folder
 from watchbill.store.backoff import attempts
 from watchbill.store.protocol import FORMAT, newer_format
 
@@ -230,16 +231,6 @@ class SqliteFile:
             steps = "".join(_SCHEMA[self._format(db) :])
             db.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT}; COMMIT")
         return True
-
-
-def sync_folder(folder: Path) -> None:
-    """Make a rename in it outlast a power failure. Windows cannot open a folder."""
-    if sys.platform != "win32":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _try_lock(file: BinaryIO, *, shared: bool = False) -> bool:

@@ -1,14 +1,12 @@
 """Sinks' secrets. They are kept apart from the records, which every function may read."""
 
-import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 from watchbill.fold.errors import Unreachable
-from watchbill.lazy import load
+from watchbill.private_file import write_private
 
 RETRY_SECONDS = 3
 
@@ -22,20 +20,6 @@ class Vault(Protocol):
 
     def delete(self, name: str) -> None:
         """Deleting a secret that is not there succeeds."""
-
-
-def write_private(path: Path, text: str) -> None:
-    """Replace a file at one stroke and durably, with one that only its owner can ever read."""
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(text.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        Path(temporary).replace(path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
-    load("store.sqlite_file:sync_folder")(path.parent)
 
 
 class FileVault:
@@ -53,10 +37,7 @@ class FileVault:
 
     def put(self, name: str, secret: str) -> None:
         with self._file(name) as path:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_private(path, secret)
-            # The folder itself may be new.
-            load("store.sqlite_file:sync_folder")(self.folder.parent)
+            write_private(path, secret, durable=True)
 
     def delete(self, name: str) -> None:
         with self._file(name) as path:
