@@ -7,6 +7,7 @@ from tests.support.serving import eventually
 from watchbill import BadInput, Client, Forbidden, KeyRefused, Unreachable
 from watchbill.api.app import App
 from watchbill.api.exchange import HttpRequest
+from watchbill.client.endpoints import Endpoints
 from watchbill.client.remote import Remote
 from watchbill.fold.access import Scope
 from watchbill.operations.base import Function
@@ -131,10 +132,10 @@ def test_a_broken_proxy_setting_is_named_without_its_password(monkeypatch):
 
 def test_an_https_service_never_leads_to_a_plain_url():
     listed = {"status": "http://127.0.0.1:9", "claim": "http://127.0.0.1:10/claim"}
-    transport = httpx.MockTransport(lambda _: httpx.Response(200, json=listed))
-    remote = Remote("https://127.0.0.1:9/wb", "", transport=transport)
-    assert remote.endpoint(Function.CLAIM) == "https://127.0.0.1:10/claim"
-    assert remote.endpoint(Function.BEAT) == "https://127.0.0.1:9/wb"
+    endpoints = Endpoints("https://127.0.0.1:9/wb")
+    endpoints.learn(listed)
+    assert endpoints.known[Function.CLAIM] == "https://127.0.0.1:10/claim"
+    assert endpoints.known[Function.BEAT] == "https://127.0.0.1:9/wb"
 
 
 def test_kinds_of_sink_and_sweep_from_a_later_service_are_kept_as_text(wire):

@@ -8,11 +8,11 @@ import pytest
 
 from tests.support.receiver import SECRET_PATH, receiving
 from watchbill import Client, Unreachable
-from watchbill.client.remote import Remote
 from watchbill.sinks.http_client import proxy_for
 from watchbill.sinks.https import post
 
 PROXY = "http://127.0.0.1:9"
+KEY = f"wb_{'0' * 12}_{'0' * 64}"
 
 
 @pytest.fixture(autouse=True)
@@ -96,6 +96,7 @@ def test_any_other_host_is_reached_through_the_proxy(receiver, proxy, monkeypatc
     monkeypatch.setattr("watchbill.sinks.http_client.is_loopback", lambda host: False)
     assert post(receiver.url, b"{}", time.monotonic() + 30) is None
     with pytest.raises(Unreachable, match="did not answer as Watchbill"):
-        Remote(receiver.url, "").endpoint("claim")
+        Client(receiver.url, KEY).status("acme", "lead")
     paths = [request.path for request in proxy.requests]
-    assert (paths, receiver.requests) == ([receiver.url, f"{receiver.url}/v1/endpoints"], [])
+    asked = f"{receiver.url}/v1/status?team=acme&role=lead"
+    assert (paths, receiver.requests) == ([receiver.url, asked], [])

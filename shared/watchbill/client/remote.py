@@ -184,9 +184,6 @@ class Remote(BaseRemote):
     def call(self, operation: Operation[RequestT, ReplyT], request: RequestT) -> ReplyT:
         return drive(self._call(operation, request), self._send)
 
-    def endpoint(self, function: Function) -> str:
-        return drive(self._endpoint(function), self._send)
-
     def close(self) -> None:
         for each in list(self._connections.values()):
             each.close()
