@@ -120,7 +120,7 @@ def taken_from_a_hold(change, name):
 BUGS = {
     "taken message given again": (mail, "may_take", taken_from_a_hold, Promise.ONE_WORKER),
     "message freed while work stops": (Mailbox, "kept_by", freed_while_work_stops, Promise.FREED),
-    "late take takes again": (handlers, "spent_claim", lambda *_: Key("none", ""), Promise.ONCE),
+    "late take takes again": (handlers, "spent_key", lambda *_: Key("none", ""), Promise.ONCE),
     "message never freed": (RoleChange, "_free_mail", lambda *each: None, Promise.FREED),
     "newest message first": (role_queue, "checked", newest_first, Promise.OLDEST_FIRST),
     "tenure known by its id": (mail, "holder", known_by_its_id, Promise.FORMER_HOLDER),

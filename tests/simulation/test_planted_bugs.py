@@ -303,7 +303,7 @@ BUGS = {
     "undefined role taken": (claims, "claim", any_role_is_a_mutex, Promise.MUTEX),
     "released claim forgotten": (
         leases,
-        "spent_claim",
+        "spent_key",
         lambda *ids: sink_key("none"),
         Promise.LATE_CLAIM,
     ),

@@ -60,11 +60,11 @@ def receipt(
     return Receipt(ctx, receipt_key(fields["team"], fingerprint), operation.reply)
 
 
-def spent_claim(team: str, role: str, request_id: str) -> Key:
-    """Where a claim that was released is noted, so that a late copy of it begins no tenure."""
+def spent_key(team: str, role: str, request_id: str) -> Key:
+    """Where a released claim or an answered take is noted, so that a late copy does nothing."""
     return receipt_key(team, hashlib.sha256(encode([identity(role), request_id])).hexdigest())
 
 
-def spend_claim(ctx: Context, team: str, role: str, request_id: str) -> Put:
+def spend_key(ctx: Context, team: str, role: str, request_id: str) -> Put:
     expires = int(ctx.clock().timestamp()) + KEPT_SECONDS
-    return Put(spent_claim(team, role, request_id), encode({}), None, expires=expires)
+    return Put(spent_key(team, role, request_id), encode({}), None, expires=expires)

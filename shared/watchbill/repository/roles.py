@@ -28,7 +28,7 @@ from watchbill.repository.holdings import commit_with_holdings, holdings_of, put
 from watchbill.repository.layout import Partition
 from watchbill.repository.mailboxes import new_message
 from watchbill.repository.outages import known_outages, unknown_work_until
-from watchbill.repository.receipts import Receipt, spend_claim
+from watchbill.repository.receipts import Receipt, spend_key
 from watchbill.repository.records import (
     Result,
     decode,
@@ -104,8 +104,8 @@ class OpenRole(msgspec.Struct):
         writes += event_writes(role.team, role.name, change.events, role)
         if change.messages:
             writes += self.mail()
-        for each in dict.fromkeys(change.spent_claims):
-            writes.append(spend_claim(ctx, role.team, role.name, each))
+        for each in dict.fromkeys(change.spent_keys):
+            writes.append(spend_key(ctx, role.team, role.name, each))
         writes += self.writes
         if same_tenures:
             ctx.store.commit(writes)

@@ -29,7 +29,7 @@ from watchbill.operations.leases import (
 from watchbill.repository.checkpoints import load_checkpoint
 from watchbill.repository.context import Context
 from watchbill.repository.mailboxes import latest_messages, new_message, next_name, stranger_note
-from watchbill.repository.receipts import receipt, spent_claim
+from watchbill.repository.receipts import receipt, spent_key
 from watchbill.repository.roles import OpenRole, change_role, duties_of, near_matches, open_role
 
 # Written where it is used, this would be built again for each claim.
@@ -65,7 +65,7 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
             opened.change.changed and not refreshed and (request.resumes or request.request_id)
         )
         # This is read after the role, so a release that comes between fails the commit.
-        if begun_by and ctx.store.get(spent_claim(request.team, request.role, begun_by)):
+        if begun_by and ctx.store.get(spent_key(request.team, request.role, begun_by)):
             raise LeaseLost(Remark.CLAIM_SPENT(role=request.role), granted=False, token=None)
         return opened.change, claimed
 

@@ -27,7 +27,7 @@ from watchbill.repository.bodies import StoredMessage
 from watchbill.repository.context import Context
 from watchbill.repository.layout import Partition
 from watchbill.repository.mailboxes import archive_copy, new_message, next_name, shown, state_of
-from watchbill.repository.receipts import receipt, spent_claim
+from watchbill.repository.receipts import receipt, spent_key
 from watchbill.repository.records import decode, encode, load
 from watchbill.repository.role_queue import key_in
 from watchbill.repository.roles import OpenRole, change_role
@@ -85,14 +85,14 @@ def _take_next(
     change = opened.change
     key = request.request_id and f"take/{identity(request.agent)}/{request.request_id}"
     for item in role_queue.free(ctx, opened):
-        if key and ctx.store.get(spent_claim(request.team, request.role, key)):
+        if key and ctx.store.get(spent_key(request.team, request.role, key)):
             # If a copy has taken a message since the role was read, this must give that message.
             role_queue.require_unmoved(ctx, opened)
             raise Changed("this request_id has taken a message already; send a new one")
         entry = role_queue.take(ctx, opened, lease, item, request.request_id)
         message = shown(ctx, item, change)
         if message.unreadable is None:
-            change.spent_claims += [key] if key else []
+            change.spent_keys += [key] if key else []
             return message
         mail.reject(change, entry, message.unreadable)
     return None

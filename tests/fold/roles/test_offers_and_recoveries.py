@@ -129,7 +129,7 @@ def test_a_claim_withdrawn_from_a_deleted_role_is_spent():
 
     def withdraw(change):
         leaving.finish(change, "ada", leaving.Report("s", claim_id="first"))
-        return change.spent_claims
+        return change.spent_keys
 
     assert story.apply(withdraw) == ["first"]
 

@@ -157,7 +157,7 @@ class RoleChange:
         self.events: list[Event] = []
         # Committed with the role: messages to send, and idempotency keys to retire.
         self.messages: list[Message] = []
-        self.spent_claims: list[str] = []
+        self.spent_keys: list[str] = []
         self.status = status_at(role, role.written_at)
         # An import, or format 1, may have stored contenders with no limit.
         self.limit_contenders(role.written_at)
@@ -311,7 +311,7 @@ class RoleChange:
     def spend_claims(self, lease: Lease, but: str | None = None) -> None:
         """Keep late copies of the requests that made this lease from beginning another."""
         ids = (lease.claim_id, *lease.refresh_ids)
-        self.spent_claims += [each for each in ids if each and each != but]
+        self.spent_keys += [each for each in ids if each and each != but]
 
     def count_failure(self, ending: Ending) -> None:
         self.update(failures=one_more(self.role.failures, ending))

@@ -96,7 +96,7 @@ def finish(change: RoleChange, agent: str, report: Report) -> Ending | None:
     if report.claim_id and (role.exists or role.events):
         # The write also fails a copy of that claim which is being decided just now.
         change.update()
-        change.spent_claims.append(report.claim_id)
+        change.spent_keys.append(report.claim_id)
     queue.withdraw(change, agent, report.session)
     reported = [e for e in role.unreported if e.session == report.session and same(e.agent, agent)]
     for each in reported:

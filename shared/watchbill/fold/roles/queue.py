@@ -92,7 +92,7 @@ def withdraw(change: RoleChange, agent: str, session: str) -> bool:
     """Leave for good. Returns whether the session was waiting."""
     own = leave(change, agent, session)
     if own and own.claim_id:
-        change.spent_claims.append(own.claim_id)
+        change.spent_keys.append(own.claim_id)
     return own is not None
 
 
