@@ -228,8 +228,9 @@ class Alerts:
             about = sink, kind, "last heard", last, "of", incident
             if last and not last.incident:
                 # 0.1.0 told no end of a contest, so one that ended in its time has none.
-                known = self.pagers[name].by_id.values()
-                recovered = any(each.kind == kind and each.ended_by for each in known)
+                # Nor has a later one that began under an acknowledgement, and never paged.
+                paged = (each for each in self.pagers[name].by_id.values() if each.pages)
+                recovered = any(each.kind == kind and each.ended_by for each in paged)
                 require(incident or not recovered, Promise.LAST_WORD, *about)
             elif last and last.kind == kind:
                 require(incident and incident.id == last.incident, Promise.LAST_WORD, *about)
