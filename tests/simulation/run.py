@@ -98,6 +98,8 @@ class Run:
                 calm.heal(self)
             # A shift of work on mail takes the place of one storm.
             works = bool(storms) and self.theme == "mail"
+            if works and self.rng.random() < 0.5:
+                shift.wake_a_role(self)
             for _ in range(storms - works):
                 self._storm()
                 calm.heal(self)

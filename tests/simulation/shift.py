@@ -44,6 +44,14 @@ def play(run):
     calm.heal(run)
 
 
+def wake_a_role(run):
+    """After a storm, a role on demand is seldom without both holders and mail."""
+    role = run.rng.choice(ROLES)
+    calm.call(run, Request("define", {"role": role, "min_holders": 0, "request_id": "on-demand"}))
+    job = {"sender": AGENTS[1], "to": f"@{role}", "topic": "job", "body": "<first>"}
+    calm.call(run, Request("inbox/send", job | {"request_id": "first"}))
+
+
 def _steady_work(run, role):
     """A worker finishes each message as it takes the next, and copies of its takes come late."""
     own, takes, done = {"role": role, "agent": AGENTS[0], "session": "steady"}, [], {}
