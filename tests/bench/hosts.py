@@ -1,4 +1,4 @@
-"""In the real Claude Code: what the gate adds to a tool call, and how soon mail wakes the model."""
+"""In the real Claude Code: what the hooks add to a tool call, and how soon mail wakes the model."""
 
 import json
 import statistics
@@ -92,10 +92,10 @@ def gates(desk):
     wall = {name: 1000 * statistics.median(each) for name, each in times.items()}
     for name in SET_UPS:
         print(f"A tool call with {name}: {wall[name]:.1f} ms, {spent[name]:.1f} ms of processor")
-    _, tools, gate, _ = SET_UPS
-    added = wall[gate] - wall[tools]
-    measured = f"{added:.1f} ms, {spent[gate] - spent[tools]:.1f} ms of processor"
-    verdict("The gate adds", measured, "at most 5", added <= 5)
+    _, no_hook, gate, whole = SET_UPS
+    added = wall[whole] - wall[no_hook]
+    measured = f"{added:.1f} ms, of which the gate is {wall[gate] - wall[no_hook]:.1f}"
+    verdict("The hooks add", measured, "at most 5", added <= 5)
 
 
 def run():
