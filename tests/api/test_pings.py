@@ -61,6 +61,7 @@ def speak_the_protocol(site):
     wrong = secret[:-1] + ("0" if secret[-1] != "0" else "1")
     admin = watchbill(site, "keys", "create", "acme", "--scope", "admin")["key"]
     refusals = [
+        curl(site, f"{url}/"),
         curl(site, f"{url}/256"),
         curl(site, f"{url}?rid=7"),
         curl(site, f"{url}/stop"),
@@ -75,7 +76,7 @@ def speak_the_protocol(site):
         ),
         curl(site, f"{site.url.rstrip('/')}/badge.svg?token={secret}"),
     ]
-    assert [status for status, _ in refusals] == [400, 400, 404, 405, 401, 403, 403, 403]
+    assert [status for status, _ in refusals] == [400, 400, 400, 404, 405, 401, 403, 403, 403]
 
     history = watchbill(site, "roles", "history", "acme", "triage")
     assert [each["cause"] or each["kind"] for each in history[1:] if not each["about"]] == [

@@ -27,6 +27,9 @@ def answer_ping(ctx: Context, key: AccessKey, request: HttpRequest) -> HttpRespo
 def _read(request: HttpRequest) -> Ping:
     """No refusal quotes the request, whose URL is a secret."""
     suffix = "/".join(request.path.rstrip("/").split("/")[3:])
+    if not suffix and request.path.endswith("/"):
+        # It may be `$URL/$code` with no code set, and then a failure would count as a success.
+        raise BadInput("the ping URL ends in /, so its exit code may be missing; add it, or drop /")
     exit_code = int(suffix) if re.fullmatch("[0-9]{1,10}", suffix) else None
     if exit_code is None and suffix not in _SIGNALS:
         raise NotFound("a ping URL is followed by nothing, /start, /fail, /log or an exit code")
