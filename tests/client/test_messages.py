@@ -165,6 +165,20 @@ def test_a_reply_that_cannot_be_sent_fails_its_own_turn(ada, sender):
                 message.reply = reply
 
 
+def test_a_misspelled_reply_fails_its_own_turn(ada, sender):
+    with pytest.raises(AttributeError, match="replay"), ada.hold(*ROLE) as lease:
+        for message in lease.messages(wait=False):
+            message.replay = "done"
+    assert left(sender)["a"] == "set_aside"
+
+
+def test_a_message_says_which_question_it_answers(world, ada, sender):
+    with ada.hold(*ROLE) as lease:
+        asked = ada.ask(*ROLE, "Ship it?")
+        sender.answer(*ROLE, "yes")
+        assert [each.answers for each in lease.messages(wait=False)] == [None] * 3 + [asked.id]
+
+
 def test_an_eviction_ends_the_loop_and_marks_nothing_done(ada, sender):
     with pytest.raises(LeaseLost), ada.hold(*ROLE) as lease:
         for _ in lease.messages():

@@ -10,6 +10,7 @@ import pytest
 
 from tests.hold.holding import COMMAND, FAMILY, FAMILY_SIZE, STUBBORN, WORKER, children, holds
 from tests.support.serving import eventually
+from watchbill import Client
 from watchbill.fold.limits import DOCUMENT_BYTES
 from watchbill.hold.work import CUT_SHORT
 
@@ -156,6 +157,17 @@ def test_a_script_needs_no_first_line_and_may_ask_a_person(work, operator, tmp_p
     operator.answer(*ROLE, "yes")
     assert worker.wait() == 0 and not waiting(operator)
     assert {each: body.strip() for each, body in replies(operator).items()} == {name: "yes"}
+
+
+def test_the_command_can_tell_a_persons_answer_from_a_job(work, operator):
+    operator.claim(*ROLE)
+    asked = operator.ask(*ROLE, "Ship it?")
+    operator.release(*ROLE)
+    with Client.from_env(agent="maya") as maya:
+        maya.answer(*ROLE, "yes")
+    send(operator, f"yes, to question {asked.id}")
+    worker = work('echo "<$WATCHBILL_ANSWERS>" >&2', DRY)
+    assert worker.wait() == 0 and worker.read("err").split() == [f"<{asked.id}>", "<>"]
 
 
 def test_a_standby_finishes_a_killed_agents_message_from_its_checkpoint(work, operator):

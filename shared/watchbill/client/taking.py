@@ -217,12 +217,32 @@ def shortened(text: str, limit: int) -> str:
 class Message(Generic[Effect]):
     """A message that `lease.messages()` has taken. Under asyncio, await its methods."""
 
+    # Setting a misspelled `reply` must fail, or the message would be done with no reply.
+    __slots__ = (
+        "_lease",
+        "_reply",
+        "_run",
+        "answers",
+        "at",
+        "attempt",
+        "body",
+        "is_open",
+        "last_checkpoint",
+        "last_failure",
+        "name",
+        "reply_to",
+        "sender",
+        "topic",
+    )
+
     def __init__(
         self, lease: BaseLease, taken: TakeReply, run: Callable[[Steps[None]], Effect]
     ) -> None:
         self.name, self.body, self.attempt = taken.name, taken.body or "", taken.attempt
         self.sender, self.topic, self.at = taken.sender, taken.topic, taken.at
         self.reply_to, self.last_failure = taken.reply_to, taken.last_failure
+        # The id of the question that it answers, which no sender can forge.
+        self.answers = taken.answers
         # What an earlier attempt at this message last saved.
         self.last_checkpoint = taken.checkpoint
         self._reply: str | None = None
@@ -253,7 +273,7 @@ class Message(Generic[Effect]):
         return self._run(self._close(RETURN, failed=True, reason=text))
 
     def give_back(self) -> Effect:
-        """Free it at once, with no failure counted."""
+        """Free it at once, with no failure counted. It keeps its place, so it may come next."""
         return self._run(self._close(RETURN))
 
     def checkpoint(self, text: str) -> Effect:

@@ -35,6 +35,7 @@ class Briefing:
             "WATCHBILL_TOPIC": (message.topic or "").replace("\0", ""),
             "WATCHBILL_ATTEMPT": str(message.attempt),
             "WATCHBILL_REPLY_TO": message.reply_to or "",
+            "WATCHBILL_ANSWERS": message.answers or "",
             "WATCHBILL_BRIEFING": streams.write("briefing.md", briefing),
             "WATCHBILL_CHECKPOINT": streams.write("checkpoint", own.text if own else ""),
         }
