@@ -50,6 +50,13 @@ def test_no_seat_is_granted_until_an_unknown_hold_must_have_stopped(world, new, 
     assert "before 2031-03-03T10:01:00Z" in moved.out
 
 
+def test_the_advised_command_ends_the_wait_as_it_is_printed(world, new):
+    world.ok("roles define acme job --policy exclusive")
+    move(world, new)
+    new.ok(new.run(f"{CLAIM_JOB} bob").err.split("`")[1].removeprefix("watchbill "))
+    new.ok(f"{CLAIM_JOB} bob")
+
+
 def test_an_exported_holder_keeps_its_seat_and_waits_too(world, new):
     world.ok("roles define acme job --policy exclusive")
     token = world.ok(f"{CLAIM_JOB} ann --json").json["token"]

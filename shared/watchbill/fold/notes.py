@@ -5,6 +5,7 @@ the edge, because the way out differs: a person at the command passes a flag, an
 model sets a field.
 """
 
+import shlex
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
@@ -36,7 +37,8 @@ class Note(msgspec.Struct, frozen=True):
         sentence, remedy, command_remedy = Remark[self.kind.upper()].value
         remedy = command_remedy if command and command_remedy else remedy
         joint = " " if sentence.endswith("?") else ". " if remedy[:1].isupper() else "; "
-        return joint.join(filter(None, (sentence, remedy))).format_map(self.facts)
+        facts = self.facts | {"agent_argument": shlex.quote(self.facts.get("agent", "ID"))}
+        return joint.join(filter(None, (sentence, remedy))).format_map(facts)
 
 
 class Remark(Enum):
@@ -107,13 +109,14 @@ class Remark(Enum):
     STILL_STOPPING = Wording(
         "not granted: the work of {agent} in {role} may still be running, until {until} at most",
         "claim again, or evict with force set if it is known to be gone",
-        "claim again, or if it is gone run `watchbill roles evict --force --agent ID {arguments}`",
+        "claim again, or if it is gone run "
+        "`watchbill roles evict --force --agent {agent_argument} {arguments}`",
     )
     RUNNING_ON = Wording(
         "the work of {agent} keeps a seat of {role}: its hold ran with no seat limit and has not "
         "reported since, so it may be running on",
         "if it is gone, evict it with force set",
-        "if it is gone, run `watchbill roles evict --force --agent ID {arguments}`",
+        "if it is gone, run `watchbill roles evict --force --agent {agent_argument} {arguments}`",
     )
     CLAIM_SPENT = Wording("this claim of {role} was released already", "send a new request")
     NOT_TAKEN_UP = Wording("{agents} has not taken the role up, since its claim was refused")
