@@ -67,3 +67,11 @@ def test_verbs_about_a_roles_work_take_its_address(world):
     world.ok("checkpoint save acme @Pager - --agent ann", b"So far")
     world.ok("ask acme @pager Ship? --agent ann")
     assert len(world.run("questions list acme @pager --json").json) == 1
+
+
+@pytest.mark.parametrize("verb", ["inbox retry", "questions list"])
+def test_finding_nothing_does_not_hide_a_mistyped_role(world, verb):
+    world.ok("roles define acme deployer")
+    world.ok(f"{verb} acme deployer")
+    refused = world.run(f"{verb} acme deploer")
+    assert refused.code == 1 and "did you mean deployer?" in refused.err

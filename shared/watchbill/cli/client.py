@@ -11,8 +11,8 @@ from watchbill.client import settings
 from watchbill.client.client import Client
 from watchbill.client.requests import request_for
 from watchbill.client.sessions import LeaseKey, Sessions, given_session, new_session
-from watchbill.fold.errors import WatchbillError
-from watchbill.fold.notes import Noted, for_command
+from watchbill.fold.errors import NotFound, WatchbillError
+from watchbill.fold.notes import Noted, Remark, for_command
 from watchbill.fold.roles.question import QuestionStatus
 from watchbill.operations import catalog
 from watchbill.operations.base import Backend, ReplyT, all_rows
@@ -42,6 +42,13 @@ class CommandClient(Client):
         """Of the lists of roles, timelines have the shortest pages. A second has little history."""
         request = request_for(catalog.TIMELINES, team=team, since="1s")
         return next(all_rows(self.backend, catalog.TIMELINES, request), None) is not None
+
+    def require_role(self, team: str, role: str) -> None:
+        """For a verb that has found nothing, since that must not hide a mistyped name."""
+        found = self.status(team, role)
+        if found.registered is False and found.unattended_since is None:
+            near = (each.text() for each in found.notes if each.remark is Remark.NEAR_MATCHES)
+            raise NotFound(f"no role {role} in team/{team}; {next(near, 'check the name')}")
 
     def _waiting(self, obstacle: WatchbillError) -> None:
         if (kind := (type(obstacle), obstacle.note and obstacle.note.kind)) != self._obstacle:

@@ -200,6 +200,8 @@ def retry(team: str, role: str, names: tuple[str, ...], as_json: bool) -> None:
     """Bring back the named messages that were set aside, or with no names all of them."""
     client = CommandClient()
     mail = [] if names else client.inbox(team, role_address(role))
+    if not (names or mail):
+        client.require_role(team, role)
     aside = [each.name for each in mail if each.state is MessageState.SET_ASIDE]
     results = [client.inbox_retry(team, role, name) for name in names or aside]
     lines = [f"{each.name} is {each.state}" for each in results]

@@ -62,7 +62,9 @@ def list_(team: str, role: str | None, closed: bool, as_json: bool) -> None:
     """List the open questions of a team, or of one role."""
     client = CommandClient()
     found = client.questions(team, role, closed=closed)
-    if not found and not client.has_roles(team):
+    if role and not found:
+        client.require_role(team, role)
+    elif not found and not client.has_roles(team):
         raise NotFound(f"team/{team} has no roles; check the name")
     now = datetime.now(UTC)
     lines = [line for each in found for line in question_lines(each, now, f"{each.role}: ")]
