@@ -45,6 +45,11 @@ def test_define_passes_on_a_key_that_it_does_not_name(ada, line):
     assert line.requests == []
 
 
+@pytest.mark.parametrize("sla", [1.5, "90m", timedelta(minutes=90)])
+def test_an_sla_is_hours_or_a_duration(ada, sla):
+    assert ada.define("acme", "lead", sla_hours=sla).sla_hours == 1.5
+
+
 def test_every_method_on_the_local_store():
     tour(Client.from_env().backend)
 

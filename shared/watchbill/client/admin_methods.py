@@ -1,6 +1,7 @@
 """The client's methods that change roles and alerts, and that tidy a team."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -33,7 +34,7 @@ class AdminMethods(BaseClient):
         *,
         document: str | None = None,
         policy: Policy | str | None = None,
-        sla_hours: float | None = None,
+        sla_hours: float | timedelta | str | None = None,
         maintainer: str | None = None,
         **keys: object,
     ) -> Steps[RoleStatus]:

@@ -17,7 +17,8 @@ class RoleRequest(Request, kw_only=True):
 class DefineRequest(RoleRequest, kw_only=True):
     document: str | None = None
     policy: Policy | None = None
-    sla_hours: float | None = None
+    # Hours, or text such as "15m".
+    sla_hours: float | str | None = None
     maintainer: str | None = None
     alert_after_failures: int | Literal["never"] | None = None
     escalate_to: tuple[str, ...] | str | None = None
