@@ -98,7 +98,8 @@ def ack(ctx: Context, request: AckRequest) -> AckReply:
     def rule(change: RoleChange, covered: list[Incident]) -> None:
         if not any(request.incident in (None, each.id) for each in covered):
             role = change.role
-            raise NotFound(f"role {role.name} in team/{role.team} has no such open alert")
+            asks = "; a question needs an answer instead" if role.open_questions else ""
+            raise NotFound(f"role {role.name} in team/{role.team} has no such open alert{asks}")
         _require_paged(ctx, change.role, request.agent)
         acknowledge(change, request.agent, request.for_seconds, request.note)
 
