@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 from itertools import accumulate
 
@@ -34,8 +36,9 @@ def line(operator):
 
 def standing_by(waiter):
     """Its watchdog, and the process that is to become its command."""
-    watchdog, _witness = children(waiter.process.pid)
-    (launcher,) = eventually(lambda: children(watchdog))
+    # Process ids wrap around, so their order does not tell the watchdog from the witness.
+    (watchdog,) = eventually(lambda: list(filter(children, children(waiter.process.pid))))
+    (launcher,) = children(watchdog)
     return watchdog, launcher
 
 
@@ -92,6 +95,25 @@ def test_a_waiter_replaces_a_process_that_died_while_it_waited(hold, operator, w
     assert waiter.read("out") == ""
     operator.release(*ROLE)
     assert (waiter.wait(), waiter.read("out")) == (0, "ran ada\n")
+
+
+LOSE_THE_LAUNCHER = """
+import os, socket
+from watchbill.hold import watchdog
+class Doomed(watchdog.Launcher):
+    def __init__(self, command):
+        super().__init__(command)
+        os.kill(self.pid, 9)
+        os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+watchdog.Launcher = Doomed
+ours, its_end = socket.socketpair()
+watchdog.Watchdog(its_end, None, None, ["true"]).run()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "waitid"), reason="needs waitid")
+def test_a_watchdog_makes_way_if_its_launcher_dies_as_soon_as_it_is_forked():
+    subprocess.run([sys.executable, "-c", LOSE_THE_LAUNCHER], check=True, timeout=30)
 
 
 def test_time_in_line_is_no_stall(hold, operator):

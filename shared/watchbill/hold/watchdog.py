@@ -110,6 +110,8 @@ class Watchdog:
         self._wake.setblocking(False)
         signal.set_wakeup_fd(self._wake.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        # The launcher may have died already, with no handler to say so.
+        self._wake.send(b".")
 
     def run(self) -> None:
         self._run_once()
