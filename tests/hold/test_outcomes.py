@@ -3,12 +3,13 @@
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from tests.hold.holding import COMMAND, WORKER, kinds, suspended
+from tests.hold.holding import COMMAND, WORKER, Hold, kinds, suspended
 from tests.support.serving import WATCHBILL, eventually
 from tests.support.world import run_command
 from watchbill.client import deadlines
@@ -63,6 +64,27 @@ def test_a_term_ends_a_stopped_command_and_is_no_failure(hold, operator):
     eventually(lambda: suspended(held.pids[0]))
     held.process.terminate()
     assert held.wait() == 128 + signal.SIGTERM
+    assert operator.status(*ROLE).failures == 0
+
+
+SLOW_TO_HEAR = """
+import runpy, time
+from watchbill.hold import signals
+hear = signals._next
+signals._next = lambda wanted: (hear(wanted), time.sleep(0.2))[0]
+runpy.run_module("watchbill", run_name="__main__")
+"""
+
+
+def test_a_term_to_the_group_is_no_failure_though_the_command_gets_it_first(operator, tmp_path):
+    command = ["sh", "-c", "echo $$ >> pids; exec sleep 300"]
+    arguments = [sys.executable, "-c", SLOW_TO_HEAR, "hold", *ROLE, "--agent", "ada", "--"]
+    held = Hold(tmp_path / "hold", [*arguments, *command], dict(os.environ))
+    try:
+        os.killpg(held.running().process.pid, signal.SIGTERM)
+        assert held.wait() == 128 + signal.SIGTERM
+    finally:
+        held.clean_up()
     assert operator.status(*ROLE).failures == 0
 
 

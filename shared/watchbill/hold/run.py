@@ -65,7 +65,7 @@ class HoldRun:
         # A damaged environment is refused before anything is written.
         _ = self._client.sessions
         command = kept_below(command)
-        signals.listen(self._on_signal)
+        self._catch_up_on_signals = signals.listen(self._on_signal)
         try:
             code = self._run(command, wait_seconds, progress)
         except Interrupted:
@@ -129,6 +129,9 @@ class HoldRun:
     ) -> int:
         with self._tenure(supervisor, grant) as lease:
             report = self._supervise(supervisor, variables_for(Tenure.of(grant.reply)))
+            if report != 0:
+                # A signal to the whole group can end the command before this process has noted it.
+                self._catch_up_on_signals()
             outcome = outcome_of(report, self._received, now())
             output = tail.text() if tail else ""
             self._outcome = outcome and outcome._replace(output=output)
