@@ -33,9 +33,13 @@ STUBBORN = """
 """
 
 
+def _ps(pid, field):
+    command = ["ps", "-o", f"{field}=", "-p", str(pid)]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+
 def _state(pid):
-    listed = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
-    return listed.stdout.strip()[:1]
+    return _ps(pid, "stat")[:1]
 
 
 def alive(pid):
@@ -44,6 +48,11 @@ def alive(pid):
 
 def suspended(pid):
     return _state(pid) == "T"
+
+
+def pending(pid, number):
+    """Whether the process has yet to take that signal."""
+    return bool(int(_ps(pid, "pending"), 16) & 1 << (number - 1))
 
 
 def children(pid):

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.hold.holding import COMMAND, FAMILY, FAMILY_SIZE, WORKER, Hold, alive, kinds
+from tests.hold.holding import COMMAND, FAMILY, FAMILY_SIZE, WORKER, Hold, alive, kinds, pending
 from tests.support.serving import WATCHBILL, eventually
 from tests.support.world import run_command
 from watchbill import Client
@@ -255,6 +255,8 @@ def test_a_signal_reaches_the_command_once_however_it_is_addressed(hold, number)
     for count, send in enumerate((os.killpg, os.kill, os.killpg), 1):
         send(held.process.pid, number)
         eventually(lambda count=count: len(held.read("out").split()) >= count)
+        # The kernel would merge the next signal with one that `hold` has yet to take.
+        eventually(lambda: not pending(held.process.pid, number))
         # A second copy would come in this time.
         time.sleep(0.3)
     os.kill(held.process.pid, signal.SIGUSR1)

@@ -103,7 +103,8 @@ def test_a_paused_holder_loses_its_command_and_its_token_fails_verify(hold, oper
 
 def test_with_no_seat_at_stake_the_command_outlives_an_outage(hold, operator, served):
     operator.define("acme", "deployer", policy="shared")
-    held = hold(STUBBORN, "--ttl", "2s").running()
+    # The command has a fifth of this in which to note its TERM.
+    held = hold(STUBBORN, "--ttl", "4s").running()
     served.process.kill()
     served.process.wait()
     eventually(lambda: operator.status("acme", "deployer").status == "VACANT")

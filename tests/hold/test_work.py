@@ -58,7 +58,7 @@ def test_awkward_commands_and_replies_hold_up_nothing(work, operator):
         long) yes é | head -c 3000000;;
         control) head -c 250000 /dev/zero;;
         bytes) printf 'a\\377b';;
-        child) {WORKER} & echo left;;
+        child) {WORKER} & until [ -s pids ]; do sleep 0.01; done; echo left;;
         group) trap '' TERM; kill 0; echo alone;;
     esac"""
     kinds = ["long", "control", "bytes", "child", "group", "unread\n" + "x" * 250_000]
