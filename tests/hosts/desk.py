@@ -1,5 +1,6 @@
 """A served team with the role `desk`, and the ways in which a person puts a host in it."""
 
+import re
 import time
 from contextlib import contextmanager, suppress
 
@@ -53,6 +54,16 @@ def tool(host, name, /, **arguments):
     """A call to one of Watchbill's tools."""
     server = "plugin_watchbill_watchbill" if isinstance(host, ClaudeCode) else "watchbill"
     return host.mcp(server, name, **arguments)
+
+
+def finishing(host, role, reply):
+    """A step that finishes the message just shown. Script it before the message is sent."""
+
+    def step(request):
+        name = re.search(r'"name": "(.*?)", "topic"', request.news)[1]
+        return tool(host, "done", role=role, name=name, reply=reply)
+
+    return step
 
 
 def allowing(host, way="run"):

@@ -60,13 +60,16 @@ class Model:
 
     def __init__(self):
         self.requests, self._steps = [], deque()
+        # A request that a test has seen must not take a step of the test's next script.
+        self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
 
     def will(self, *steps):
-        self._steps = deque(steps)
+        with self._lock:
+            self._steps = deque(steps)
 
     def shown(self, text, since=0, seconds=30):
         """The first request, from number `since` on, that has this text as news."""
@@ -86,10 +89,11 @@ class Model:
         request = Request(time.monotonic(), body)
         if not body.get("tools"):
             return Say(SUMMARY)
-        self.requests.append(request)
-        if not self._steps:
-            return Say(SUMMARY)
-        step = self._steps[0] if isinstance(self._steps[0], Refuse) else self._steps.popleft()
+        with self._lock:
+            self.requests.append(request)
+            if not self._steps:
+                return Say(SUMMARY)
+            step = self._steps[0] if isinstance(self._steps[0], Refuse) else self._steps.popleft()
         return step(request) if callable(step) else step
 
 

@@ -58,8 +58,11 @@ class Terminal:
         self.press("\r")
 
     def enter(self, line):
+        before = set(self.text.splitlines())
         self.press(line)
         self.shows(line)
+        # The words may have been on the screen before, so only a new row shows they were read.
+        eventually(lambda: any(line in row for row in set(self.text.splitlines()) - before))
         # A host takes a Return that follows the text at once for part of a paste.
         time.sleep(0.3)
         self.press("\r")

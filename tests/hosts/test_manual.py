@@ -4,7 +4,7 @@ import pytest
 
 from tests.docs.examples import filled_in, starting_with
 from tests.docs.scenes import RUN_BY
-from tests.hosts.desk import tool
+from tests.hosts.desk import finishing
 from tests.hosts.machine import ClaudeCode, Codex
 from tests.hosts.model import Say
 from tests.support.serving import eventually
@@ -60,8 +60,8 @@ def test_the_last_option_lets_the_model_finish_its_mail_unasked(kind, start, ser
             window.shows("scripted")
             window.enter("/quit")
         eventually(lambda: reports_idle(maya), 60)
-        name = maya.inbox_send("acme", "@reviewer", "patch", "Review patch 7.").name
-        host.model.will(tool(host, "done", role="reviewer", name=name, reply="Good."), Say("Sent."))
+        host.model.will(finishing(host, "reviewer", "Good."), Say("Sent."))
+        maya.inbox_send("acme", "@reviewer", "patch", "Review patch 7.")
         assert replies(maya) == ["Good."]
 
 

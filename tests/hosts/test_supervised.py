@@ -1,6 +1,5 @@
 """`run` without a terminal, and plain `hold`."""
 
-import re
 import subprocess
 
 import pytest
@@ -10,10 +9,10 @@ from tests.hosts.desk import (
     RUN,
     Desk,
     allowing,
+    finishing,
     processes,
     scribble,
     stays_as_it_is,
-    tool,
     trust,
 )
 from tests.hosts.machine import ClaudeCode, Codex
@@ -43,12 +42,7 @@ def test_a_headless_host_does_its_task_and_exits_or_stays(kind, once, served):
         desk.reports("idle")
         for number in range(10):
             calls = len(model.requests)
-
-            def finish(request, number=number):
-                name = re.search(r'"name": "(.*?)"', request.news)[1]
-                return tool(host, "done", role="desk", name=name, reply=f"{number}")
-
-            model.will(finish, Say("Done."))
+            model.will(finishing(host, "desk", f"{number}"), Say("Done."))
             asked = desk.bo.inbox_send("acme", "@desk", "sum", f"Sum {number}", wait="20s")
             assert asked.reply == f"{number}"
             model.finished()
