@@ -25,8 +25,13 @@ def tool(name):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+    """A port that the kernel gives nobody else for a minute, since it is left in TIME_WAIT.
+
+    A server that sets SO_REUSEADDR, as all of ours do, can still ask for it by number.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        with socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
         return probe.getsockname()[1]
 
 
