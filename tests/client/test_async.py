@@ -186,8 +186,8 @@ async def test_a_stall_interrupts_the_block_and_is_a_failure(line, operator):
 
 
 async def test_it_outlasts_its_ttl_and_its_own_release_is_no_loss(connect):
-    async with connect(AsyncClient, "ada") as ada, ada.hold(*ROLE, ttl=1) as lease:
-        assert not await lease.wait(1.2)
+    async with connect(AsyncClient, "ada") as ada, ada.hold(*ROLE, ttl=3) as lease:
+        assert not await lease.wait(3.2)
         await ada.release(*ROLE)
         assert await lease.wait()
         await asyncio.sleep(0.01)

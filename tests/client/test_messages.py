@@ -225,11 +225,11 @@ def test_a_message_is_at_stake_from_before_its_take(world, line, ada, sender):
 def test_the_stake_lasts_through_renewals_until_the_message_is_done(world, line, ada, sender):
     with ada.hold(*ROLE) as lease:
         taken = [ada.inbox_take(*ROLE) for _ in "abc"]
-        renewed_until(world, lambda: len(line.sent("claim")) > 3)
+        renewed_until(world, lease, lambda: len(line.sent("claim")) > 3)
         assert lease.at_stake
         for each in taken:
             ada.inbox_done(*ROLE, each.name)
-        renewed_until(world, lambda: not lease.at_stake)
+        renewed_until(world, lease, lambda: not lease.at_stake)
         with pytest.raises(NoMail):
             ada.inbox_take(*ROLE)
         with outage(world, line):

@@ -41,8 +41,14 @@ def outage(world, line, error=None, seconds=120):
     line.before = lambda operation, request: None
 
 
-def renewed_until(world, done):
-    eventually(lambda: (world.wait(1), done())[1])
+def renewed_until(world, lease, done):
+    def step():
+        # Renewals take real time, so the clock waits for one that it would otherwise make late.
+        if lease.overdue or world.now.timestamp() + 1 < lease._deadlines.overdue_at:
+            world.wait(1)
+        return done()
+
+    eventually(step)
 
 
 def test_the_block_runs_on_says_so_and_has_the_role_again(world, line, ada, operator, caplog):
@@ -51,7 +57,7 @@ def test_the_block_runs_on_says_so_and_has_the_role_again(world, line, ada, oper
             eventually(lambda: "no seat is at stake, so the work runs on" in caplog.text)
             assert lease.held and lease.overdue and not lease.stake()
             assert operator.status(*ROLE).status == "VACANT"
-        renewed_until(world, lambda: "holding reviewer again" in caplog.text)
+        renewed_until(world, lease, lambda: "holding reviewer again" in caplog.text)
         status = operator.status(*ROLE)
         assert [(each.token, each.summary) for each in status.holding] == [(lease.token, "v2")]
         assert status.failures == 0
@@ -98,7 +104,7 @@ def test_a_tenure_that_was_ended_on_purpose_stays_ended(world, line, ada, operat
     with pytest.raises(LeaseLost), ada.hold(*ROLE) as lease:
         with outage(world, line):
             ON_PURPOSE[how](operator, Client(agent="ada", backend=world.service))
-        renewed_until(world, lambda: not lease.held)
+        renewed_until(world, lease, lambda: not lease.held)
     assert "resumed" not in [each.kind for each in operator.history(*ROLE)]
 
 
@@ -115,7 +121,7 @@ def test_a_caller_can_put_something_at_stake_and_take_it_back(world, line, ada):
         lease.unstake()
         with outage(world, line):
             assert lease.held
-        renewed_until(world, lambda: not lease.overdue)
+        renewed_until(world, lease, lambda: not lease.overdue)
         assert lease.stake()
         with outage(world, line, seconds=45):
             lease.unstake()
@@ -180,7 +186,7 @@ def test_a_new_seat_limit_waits_for_work_that_runs_on(
             assert lease.held
             with pytest.raises(NotGranted, match="ada"):
                 operator.claim(*ROLE)
-        renewed_until(world, lambda: not lease.held)
+        renewed_until(world, lease, lambda: not lease.held)
     assert operator.claim(*ROLE).granted
 
 
@@ -189,7 +195,7 @@ def test_a_hold_that_has_heard_of_a_seat_limit_frees_its_seat_by_lapsing(
 ):
     with pytest.raises(RenewalFailed), ada.hold(*ROLE) as lease:
         operator.define(*ROLE, max_holders=1)
-        renewed_until(world, lambda: operator.status(*ROLE).leases[0].refreshes >= 4)
+        renewed_until(world, lease, lambda: operator.status(*ROLE).leases[0].refreshes >= 4)
         with outage(world, line):
             assert not lease.held
             assert operator.claim(*ROLE).granted

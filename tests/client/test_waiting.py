@@ -5,7 +5,6 @@ from msgspec.structs import replace
 
 from tests.support.serving import eventually
 from watchbill import BadInput, Client, NotGranted, Unreachable
-from watchbill.client import deadlines
 from watchbill.operations.catalog import CLAIM
 from watchbill.service.dispatch import Service
 
@@ -78,7 +77,9 @@ def test_a_takeover_waits_for_the_old_work_with_no_wait(world, line, ada):
 
 
 def test_short_turns_beat_once_a_minute(world, line, ada, monkeypatch):
-    monkeypatch.setattr(deadlines, "TICK_SECONDS", 1)
+    # A turn that outlasts these in real time is no short one, and beats at once.
+    for name in ("deadlines.TICK_SECONDS", "client.SETTLE_SECONDS", "renewal.SETTLE_SECONDS"):
+        monkeypatch.setattr(f"watchbill.client.{name}", 10)
     for _ in range(6):
         with ada.hold(*ROLE):
             pass
