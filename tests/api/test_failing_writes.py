@@ -43,7 +43,8 @@ def site(tmp_path, monkeypatch):
         site = SimpleNamespace(served=served, http=http, pings=monitor.requests, check=check)
         site.failing = lambda: http.get("/healthz").json().get("failing", [])
         eventually(lambda: site.pings and not site.failing())
-        assert check(remote=True).code == 0
+        # At this pace, a sweep that is under half a second late is a problem until the next one.
+        eventually(lambda: check(remote=True).code == 0)
         yield site
 
 

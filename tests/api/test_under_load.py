@@ -66,12 +66,12 @@ def test_a_stalled_upload_is_refused_and_its_connection_closed(tmp_path):
 
 def test_a_connection_that_stalls_is_closed_and_one_in_use_is_not(tmp_path):
     with (
-        serving(tmp_path / "server", command=hurried("server.IDLE_SECONDS = 1")) as served,
+        serving(tmp_path / "server", command=hurried("server.IDLE_SECONDS = 2")) as served,
         stalled(served, "silent") as silent,
         stalled(served, "headers") as headers,
         closing(HTTPConnection(served.url.removeprefix("http://"))) as busy,
     ):
-        for _ in range(8):
+        for _ in range(13):
             busy.request("GET", "/v1/endpoints")
             assert busy.getresponse().read()
             time.sleep(0.2)

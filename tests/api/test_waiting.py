@@ -2,6 +2,7 @@
 
 import json
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -23,12 +24,12 @@ class Team:
         self.store = Deployment(served.home).service
         self.call("define", role="lead", policy="exclusive")
 
-    def call(self, verb, **fields):
+    def call(self, verb, extensions=None, **fields):
         operation, fields = BY_PATH[f"/v1/{verb}"], {"team": self.name} | fields
         where = {"params" if operation.method == "GET" else "json": fields}
         headers = {"authorization": f"Bearer {self.key}"}
         return self.client.request(
-            operation.method, operation.path, headers=headers, **where
+            operation.method, operation.path, headers=headers, extensions=extensions, **where
         ).json()
 
     def direct(self, verb, **fields):
@@ -45,7 +46,14 @@ class Team:
         return kept
 
     def wait(self, until, **fields):
-        kept = self.pool.submit(self.call, "wait", until=until, wait_seconds=25, **fields)
+        sent = threading.Event()
+        trace = {
+            "trace": lambda step, _: step.endswith("send_request_body.complete") and sent.set()
+        }
+        kept = self.pool.submit(self.call, "wait", trace, until=until, wait_seconds=25, **fields)
+        assert sent.wait(30)
+        # The server has come to this request by the time that it answers a later one.
+        self.line()
         with pytest.raises(TimeoutError):
             kept.result(0.15)
         return kept

@@ -73,7 +73,7 @@ def test_each_taker_gets_one_of_a_burst(desk):
 
 @pytest.mark.parametrize("how", ["returned", "released", "lapsed", "stopped", "backoff", "retried"])
 def test_a_taker_wakes_for_a_message_that_is_free_again(desk, how):
-    brief = {"ttl": 1, "supervised": how == "stopped"} if how in ("lapsed", "stopped") else {}
+    brief = {"ttl": 3, "supervised": True} if how == "stopped" else {}
     if how == "retried":
         desk.writer("boss").define(*ROLE, max_attempts=1)
     other, name = taken_by_another(desk, **brief)
@@ -82,7 +82,9 @@ def test_a_taker_wakes_for_a_message_that_is_free_again(desk, how):
         other.release(*ROLE)
     elif how == "stopped":
         other.evict(*ROLE, "other")
-    elif how != "lapsed":
+    elif how == "lapsed":
+        other.claim(*ROLE, ttl=0.5)
+    else:
         other.inbox_return(*ROLE, name, failed=how != "returned")
     if how == "retried":
         other.inbox_retry(*ROLE, name)
@@ -92,8 +94,9 @@ def test_a_taker_wakes_for_a_message_that_is_free_again(desk, how):
 def test_a_taker_wakes_for_a_notice_behind_a_taken_message(desk):
     boss = desk.writer("boss")
     taken_by_another(desk)
-    boss.define("acme", "lead", sla_hours=0.5 / 3600, maintainer="@desk")
     polls = waiting(desk)
+    # This comes second, since `serve` sends the notice by itself as soon as it is due.
+    boss.define("acme", "lead", sla_hours=0.2 / 3600, maintainer="@desk")
     time.sleep(0.4)
     boss.sweep("acme")
     assert first(polls).sender == SENDER
@@ -116,7 +119,7 @@ def test_a_sender_wakes_for_the_end_of_its_message(desk, how):
         desk.waiter("sam").inbox_send, "acme", "@desk", "t", "?", wait=PATIENCE
     )
     other.inbox_wait("acme", "@desk", timeout=SOON)
-    other.claim(*ROLE, ttl=1 if how == "lapsed" else None)
+    other.claim(*ROLE)
     name = other.inbox_take(*ROLE).name
     time.sleep(0.3)
     if how == "done":
@@ -125,6 +128,8 @@ def test_a_sender_wakes_for_the_end_of_its_message(desk, how):
         other.inbox_archive("acme", name)
     elif how == "failed":
         other.inbox_return(*ROLE, name, failed=True)
+    else:
+        other.claim(*ROLE, ttl=0.5)
     sent = asked.result(SOON)
     assert sent.state == (how if how in ("done", "archived") else "set_aside")
     assert sent.reply == ("!" if how == "done" else None)

@@ -71,7 +71,9 @@ def server(tmp_path, monkeypatch):
 
 
 async def quiet():
-    await asyncio.sleep(0.06)
+    """It is many short sleeps, since a pause could use up one long one before the loop turned."""
+    for _ in range(20):
+        await asyncio.sleep(0.003)
 
 
 def test_a_message_runs_one_take_however_many_wait(server):
