@@ -119,6 +119,7 @@ class Pager:
     def follow(self, before, role, verb=None, state=None):
         """The role went from `before` to `role`, by a request or else by time alone."""
         hours = before.active_hours
+        was_open = {kind for kind, each in self.incidents.items() if each.open}
         for each in self.incidents.values():
             over = mended(before, role, each.kind)
             if over:
@@ -138,13 +139,13 @@ class Pager:
             elif verb == "sweep":
                 each.held_since = None
             each.must_restart |= role.maintainer != before.maintainer and role.exists
-        self._follow_acknowledgement(before, role, verb)
+        self._follow_acknowledgement(before, role, verb, was_open)
         if not role.exists:
             self.recovered.clear()
             for each in self.incidents.values():
                 each.may_restart = True
 
-    def _follow_acknowledgement(self, before, role, verb):
+    def _follow_acknowledgement(self, before, role, verb, was_open):
         """It ends once the role is well, and stands while one kind of trouble has had no break."""
         ended = all(each.ended_by for each in self.incidents.values())
         if self.acked_until and ended and not any(troubled(role, kind) for kind in KINDS):
@@ -153,7 +154,7 @@ class Pager:
         unbroken = (
             kind
             for kind in KINDS
-            if (troubled(before, kind) or (kind in self.incidents and self.incidents[kind].open))
+            if (troubled(before, kind) or (kind in was_open and self.incidents[kind].open))
             and not mended(before, role, kind)
         )
         lasts = any(not may_have_paused(before, role, kind, verb) for kind in unbroken)
