@@ -70,5 +70,5 @@ def test_a_secret_and_its_name_are_on_the_disk_before_put_returns(files, monkeyp
     flushed = []
     monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.append(os.fstat(descriptor).st_ino))
     files.put("hook", "secret")
-    paths = (files.folder / "hook.json", files.folder, files.folder.parent)
+    paths = (files.folder / "hook.json", files.folder, *files.folder.parents[:2])
     assert flushed == [path.stat().st_ino for path in paths]
