@@ -138,6 +138,19 @@ def test_an_alerts_board_link_leads_past_a_stored_read_key_to_the_alert(phone, s
     expect(phone.page).to_have_url(f"{server.url}/ack?token=some-token")
 
 
+@pytest.mark.parametrize("signed_in", [False, True])
+def test_a_link_to_another_teams_role_does_not_show_its_namesake(phone, server, signed_in):
+    phone.hold("job")
+    if signed_in:
+        phone.open(at=f"role=job&team={phone.team.upper()}")
+        phone.shows("#detail-status", "held")
+        phone.page.evaluate("location.hash = 'role=job&team=other'")
+    else:
+        phone.page.goto(f"{server.url}/#role=job&team=other&key={phone.new_key('read')}")
+    phone.shows("#refusal", f"this link is for team other, and the key is for team {phone.team}")
+    expect(phone.page.locator("#detail")).to_be_hidden()
+
+
 def test_a_link_finds_its_role_in_any_letter_case(phone):
     phone.hold("Straße")
     phone.open(at="role=STRASSE")

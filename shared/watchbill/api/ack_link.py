@@ -63,7 +63,7 @@ def _answer(
         return _question(ctx, linked, action, token, name, given)
     status, said = _act(ctx, fields, token, name, note) if posted else (200, "")
     shown = read_link(ctx, token)
-    board = ack_page.board_link(shown.incident.role) if has_board else ""
+    board = ack_page.board_link(shown.incident.team, shown.incident.role) if has_board else ""
     if shown.incident.ended_at:
         # As with a link that is not known, the status tells a program that nothing can be done.
         return NotFound.http_status, "It is over", ack_page.ended(shown.incident, posted) + board

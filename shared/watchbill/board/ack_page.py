@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from datetime import datetime
 from functools import cache
 from html import escape
-from urllib.parse import quote
 
 from watchbill.board.page import FOLDER
+from watchbill.fold.alerts.alert import board_fragment
 from watchbill.fold.alerts.conditions import condition
 from watchbill.fold.alerts.escalation import ACK_SECONDS
 from watchbill.fold.alerts.incident import IncidentState, IncidentStatus
@@ -136,8 +136,8 @@ def notice(title: str, text: str, tone: str = "") -> str:
     return f'<section class="{tone}"><h1>{escape(title)}</h1><p>{escape(text)}</p></section>'
 
 
-def board_link(role: str) -> str:
-    address = f"./#role={quote(role, safe='')}"
+def board_link(team: str, role: str) -> str:
+    address = escape(f"./{board_fragment(team, role)}")
     return f'<p><a href="{address}">Open the role on the board</a>, which needs a key.</p>'
 
 

@@ -1,6 +1,6 @@
 // The open panel and the filter live in the address, so they survive sign-in, reload and Back.
 
-const KEPT = ["role", "filter", "incidents"];
+const KEPT = ["role", "team", "filter", "incidents"];
 
 export const fromAddress = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
 

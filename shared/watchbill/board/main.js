@@ -25,6 +25,16 @@ function remember(key) {
 }
 
 let board = null;
+// The key's team, once the service has named it.
+let team = null;
+
+// This team may have a role of the same name, which must not pass for the one that was meant.
+function leftForAnotherTeam() {
+  const meant = fromAddress("team");
+  const other = Boolean(meant && team) && meant.normalize().toUpperCase() !== team.normalize().toUpperCase();
+  if (other) signOut(`this link is for team ${meant}, and the key is for team ${team}`);
+  return other;
+}
 
 // Only the key is sent, since the rest of what was pasted could be some other secret.
 function signIn(text) {
@@ -35,6 +45,8 @@ function signIn(text) {
   }
   forget();
   const admitted = (viewer) => {
+    team = viewer.team;
+    if (leftForAnotherTeam()) return;
     // This outlives a reload, so that the page can then say why it asks for the key again.
     toAddress({}, { state: SIGNED_IN });
     // A browser may write a tab's storage to disk, which is no place for a stronger key.
@@ -51,7 +63,7 @@ function signIn(text) {
 // Nothing of the team stays in the page.
 function forget() {
   if (board) board.ended = true;
-  board = null;
+  board = team = null;
   remember(null);
   forgetActions();
   toAddress({}, { state: null });
@@ -91,7 +103,7 @@ on("sign-in", "submit", (event) => {
   signIn(byId("key").value);
 });
 on("sign-out", "click", () => {
-  toAddress({ role: null, filter: null, incidents: null });
+  toAddress({ role: null, team: null, filter: null, incidents: null });
   signOut("");
 });
 on("refresh", "click", () => board.refresh());
@@ -170,7 +182,7 @@ addEventListener("keydown", (event) => {
 addEventListener("hashchange", () => {
   const given = takeKeyFromLink();
   if (given !== null) signIn(given);
-  else board?.followAddress();
+  else if (!leftForAnotherTeam()) board?.followAddress();
   if (board) toAddress({}, { state: SIGNED_IN });
   else followAlertLink();
 });

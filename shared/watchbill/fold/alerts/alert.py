@@ -90,7 +90,7 @@ class Alert(Record, frozen=True, kw_only=True):
             return None
         # With the token, the board sends a reader who has no key on to the incident's own page.
         alert = f"&alert={self.ack_token}" if self.ack_token else ""
-        return f"{self.public_url}/#role={quote(self.role, safe='')}{alert}"
+        return f"{self.public_url}/{board_fragment(self.team, self.role)}{alert}"
 
     @property
     def ack_url(self) -> str | None:
@@ -166,6 +166,11 @@ class Alert(Record, frozen=True, kw_only=True):
         output = self.output and f"Its output ended:\n\n{indent(self.output, '    ')}"
         paragraphs = (f"{self.headline}.", "\n".join(self.particulars), output, take)
         return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def board_fragment(team: str, role: str) -> str:
+    """It names the team, since the board may have a key for another with a role of this name."""
+    return f"#role={quote(role, safe='')}&team={quote(team, safe='')}"
 
 
 def alert_id(team: str, role: str, *occasion: object) -> str:
