@@ -30,8 +30,11 @@ def list_(as_json: bool) -> None:
     if as_json or not rows:
         answer(as_json, rows, "there are no teams; `watchbill roles define` makes one")
     else:
-        cells = ((each.team, each.roles, each.agents) for each in rows)
-        click.echo(table(("TEAM", "ROLES", "AGENTS"), cells))
+        cells = (
+            (each.team, each.roles, each.agents, each.parked_until and stamp(each.parked_until))
+            for each in rows
+        )
+        click.echo(table(("TEAM", "ROLES", "AGENTS", "PARKED UNTIL"), cells))
 
 
 @verb(team_argument, of=teams)
