@@ -146,7 +146,25 @@ async def test_a_loss_is_told_until_the_model_deals_with_it(model, operator, too
 
 async def test_a_role_with_no_document_is_granted_with_a_warning(model):
     async with model() as ada:
-        assert "has no document" in (await ada.ok("claim", role="deploye"))["warnings"][0]
+        assert "has no document" in (await ada.ok("claim", role="scribe"))["warnings"][0]
+        assert (await ada.ok("claim", role="scribe-2"))["granted"]
+
+
+@pytest.mark.parametrize("slip", ["deploye", "@deployer"])
+async def test_a_slip_for_an_exclusive_role_is_not_granted(model, operator, slip):
+    async with model() as ada:
+        assert "did you mean deployer?" in await ada.error("claim", role=slip)
+    assert [each.role for each in operator.roles("acme")] == ["deployer"]
+
+
+async def test_a_message_that_is_gone_does_not_tell_the_model_to_leave_its_role(model, operator):
+    name = operator.inbox_send("acme", "@deployer", "job", "Ship it").name
+    async with model() as ada:
+        await ada.ok("claim", role="deployer")
+        await ada.ok("take", role="deployer")
+        operator.inbox_archive("acme", name, member="@deployer")
+        refusal = await ada.error("done", role="deployer", name=name)
+    assert "You still hold the role" in refusal and "Do not act" not in refusal
 
 
 async def test_a_takeover_from_a_hold_says_to_wait(model, ada):

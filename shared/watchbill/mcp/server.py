@@ -155,6 +155,8 @@ def _next_step(error: WatchbillError, session: McpSession | None) -> str:
     remark = error.note and error.note.remark
     if remark is Remark.STILL_STOPPING:
         return _STOPPING
+    if error.facts.get("still_held"):
+        return "You still hold the role. Leave this message, and take another."
     if session and isinstance(error, NotGranted) and session.blocks_itself(error):
         return session.own_id_advice
     if session and (remark is Remark.HOST_AGENT or isinstance(error, NeedsOwnId)):

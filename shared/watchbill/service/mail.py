@@ -129,11 +129,11 @@ def _done_before(ctx: Context, opened: OpenRole, lease: Holding, name: str) -> D
     archived = load(ctx.store, key_in(Partition.ARCHIVE, opened, name), Message)
     if archived is None:
         if ctx.store.get(key_in(Partition.SET_ASIDE, opened, name)):
-            raise LeaseLost(f"{name} has been set aside; take the next")
+            raise LeaseLost(f"{name} has been set aside; take the next", still_held=True)
         role_queue.require_unmoved(ctx, opened)
         raise _missing(opened.change.role.name, name)
     if archived.handled is None or archived.handled.token != lease.token:
-        raise LeaseLost(f"{name} has been archived by someone else; take the next")
+        raise LeaseLost(f"{name} has been archived by someone else; take the next", still_held=True)
     return DoneReply(name=name, done=True, reply=archived.handled.reply)
 
 

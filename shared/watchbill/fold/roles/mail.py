@@ -27,6 +27,7 @@ from watchbill.fold.roles.mailbox import (
 )
 from watchbill.fold.roles.role import Role
 from watchbill.fold.roles.tenure import Holding
+from watchbill.fold.times import stamp
 
 # The wait after a message's first failure. Each further one multiplies it.
 FIRST_BACKOFF, BACKOFF_FACTOR, LONGEST_BACKOFF = timedelta(seconds=1), 4, timedelta(minutes=10)
@@ -182,7 +183,8 @@ def reject(change: RoleChange, entry: Begun, cause: str) -> None:
 def nothing_free(change: RoleChange) -> NoMail:
     soonest = next_retry(change.role, change.now)
     pause = min((soonest - change.now).total_seconds(), ASK_SECONDS) if soonest else ASK_SECONDS
-    words = f"role {change.role.name} has no message to take"
+    until = f" before {stamp(soonest)}" if soonest else ""
+    words = f"role {change.role.name} has no message to take{until}"
     return NoMail(words, retry_after_seconds=pause, retry_at=soonest)
 
 
@@ -196,7 +198,8 @@ def own_entry(change: RoleChange, lease: Holding, name: str) -> Begun:
     for entry in change.role.mailbox.taken_by(lease.token):
         if entry.name == name:
             return entry
-    raise LeaseLost(f"{lease.agent} does not have {name} in this tenure; take it first")
+    words = f"{lease.agent} does not have {name} in this tenure; take it first"
+    raise LeaseLost(words, still_held=True)
 
 
 def require_not_anothers(change: RoleChange, agent: str, name: str) -> None:
