@@ -30,8 +30,8 @@ __all__ = [
 if TYPE_CHECKING:
     from watchbill.client.async_client import AsyncClient, AsyncLease
     from watchbill.client.client import Client, Lease
+    from watchbill.client.messages import Message
     from watchbill.client.renewal import RenewalFailed, Stalled
-    from watchbill.client.taking import Message
     from watchbill.fold.errors import (
         AlreadyExists,
         BadInput,
@@ -59,6 +59,6 @@ else:
             **dict.fromkeys(("Client", "Lease"), "client.client"),
             **dict.fromkeys(("AsyncClient", "AsyncLease"), "client.async_client"),
             **dict.fromkeys(("RenewalFailed", "Stalled"), "client.renewal"),
-            "Message": "client.taking",
+            "Message": "client.messages",
         }
         return load(f"{modules.get(name, 'fold.errors')}:{name}")

@@ -15,6 +15,7 @@ from watchbill import (
     LeaseLost,
     NoMail,
     RenewalFailed,
+    Stalled,
     Unreachable,
 )
 from watchbill.operations.catalog import TAKE
@@ -67,6 +68,63 @@ def test_a_loop_that_is_begun_again_fails_the_message_that_was_left(ada, sender)
     assert left(sender) == {"a": "set_aside"}
 
 
+def test_nor_is_it_done_if_the_same_loop_is_resumed_after_an_exception(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        mail = lease.messages(wait=False)
+        with pytest.raises(ZeroDivisionError):
+            for _ in mail:
+                _ = 1 / 0
+        assert [each.body for each in mail] == ["b", "c"]
+    assert left(sender) == {"a": "set_aside"}
+
+
+def test_under_asyncio_the_next_loop_fails_it_at_once_too(world, sender):
+    async def work():
+        async with AsyncClient(agent="ada", backend=world.service).hold(*ROLE) as lease:
+            async for _ in lease.messages():
+                break
+            second = lease.messages()
+            await anext(second)
+            return left(sender)
+
+    assert asyncio.run(work()) == {"a": "set_aside", "b": "taken", "c": "waiting"}
+
+
+def test_a_cancellation_after_a_turn_has_ended_keeps_its_result(line, sender):
+    answered = threading.Event()
+
+    def hang(operation, request):
+        if getattr(request, "done", None):
+            answered.wait(30)
+            raise Unreachable("lost")
+
+    async def work():
+        async with AsyncClient(agent="ada", backend=line).hold(*ROLE) as lease:
+            with pytest.raises(TimeoutError):
+                async with asyncio.timeout(None) as limit:
+                    async for message in lease.messages():
+                        message.reply = "result"
+                        limit.reschedule(0)
+
+    line.before = hang
+    asyncio.run(work())
+    answered.set()
+    assert (left(sender), replies(sender)) == ({"b": "waiting", "c": "waiting"}, ["result"])
+
+
+def test_a_loop_that_waits_hides_no_other_that_hangs(world, ada, line, sender, one_clock):
+    def take_a_second(operation, request):
+        world.wait(1 if operation is TAKE else 0)
+
+    with pytest.raises(Stalled), ada.hold(*ROLE, ttl=3600, progress=5) as lease:
+        hung = lease.messages()
+        next(hung)
+        assert [each.body for each in lease.messages(wait=False)] == ["b", "c"]
+        line.before = take_a_second
+        for _ in range(10):
+            assert not list(lease.messages(wait=False))
+
+
 def test_a_break_leaves_the_message_and_its_checkpoint_to_a_successor(ada, sender):
     with ada.hold(*ROLE) as lease:
         for message in lease.messages():
@@ -101,7 +159,8 @@ def test_a_take_that_lands_after_its_loop_has_ended_strands_nothing(world, ada, 
     assert left(sender) == {}
 
 
-def test_nor_does_a_take_that_is_cancelled_on_its_way_back(line, sender):
+@pytest.mark.parametrize("idle_keys", [0, 3])
+def test_nor_does_a_take_that_is_cancelled_on_its_way_back(line, sender, idle_keys):
     taken, cancelled = threading.Event(), threading.Event()
 
     def delay(operation, request):
@@ -111,6 +170,8 @@ def test_nor_does_a_take_that_is_cancelled_on_its_way_back(line, sender):
 
     async def work():
         async with AsyncClient(agent="ada", backend=line).hold(*ROLE) as lease:
+            # Loops that found no mail side by side leave a key each.
+            lease.open_takes.extend(map(str, range(idle_keys)))
             first = asyncio.ensure_future(anext(lease.messages()))
             await asyncio.to_thread(taken.wait, 30)
             first.cancel()

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any, Self
@@ -10,11 +10,11 @@ from typing import Any, Self
 from watchbill.client import async_steps
 from watchbill.client.base import Rule, driven_by
 from watchbill.client.deadlines import now, tick_until
+from watchbill.client.messages import AsyncMessages
 from watchbill.client.methods import Methods
 from watchbill.client.renewal import BaseLease, RenewalFailed, outcome_of_block
 from watchbill.client.requests import Duration, patience, progress_limit, request_for, seconds
 from watchbill.client.steps import Steps
-from watchbill.client.taking import Message, next_in_loop
 from watchbill.client.waiting import CLEAN_UP_SECONDS, Grant, Outcome, supervised_claim, take_turn
 from watchbill.fold.errors import LeaseLost, Unreachable, WatchbillError
 from watchbill.fold.limits import HOLD_TTL_SECONDS
@@ -75,17 +75,9 @@ class AsyncLease(BaseLease):
             await _until_set(self._ended, tick_until(until))
         return not self.held
 
-    async def messages(
-        self, wait: Duration | bool = True
-    ) -> AsyncIterator[Message[Awaitable[None]]]:
+    def messages(self, wait: Duration | bool = True) -> AsyncMessages:
         """As `Lease.messages`."""
-        idle, run = patience(wait), partial(async_steps.run, backend=self._backend)
-        message = None
-        try:
-            while taken := await async_steps.run(next_in_loop(self, message, idle), self._backend):
-                yield (message := Message[Awaitable[None]](self, taken, run))
-        finally:
-            self.left_messages += [message] if message else []
+        return AsyncMessages(self, patience(wait), partial(async_steps.run, backend=self._backend))
 
     async def handoff(self, to: str, note: str = "") -> HandoffReply:
         return await async_steps.run(self._handoff(to, note), self._backend)

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 from watchbill.client import steps
 from watchbill.client.base import Rule, driven_by
 from watchbill.client.deadlines import Deadlines, now, tick_until
+from watchbill.client.messages import Messages
 from watchbill.client.methods import Methods
 from watchbill.client.renewal import SETTLE_SECONDS, BaseLease, RenewalFailed, outcome_of_block
 from watchbill.client.requests import Duration, patience, progress_limit, request_for, seconds
 from watchbill.client.steps import Steps, in_background, is_done_within
-from watchbill.client.taking import Message, next_in_loop
 from watchbill.client.waiting import CLEAN_UP_SECONDS, Grant, Outcome, supervised_claim, take_turn
 from watchbill.fold.errors import LeaseLost, Unreachable
 from watchbill.fold.limits import HOLD_TTL_SECONDS
@@ -58,19 +58,13 @@ class Lease(BaseLease):
                 self._changed.wait(tick_until(until))
         return not self.held
 
-    def messages(self, wait: Duration | bool = True) -> Iterator[Message[None]]:
+    def messages(self, wait: Duration | bool = True) -> Messages:
         """Take the role's messages in turn, until there has been none for `wait`.
 
         A message whose turn runs to its end is done. One that an exception or a `break` cuts
         short is not. A lost lease raises `LeaseLost`.
         """
-        idle, run = patience(wait), partial(steps.run, backend=self._backend)
-        message = None
-        try:
-            while taken := steps.run(next_in_loop(self, message, idle), self._backend):
-                yield (message := Message[None](self, taken, run))
-        finally:
-            self.left_messages += [message] if message else []
+        return Messages(self, patience(wait), partial(steps.run, backend=self._backend))
 
     def handoff(self, to: str, note: str = "") -> HandoffReply:
         return steps.run(self._handoff(to, note), self._backend)

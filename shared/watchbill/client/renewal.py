@@ -103,7 +103,8 @@ class BaseLease(ABC):
         # When the tenure was last known to have a seat or a message, or None if it has neither.
         self._staked_at = deadlines.sent if deadlines.at_stake else None
         self._stakes = 0
-        # The messages whose loop was left in the middle of their turn.
+        # The messages whose turn in a loop is under way, and those whose loop was left in it.
+        self.turns: set[Any] = set()
         self.left_messages: list[Any] = []
         # The idempotency keys of takes that have given no message, but that may yet have taken one.
         self.open_takes: deque[str] = deque()

@@ -1,9 +1,8 @@
 """Taking a role's mail: one message, or each in turn under a lease."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -15,26 +14,22 @@ from watchbill.client.sessions import new_session
 from watchbill.client.steps import Pause, Steps, call
 from watchbill.client.waiting import pause_before_retry, poll_seconds
 from watchbill.fold.errors import (
-    BadInput,
     Changed,
     Forbidden,
     LeaseLost,
     NoMail,
     NotFound,
-    TooLarge,
     Unreachable,
     WatchbillError,
 )
-from watchbill.fold.limits import REASON_BYTES, REQUEST_BYTES
+from watchbill.fold.limits import REQUEST_BYTES
 from watchbill.operations.base import Operation, ReplyT, RequestT
-from watchbill.operations.catalog import CLAIM, DONE, RETURN, SAVE_CHECKPOINT, TAKE
+from watchbill.operations.catalog import CLAIM, DONE, RETURN, TAKE
 from watchbill.operations.mail import Finished, TakeReply, TakeRequest
 
 if TYPE_CHECKING:
     from watchbill.client.stakes import OuterHold
 
-# What a message's methods return: nothing, or under asyncio something to await.
-Effect = TypeVar("Effect")
 # A take that carries a result waits no longer than this, since only its answer confirms the result.
 CONFIRM_SECONDS = 0.2
 
@@ -109,16 +104,39 @@ def _take_under(lease: BaseLease, request: TakeRequest, until: float) -> Steps[T
 
     So if a take lands after its caller has given up on it, the next take gets that message.
     """
+    yield from _fail_left_messages(lease)
     try:
         key = lease.open_takes.popleft()
     except IndexError:
         key = new_session()
     try:
         return (yield from _take(replace(request, request_id=key), lease, until, 0))
-    except BaseException as error:
-        if not isinstance(error, Changed):
-            lease.open_takes.append(key)
+    except Changed:
         raise
+    except NoMail:
+        # Only a late copy of this take could get a message, so the other keys go first.
+        lease.open_takes.append(key)
+        raise
+    except BaseException:
+        lease.open_takes.appendleft(key)
+        raise
+
+
+def _fail_left_messages(lease: BaseLease) -> Steps[None]:
+    """A tenure that takes more mail would otherwise keep these for as long as it lasts."""
+    reason = "the loop was left before it was done"
+    while True:
+        try:
+            left = lease.left_messages.pop()
+        except IndexError:
+            return
+        try:
+            if left.is_open:
+                yield from settle(lease, RETURN, name=left.name, failed=True, reason=reason)
+        except BaseException:
+            lease.left_messages.append(left)
+            raise
+        left.is_open = False
 
 
 def done_and_take(
@@ -149,7 +167,9 @@ def next_message(
     idle_at = until = now() + idle_seconds
     while lease.held:
         # Waiting for mail is no stall, so each request ends well within the limit on progress.
-        lease.progress()
+        # But a loop that waits must not hide another that hangs.
+        if not lease.turns:
+            lease.progress()
         by = now() + lease.progress_seconds / 2
         try:
             message = yield from _take_under(lease, request, min(until, by))
@@ -188,7 +208,7 @@ def persistently(
             yield pause_before_retry(None, math.inf)
 
 
-def _write(lease: BaseLease, operation: Operation[Any, ReplyT], **fields: object) -> Steps[ReplyT]:
+def write(lease: BaseLease, operation: Operation[Any, ReplyT], **fields: object) -> Steps[ReplyT]:
     request = request_for(operation, **lease.tenure_fields, request_id=new_session(), **fields)
     return persistently(lease, operation, request)
 
@@ -198,7 +218,7 @@ def settle(
 ) -> Steps[ReplyT | None]:
     """Say done or return. None if the work has dealt with the message, or the tenure is over."""
     try:
-        return (yield from _write(lease, operation, **fields))
+        return (yield from write(lease, operation, **fields))
     except (LeaseLost, NotFound) as refusal:
         if "ending" in refusal.facts:
             yield from lease.confirm()
@@ -212,100 +232,3 @@ def fits_in_request(text: str) -> bool:
 
 def shortened(text: str, limit: int) -> str:
     return text.encode(errors="replace")[:limit].decode(errors="ignore")
-
-
-class Message(Generic[Effect]):
-    """A message that `lease.messages()` has taken. Under asyncio, await its methods."""
-
-    # Setting a misspelled `reply` must fail, or the message would be done with no reply.
-    __slots__ = (
-        "_lease",
-        "_reply",
-        "_run",
-        "answers",
-        "at",
-        "attempt",
-        "body",
-        "is_open",
-        "last_checkpoint",
-        "last_failure",
-        "name",
-        "reply_to",
-        "sender",
-        "topic",
-    )
-
-    def __init__(
-        self, lease: BaseLease, taken: TakeReply, run: Callable[[Steps[None]], Effect]
-    ) -> None:
-        self.name, self.body, self.attempt = taken.name, taken.body or "", taken.attempt
-        self.sender, self.topic, self.at = taken.sender, taken.topic, taken.at
-        self.reply_to, self.last_failure = taken.reply_to, taken.last_failure
-        # The id of the question that it answers, which no sender can forge.
-        self.answers = taken.answers
-        # What an earlier attempt at this message last saved.
-        self.last_checkpoint = taken.checkpoint
-        self._reply: str | None = None
-        self.is_open = True
-        self._lease, self._run = lease, run
-
-    @property
-    def reply(self) -> str | None:
-        """What the sender gets when the message is done."""
-        return self._reply
-
-    @reply.setter
-    def reply(self, text: str | None) -> None:
-        # A reply that cannot be sent must fail in the turn that made it.
-        fields = self._lease.tenure_fields
-        request_for(DONE, **fields, name=self.name, reply=text)
-        if text and not fits_in_request(text):
-            raise TooLarge("reply has too many control characters for one request; shorten it")
-        self._reply = text
-
-    def done(self, reply: str | None = None) -> Effect:
-        """Archive it and send the reply now, without waiting for its turn to end."""
-        return self._run(self._close(DONE, reply=self.reply if reply is None else reply))
-
-    def fail(self, reason: object = "") -> Effect:
-        """Count a failed attempt. The message comes again after a pause, or is set aside."""
-        text = shortened(str(reason), REASON_BYTES)
-        return self._run(self._close(RETURN, failed=True, reason=text))
-
-    def give_back(self) -> Effect:
-        """Free it at once, with no failure counted. It keeps its place, so it may come next."""
-        return self._run(self._close(RETURN))
-
-    def checkpoint(self, text: str) -> Effect:
-        """Save progress for whoever takes this message, or holds the role, next."""
-        return self._run(self._send(SAVE_CHECKPOINT, text=text))
-
-    def _close(self, operation: Operation[Any, Any], **fields: object) -> Steps[None]:
-        if not self.is_open:
-            raise BadInput(f"{self.name} is done, failed or given back already")
-        yield from self._send(operation, name=self.name, **fields)
-        self.is_open = False
-
-    def _send(self, operation: Operation[Any, Any], **fields: object) -> Steps[None]:
-        yield from _write(self._lease, operation, **fields)
-        self._lease.progress()
-
-
-def next_in_loop(
-    lease: BaseLease, last: Message[Any] | None, idle_seconds: float
-) -> Steps[TakeReply | None]:
-    """One turn of `lease.messages()`. `last` is the message whose turn has just ended."""
-    request, taken = take_request(lease), None
-    while lease.left_messages:
-        if (left := lease.left_messages.pop()).is_open:
-            reason = "the loop was left before it was done"
-            yield from settle(lease, RETURN, name=left.name, failed=True, reason=reason)
-            left.is_open = False
-    if last and last.is_open and lease.held:
-        done = Finished(name=last.name, reply=last.reply)
-        taken = yield from done_and_take(lease, request, done, idle_seconds)
-        last.is_open = False
-    taken = taken or (yield from next_message(lease, request, idle_seconds))
-    if (loss := lease.loss) and not lease.given_up:
-        raise loss
-    return taken
