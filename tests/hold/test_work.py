@@ -137,14 +137,18 @@ def test_eviction_stops_the_worker_and_all_of_its_command(work, operator):
     assert "lost deployer (evicted)" in worker.read("err")
 
 
-def test_the_command_dies_even_if_the_watchdog_is_killed_with_the_worker(work, operator):
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("verb", ["hold", "work"])
+def test_the_command_dies_even_if_the_watchdog_is_killed_too(work, operator, tmp_path, verb):
     send(operator, "one")
-    worker = work(f"{WORKER} & {WORKER}").running(2)
-    [watchdog] = filter(children, children(worker.process.pid))
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for pid in (watchdog, worker.process.pid):
-            os.kill(pid, number)
-    eventually(lambda: not worker.survivors)
+    (folder := tmp_path / verb).mkdir()
+    with holds(folder, dict(os.environ), verb) as start:
+        held = start(FAMILY).running(FAMILY_SIZE)
+        [watchdog] = filter(children, children(held.process.pid))
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in (watchdog, held.process.pid):
+                os.kill(pid, number)
+        eventually(lambda: not held.survivors)
 
 
 def test_a_script_needs_no_first_line_and_may_ask_a_person(work, operator, tmp_path):

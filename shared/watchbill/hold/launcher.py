@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,8 +17,6 @@ CANNOT_RUN = 126
 STDIN, STDOUT = "stdin", "stdout"
 # Python ignores these, and a command expects them as they usually are.
 _RESET = (signal.SIGPIPE, signal.SIGXFSZ)
-# This shell kills its process group when its input ends. The outer one exits, to make it an orphan.
-_GUARD = "trap '' HUP INT QUIT TERM USR1 USR2; exec 3<&0; { read -r _ <&3; kill -9 0; } &"
 Started = TypeVar("Started")
 
 
@@ -49,26 +46,17 @@ class Launcher:
 class Spawner:
     """Starts the command many times, which a fork of Python is too slow for.
 
-    Its stdin and stdout are the files of those names in `folder`. Each run joins one process
-    group, which is killed if this process dies. Make it before this process adopts orphans.
+    Its stdin and stdout are the files of those names in `folder`. Each run joins the process
+    group `group`.
     """
 
-    def __init__(self, command: list[str], folder: Path) -> None:
-        self.pid = 0
+    def __init__(self, command: list[str], folder: Path, group: int) -> None:
+        self.pid, self._group = 0, group
         self._command, self._environment = command, dict(os.environ)
         self._streams = [
             (os.POSIX_SPAWN_OPEN, 0, folder / STDIN, os.O_RDONLY, 0),
             (os.POSIX_SPAWN_OPEN, 1, folder / STDOUT, os.O_WRONLY, 0),
         ]
-        nowhere = subprocess.DEVNULL
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD],
-            stdin=subprocess.PIPE,
-            stdout=nowhere,
-            stderr=nowhere,
-            process_group=0,
-        )
-        self._guard.wait()
 
     def launch(self, variables: bytes) -> None:
         """Raises `OSError`, after saying why, if the command cannot be started."""
@@ -81,7 +69,7 @@ class Spawner:
                 command,
                 environment,
                 file_actions=self._streams,
-                setpgroup=self._guard.pid,
+                setpgroup=self._group,
                 setsigmask=(),
                 setsigdef=_RESET,
             )

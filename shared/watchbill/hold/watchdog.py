@@ -24,6 +24,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from watchbill.client.deadlines import PROGRESS_VARIABLE, Progress, now, tick_until
+from watchbill.hold.guard import Guard
 from watchbill.hold.launcher import Launcher, Spawner, warm_up
 from watchbill.hold.process_tree import Tree, adopt_orphans, descendants, reap
 from watchbill.hold.signals import KEYS
@@ -97,9 +98,11 @@ class Watchdog:
         self._launcher: Launcher | Spawner
         if folder:
             os.setsid()
-            self._launcher = Spawner(command, folder)
+            self._guard = Guard()
+            self._launcher = Spawner(command, folder, self._guard.group)
             adopt_orphans()
         else:
+            self._guard = Guard()
             adopt_orphans()
             self._launcher = Launcher(command)
             os.setsid()
@@ -118,6 +121,7 @@ class Watchdog:
         while self._folder and not self._dismissed:
             self._get_ready()
             self._run_once()
+        self._guard.watch_for("")
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
         # Exiting would compete with the hand-over for the processor, so wait for `hold` first.
@@ -187,6 +191,7 @@ class Watchdog:
                 self._stage, self._variables = Stage.ORDERED, rest.encode()
                 variables = json.loads(rest)
                 self._session = variables["WATCHBILL_SESSION"]
+                self._guard.watch_for(mark(self._session))
                 if seconds := self._progress_seconds:
                     self._progress = ProgressFile(Path(variables[PROGRESS_VARIABLE]), seconds)
             elif self._stage is Stage.LAUNCHED or not self._folder:
