@@ -142,8 +142,10 @@ def test_eviction_stops_the_worker_and_all_of_its_command(work, operator):
 def test_the_command_dies_even_if_the_watchdog_is_killed_too(work, operator, tmp_path, verb):
     send(operator, "one")
     (folder := tmp_path / verb).mkdir()
-    with holds(folder, dict(os.environ), verb) as start:
-        held = start(FAMILY).running(FAMILY_SIZE)
+    # The guard must not depend on the caller's path, which here has nothing but a shell.
+    (folder / "sh").symlink_to("/bin/sh")
+    with holds(folder, os.environ | {"PATH": str(folder)}, verb) as start:
+        held = start(f"export PATH={os.defpath}; {FAMILY}").running(FAMILY_SIZE)
         [watchdog] = filter(children, children(held.process.pid))
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for pid in (watchdog, held.process.pid):

@@ -39,7 +39,7 @@ class Guard:
                 stdin=its_end,
                 stdout=nowhere,
                 stderr=nowhere,
-                env={"PATH": os.environ.get("PATH", os.defpath)},
+                env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
                 process_group=0,
             )
             shell.wait()
@@ -52,3 +52,6 @@ class Guard:
             self._mark = mark
             with suppress(BrokenPipeError):
                 os.write(self._input, f"{mark}\n".encode())
+
+    def close(self) -> None:
+        os.close(self._input)

@@ -18,7 +18,7 @@ from typing import Any
 
 from watchbill.client.deadlines import PROGRESS_VARIABLE, TICK_SECONDS, Deadlines, now
 from watchbill.hold import watchdog
-from watchbill.hold.process_tree import Tree, adopt_orphans, descendants
+from watchbill.hold.process_tree import Tree, adopt_orphans, descendants, reap
 from watchbill.hold.signals import Received, in_foreground
 from watchbill.hold.streams import Streams
 from watchbill.hold.tail import Tail
@@ -133,6 +133,8 @@ class Supervisor:
                 self._channel.shutdown(socket.SHUT_WR)
             with suppress(subprocess.TimeoutExpired):
                 self._watchdog.wait(EXIT_SECONDS)
+            # In a container with no init, nothing else would reap the witness and the guard.
+            reap()
 
     @property
     def _process(self) -> subprocess.Popen[bytes]:

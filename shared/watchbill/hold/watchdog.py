@@ -128,6 +128,8 @@ class Watchdog:
         with suppress(OSError):
             while self._stage is not Stage.IDLE and self._channel.recv(65536):
                 pass
+        # It then ends before this process does, in time for `hold` to reap it.
+        self._guard.close()
 
     def _get_ready(self) -> None:
         self._progress: ProgressFile | None = None
