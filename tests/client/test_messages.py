@@ -125,6 +125,23 @@ def test_a_loop_that_waits_hides_no_other_that_hangs(world, ada, line, sender, o
             assert not list(lease.messages(wait=False))
 
 
+def test_a_message_that_is_done_is_no_turn_that_hangs(world, ada, line, sender, one_clock):
+    with ada.hold(*ROLE, ttl=3600, progress=5) as lease:
+        kept = lease.messages()
+        next(kept).done()
+        line.before = lambda operation, request: world.wait(1 if operation is TAKE else 0)
+        assert sum(len(list(lease.messages(wait=False))) for _ in range(10)) == 2
+
+
+def test_closing_a_loop_ends_it(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        mail = lease.messages()
+        for message in mail:
+            message.done()
+            mail.close()
+    assert left(sender) == {"b": "waiting", "c": "waiting"}
+
+
 def test_a_break_leaves_the_message_and_its_checkpoint_to_a_successor(ada, sender):
     with ada.hold(*ROLE) as lease:
         for message in lease.messages():

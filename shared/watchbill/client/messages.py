@@ -1,5 +1,6 @@
 """`lease.messages()`: a loop in which each of a role's messages has a turn."""
 
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
@@ -97,6 +98,7 @@ class Message(Generic[Effect]):
             raise BadInput(f"{self.name} is done, failed or given back already")
         yield from self._send(operation, name=self.name, **fields)
         self.is_open = False
+        self._lease.turns.discard(self)
 
     def _send(self, operation: Operation[Any, Any], **fields: object) -> Steps[None]:
         yield from write(self._lease, operation, **fields)
@@ -111,13 +113,22 @@ class MessageLoop(Generic[Effect]):
     """
 
     def __init__(
-        self, lease: BaseLease, idle_seconds: float, run: Callable[[Steps[Any]], Any]
+        self,
+        lease: BaseLease,
+        idle_seconds: float,
+        run: Callable[[Steps[Any]], Any],
+        closed: threading.Event | None = None,
     ) -> None:
+        self._closed = closed or threading.Event()
         self._lease, self._idle_seconds, self._run = lease, idle_seconds, run
         self._message: Message[Effect] | None = None
 
     def close(self) -> None:
-        """Leave the turn that is under way."""
+        """Take no more. It also ends any `for` over this loop."""
+        self._closed.set()
+        self._leave_turn()
+
+    def _leave_turn(self) -> None:
         message, self._message = self._message, None
         if message:
             self._lease.turns.discard(message)
@@ -125,21 +136,23 @@ class MessageLoop(Generic[Effect]):
                 self._lease.left_messages.append(message)
 
     def __del__(self) -> None:
-        self.close()
+        self._leave_turn()
 
     def _afresh(self) -> Self:
         """Each `for` has a loop of its own, which is dropped as soon as that `for` is left."""
-        self.close()
-        return type(self)(self._lease, self._idle_seconds, self._run)
+        self._leave_turn()
+        return type(self)(self._lease, self._idle_seconds, self._run, self._closed)
 
     def _next(self) -> Steps[Message[Effect] | None]:
         lease, last, taken = self._lease, self._message, None
         try:
+            if self._closed.is_set():
+                return None
             lease.turns.discard(last)
             if last and last.is_open and lease.held:
                 taken = yield from self._finish(last)
         finally:
-            self.close()
+            self._leave_turn()
         taken = taken or (yield from next_message(lease, take_request(lease), self._idle_seconds))
         if (loss := lease.loss) and not lease.given_up:
             raise loss
