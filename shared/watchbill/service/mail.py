@@ -54,6 +54,9 @@ def take(ctx: Context, request: TakeRequest) -> TakeReply:
         if role.checkpoint:
             key = layout.message_checkpoint_key(role.team, role.name, message.name)
             checkpoint = load(ctx.store, key, Checkpoint)
+            if not change.changed:
+                # No write will show whether a done has removed the checkpoint meanwhile.
+                role_queue.require_unmoved(ctx, opened)
         return TakeReply(
             **asdict(message),
             team=role.team,
