@@ -68,7 +68,9 @@ def linked_facts(role: Role, incident: Incident) -> Facts:
 
 
 def acknowledgement(role: Role, incident: Incident, ack: Acknowledgement, fallback: str) -> Alert:
-    alert = news(role, incident, ACKNOWLEDGED, ack.at, fallback, iso(ack.at), ack.by)
+    alert = news(
+        role, incident, ACKNOWLEDGED, ack.at, fallback, iso(ack.at), ack.by, iso(ack.until)
+    )
     alert = replace(alert, agents=(ack.by,), detail=ack.note)
     if role.ack is None:
         return alert
