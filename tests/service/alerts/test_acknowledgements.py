@@ -44,6 +44,14 @@ def acknowledge_a_flapping_vacancy(rig):
     assert rig.kinds("ops") == ["vacant", "recovered", "vacant", "acknowledged"]
 
 
+def test_two_at_one_instant_are_told_apart(rig):
+    rig.sweep("11m")
+    for seconds in (1200, 60):
+        rig.call(ACK, role="pager", agent="maya", for_seconds=seconds)
+        rig.sweep()
+    assert len({each.id for each in rig.got("ops") if each.kind == "acknowledged"}) == 2
+
+
 def test_it_ends_once_the_role_is_well(rig):
     acknowledge_a_flapping_vacancy(rig)
     for _ in range(8):

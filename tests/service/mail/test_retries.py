@@ -5,7 +5,7 @@ import pytest
 from watchbill.fold.errors import Changed, NoMail
 from watchbill.operations.catalog import ARCHIVE, DONE, READ, RETRY, TAKE
 from watchbill.operations.mail import Finished
-from watchbill.repository import role_queue
+from watchbill.repository import layout, role_queue
 from watchbill.repository.layout import Partition, message_key
 
 
@@ -63,6 +63,23 @@ def test_a_take_that_races_its_own_copy_gets_that_copys_message(desk, monkeypatc
     monkeypatch.setattr(role_queue, "free", overtaken)
     assert desk.world.call(TAKE, **asked).body == "first"
     assert [each["state"] for each in desk.listed()] == ["taken", "waiting"]
+
+
+def test_a_repeated_take_never_gives_its_message_without_its_checkpoint(desk, monkeypatch):
+    name = desk.send("first")
+    lease = {"role": "desk", "agent": "ann", "token": desk.claim("ann")["token"]}
+    desk.world.call(TAKE, **lease, request_id="1")
+    desk.save("ann", "half way")
+    key_of = layout.message_checkpoint_key
+
+    def finished_meanwhile(*names):
+        monkeypatch.setattr(layout, "message_checkpoint_key", key_of)
+        desk.world.call(DONE, **lease, name=name)
+        return key_of(*names)
+
+    monkeypatch.setattr(layout, "message_checkpoint_key", finished_meanwhile)
+    with pytest.raises(NoMail):
+        desk.world.call(TAKE, **lease, request_id="1")
 
 
 def test_a_take_finishes_the_last_message_once_whether_or_not_there_is_another(desk):
