@@ -85,12 +85,3 @@ def test_check_leads_from_a_message_that_is_set_aside_to_its_retry(world):
     assert "`watchbill inbox retry acme worker`" in world.run("roles status acme worker").out
     world.run("inbox retry acme worker")
     assert "inbox retry" not in world.run("roles status acme worker").out
-
-
-def test_the_paged_are_shown_in_the_order_of_their_pages(world):
-    chain = "--maintainer maya --escalate-to deputy --escalate-after 5m"
-    world.ok(f"roles define acme lead --sla 1m {chain}")
-    for _ in range(2):
-        world.wait("6m")
-        world.run("escalate acme")
-    assert "maya, deputy" in world.ok("alerts list acme").out

@@ -183,7 +183,7 @@ def _flapping(incident: IncidentStatus) -> str:
 
 def _paged(incident: IncidentStatus) -> str:
     missed = " and ".join(map(str, incident.undelivered))
-    return who_was_paged(incident.paged[::-1], incident.unreached) + (
+    return who_was_paged(incident.paged, incident.unreached) + (
         f", but it {missed}" if missed else ""
     )
 
