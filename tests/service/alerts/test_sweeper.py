@@ -115,9 +115,8 @@ def test_a_send_that_hangs_delays_no_other_sink_or_role(rig):
 
 def settled(sweeper):
     """One turn of delivery, and the end of the senders that it started."""
-    before = set(threading.enumerate())
     seconds = sweeper.deliver()
-    for thread in set(threading.enumerate()) - before:
+    for thread in sweeper._senders:
         thread.join(30)
     return seconds
 
