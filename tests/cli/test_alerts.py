@@ -85,3 +85,11 @@ def test_check_leads_from_a_message_that_is_set_aside_to_its_retry(world):
     assert "`watchbill inbox retry acme worker`" in world.run("roles status acme worker").out
     world.run("inbox retry acme worker")
     assert "inbox retry" not in world.run("roles status acme worker").out
+
+
+def test_the_list_of_teams_shows_a_park_while_it_lasts(world):
+    world.ok("roles define acme lead")
+    world.ok("teams park acme --for 1h")
+    assert world.ok("teams list").out.split()[-1] == "2031-03-03T10:00:00Z"
+    world.wait("2h")
+    assert world.ok("teams list").out.split()[-1] == "-"

@@ -7,6 +7,7 @@ import pytest
 from tests.support.world import World
 from tests.transfer.folders import lease, page, records, role, status, write
 from watchbill.operations.catalog import CLAIM, EXPORT, FINISH, IMPORT
+from watchbill.operations.transfer import RoleImport, TransferRecord
 from watchbill.repository.layout import role_key
 from watchbill.store.protocol import Put
 from watchbill.store.sqlite import SqliteStore
@@ -92,6 +93,13 @@ def test_a_program_that_passes_on_an_exports_pieces_gets_the_wait(world, new):
     new.wait("1h")
     new.call(IMPORT, pieces=(world.call(EXPORT)[0].piece,))
     assert_waits(new, 600)
+
+
+@pytest.mark.parametrize("field", ["longest_ttl_seconds", "recent_ttl_seconds"])
+def test_a_negative_wait_is_refused(new, field):
+    piece = TransferRecord(role=RoleImport(role="job", **{field: -1}))
+    (result,) = new.call(IMPORT, pieces=(piece,)).results
+    assert result.fate == "unusable" and "negative TTL" in result.notes[0]
 
 
 def test_an_operator_can_lengthen_the_wait_or_say_that_nothing_runs(world, new):
