@@ -56,6 +56,8 @@ class Alerts:
         self.failures = defaultdict(list)
         # By sink, role and kind of trouble.
         self.last_word = {}
+        # By sink, the incidents whose page 0.1.0 left waiting, with no record of their end.
+        self.recovery_lost = set()
         # The pages that sinks got, whose links a person could open.
         self.pages, self.question_pages = [], []
         # The roles that their last sweep may have left unfinished.
@@ -233,7 +235,9 @@ class Alerts:
                 recovered = any(each.kind == kind and each.ended_by for each in paged)
                 require(incident or not recovered, Promise.LAST_WORD, *about)
             elif last and last.kind == kind:
-                require(incident and incident.id == last.incident, Promise.LAST_WORD, *about)
+                is_open = incident and incident.id == last.incident
+                lost = (sink, last.incident) in self.recovery_lost
+                require(is_open or lost, Promise.LAST_WORD, *about)
             elif incident and incident.pages and (not owner or owner in incident.heard):
                 require(incident.quiet, Promise.LAST_WORD, *about)
             self.seen[f"last word: {last and _words(last)}"] += 1

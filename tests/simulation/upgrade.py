@@ -152,6 +152,12 @@ def _inherit_alerts(run, outboxes, last_words):
         run.note(None, "INHERITED", outbox)
         failed = [each["alert"] for each in outbox.get("failed", ())]
         held = {key: outbox.get(key, ()) for key in ("overtaken_by", "pending")}
+        stored = [*failed, *held["overtaken_by"], *held["pending"]]
+        accounted_for = {each.get("incident") for each in stored if each["kind"] == "recovered"}
+        accounted_for |= {each.id for each in alerts.pagers[outbox["role"]].incidents.values()}
+        # Under skewed clocks, 0.1.0's retry could send a recovery before its page and forget it.
+        lost = {each.get("incident") for each in held["pending"]} - accounted_for
+        alerts.recovery_lost |= {(outbox["sink"], each) for each in lost}
         for how, records in ({"failed": failed} | held).items():
             for record in records:
                 alert = msgpack.decode(msgpack.encode(record), type=Alert)
