@@ -13,7 +13,6 @@ from watchbill.client.taking import (
     fits_in_request,
     next_message,
     shortened,
-    take_request,
     write,
 )
 from watchbill.client.waiting import CLEAN_UP_SECONDS
@@ -153,7 +152,7 @@ class MessageLoop(Generic[Effect]):
                 taken = yield from self._finish(last)
         finally:
             self._leave_turn()
-        taken = taken or (yield from next_message(lease, take_request(lease), self._idle_seconds))
+        taken = taken or (yield from next_message(lease, self._idle_seconds))
         if (loss := lease.loss) and not lease.given_up:
             raise loss
         if taken:
@@ -164,7 +163,7 @@ class MessageLoop(Generic[Effect]):
     def _finish(self, last: Message[Effect]) -> Steps[TakeReply | None]:
         lease, done = self._lease, Finished(name=last.name, reply=last.reply)
         try:
-            taken = yield from done_and_take(lease, take_request(lease), done, self._idle_seconds)
+            taken = yield from done_and_take(lease, done, self._idle_seconds)
         except (GeneratorExit, WatchbillError):
             raise
         except BaseException:

@@ -95,11 +95,9 @@ def _take(
     return message
 
 
-def take_request(lease: BaseLease, *, one_at_a_time: bool = False) -> TakeRequest:
-    return TakeRequest(**lease.tenure_fields, one_at_a_time=one_at_a_time)
-
-
-def _take_under(lease: BaseLease, request: TakeRequest, until: float) -> Steps[TakeReply]:
+def _take_under(
+    lease: BaseLease, until: float, one_at_a_time: bool, done: Finished | None = None
+) -> Steps[TakeReply]:
     """An idempotency key is used until it has given a message, if need be by a later loop.
 
     So if a take lands after its caller has given up on it, the next take gets that message.
@@ -109,8 +107,11 @@ def _take_under(lease: BaseLease, request: TakeRequest, until: float) -> Steps[T
         key = lease.open_takes.popleft()
     except IndexError:
         key = new_session()
+    request = TakeRequest(
+        **lease.tenure_fields, request_id=key, one_at_a_time=one_at_a_time, done=done
+    )
     try:
-        return (yield from _take(replace(request, request_id=key), lease, until, 0))
+        return (yield from _take(request, lease, until, 0))
     except Changed:
         raise
     except NoMail:
@@ -140,13 +141,13 @@ def _fail_left_messages(lease: BaseLease) -> Steps[None]:
 
 
 def done_and_take(
-    lease: BaseLease, request: TakeRequest, done: Finished, idle_seconds: float
+    lease: BaseLease, done: Finished, idle_seconds: float, *, one_at_a_time: bool = False
 ) -> Steps[TakeReply | None]:
     """Say that a message is done, and take the next with the same request if there is one."""
     until = now() + min(idle_seconds, CONFIRM_SECONDS, lease.progress_seconds / 2)
     lease.progress()
     try:
-        message = yield from _take_under(lease, replace(request, done=done), until)
+        message = yield from _take_under(lease, until, one_at_a_time, done)
     except NoMail:
         return None
     except WatchbillError:
@@ -158,7 +159,7 @@ def done_and_take(
 
 
 def next_message(
-    lease: BaseLease, request: TakeRequest, idle_seconds: float
+    lease: BaseLease, idle_seconds: float, *, one_at_a_time: bool = False
 ) -> Steps[TakeReply | None]:
     """None once the lease is over, or there has been no mail for `idle_seconds`.
 
@@ -172,7 +173,7 @@ def next_message(
             lease.progress()
         by = now() + lease.progress_seconds / 2
         try:
-            message = yield from _take_under(lease, request, min(until, by))
+            message = yield from _take_under(lease, min(until, by), one_at_a_time)
         except NoMail as obstacle:
             until = math.inf if obstacle.facts.get("retry_at") else idle_at
             if now() >= until:

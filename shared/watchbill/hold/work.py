@@ -19,7 +19,6 @@ from watchbill.client.taking import (
     next_message,
     settle,
     shortened,
-    take_request,
 )
 from watchbill.client.waiting import Outcome, finish_request, pause_before_retry, supervised_claim
 from watchbill.fold.errors import LeaseLost, Unreachable, WatchbillError
@@ -85,7 +84,7 @@ class WorkRun(HoldRun):
         taken: TakeReply | None = None
         try:
             while message := taken or self._perform(
-                next_message(lease, take_request(lease, one_at_a_time=True), self._limits.idle)
+                next_message(lease, self._limits.idle, one_at_a_time=True)
             ):
                 variables = tenure | self._perform(briefing.variables_for(message))
                 begun = now()
@@ -113,8 +112,8 @@ class WorkRun(HoldRun):
         if report == 0:
             done = Finished(name=message.name, reply=self._reply(message, output))
             if not self._received:
-                request = take_request(lease, one_at_a_time=True)
-                return (yield from done_and_take(lease, request, done, self._limits.idle))
+                idle = self._limits.idle
+                return (yield from done_and_take(lease, done, idle, one_at_a_time=True))
             yield from settle(lease, DONE, name=done.name, reply=done.reply)
         elif report in (watchdog.SURVIVED, UNGUARDED):
             exit_code(lease, report)
