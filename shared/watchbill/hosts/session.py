@@ -12,6 +12,7 @@ import msgspec
 
 from watchbill.client.client import Client
 from watchbill.client.deadlines import Progress
+from watchbill.client.taking import shortened
 from watchbill.client.waiting import Outcome
 from watchbill.fold.errors import WatchbillError
 from watchbill.fold.limits import DOCUMENT_BYTES, REASON_BYTES
@@ -154,7 +155,7 @@ class Session:
 
     def _save_summary(self, summary: str) -> None:
         if summary.strip() and self.seat.standing.state is State.HELD:
-            text = _within(summary, DOCUMENT_BYTES)
+            text = shortened(summary, DOCUMENT_BYTES)
             self._client.checkpoint_save(self._role.team, self._role.role, text, automatic=True)
 
     def _stay(self, stop: Event) -> Json:
@@ -260,10 +261,6 @@ class Session:
 
     def _beat(self, report: Report) -> None:
         team, roles = self._role.team, [self._role.role]
-        reason = _within(" ".join(report.reason.split()), REASON_BYTES)
+        reason = shortened(" ".join(report.reason.split()), REASON_BYTES)
         if self._client.beat(team, roles=roles, activity=report.state, reason=reason).unknown:
             raise WatchbillError("the role could not be read")
-
-
-def _within(text: str, limit: int) -> str:
-    return text.encode(errors="replace")[:limit].decode(errors="ignore")
