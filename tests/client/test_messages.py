@@ -23,15 +23,6 @@ from watchbill.operations.catalog import TAKE
 ROLE = ("acme", "reviewer")
 
 
-@pytest.fixture
-def sender(world):
-    client = Client(agent="sam", backend=world.service)
-    client.define(*ROLE, max_attempts=1)
-    for body in "abc":
-        client.inbox_send("acme", "@reviewer", "job", body)
-    return client
-
-
 def left(client):
     return {each.body: each.state for each in client.inbox("acme", "@reviewer")}
 
@@ -130,7 +121,7 @@ def test_a_message_that_is_done_is_no_turn_that_hangs(world, ada, line, sender, 
         kept = lease.messages()
         next(kept).done()
         line.before = lambda operation, request: world.wait(1 if operation is TAKE else 0)
-        assert sum(len(list(lease.messages(wait=False))) for _ in range(10)) == 2
+        assert [each.body for _ in range(10) for each in lease.messages(wait=False)] == ["b", "c"]
 
 
 def test_closing_a_loop_ends_it(ada, sender):
@@ -142,10 +133,11 @@ def test_closing_a_loop_ends_it(ada, sender):
     assert left(sender) == {"b": "waiting", "c": "waiting"}
 
 
-def test_a_break_leaves_the_message_and_its_checkpoint_to_a_successor(ada, sender):
+def test_giving_back_leaves_the_message_and_its_checkpoint_to_a_successor(ada, sender):
     with ada.hold(*ROLE) as lease:
         for message in lease.messages():
             message.checkpoint("half")
+            message.give_back()
             break
     with ada.hold(*ROLE) as lease:
         again = next(lease.messages())
@@ -259,8 +251,9 @@ def test_a_message_says_which_question_it_answers(world, ada, sender):
 
 def test_an_eviction_ends_the_loop_and_marks_nothing_done(ada, sender):
     with pytest.raises(LeaseLost), ada.hold(*ROLE) as lease:
-        for _ in lease.messages():
+        for message in lease.messages():
             sender.evict(*ROLE, "ada")
+            message.reply = "too late"
     assert set(left(sender)) == set("abc")
 
 

@@ -10,11 +10,12 @@ from typing import Any, Self
 from watchbill.client import async_steps
 from watchbill.client.base import Rule, driven_by
 from watchbill.client.deadlines import now, tick_until
-from watchbill.client.messages import AsyncMessages
+from watchbill.client.messages import AsyncMessages, fail_unfinished
 from watchbill.client.methods import Methods
 from watchbill.client.renewal import BaseLease, RenewalFailed, outcome_of_block
 from watchbill.client.requests import Duration, patience, progress_limit, request_for, seconds
 from watchbill.client.steps import Steps
+from watchbill.client.turns import Turn
 from watchbill.client.waiting import CLEAN_UP_SECONDS, Grant, Outcome, supervised_claim, take_turn
 from watchbill.fold.errors import LeaseLost, Unreachable, WatchbillError
 from watchbill.fold.limits import HOLD_TTL_SECONDS
@@ -77,7 +78,21 @@ class AsyncLease(BaseLease):
 
     def messages(self, wait: Duration | bool = True) -> AsyncMessages:
         """As `Lease.messages`."""
-        return AsyncMessages(self, patience(wait), partial(async_steps.run, backend=self._backend))
+        run = partial(async_steps.run, backend=self._backend)
+        return AsyncMessages(self, patience(wait), run, asyncio.current_task)
+
+    @asynccontextmanager
+    async def outlasting_turns(self) -> AsyncIterator[None]:
+        """Other tasks first finish the messages that they have, or are cancelled with the block."""
+        try:
+            yield
+            await async_steps.run(self._wait_for_turns(), self._backend)
+        except BaseException:
+            for turn in self._turns_elsewhere():
+                turn.worker.cancel()
+            await async_steps.run(self._wait_for_turns(), self._backend)
+            raise
+        await async_steps.run(fail_unfinished(self), self._backend)
 
     async def handoff(self, to: str, note: str = "") -> HandoffReply:
         return await async_steps.run(self._handoff(to, note), self._backend)
@@ -122,6 +137,9 @@ class AsyncLease(BaseLease):
                 await async_steps.run(job, self._backend)
 
         return asyncio.create_task(run(), name="watchbill")
+
+    def is_elsewhere(self, turn: Turn[asyncio.Task[Any]]) -> bool:
+        return not (turn.worker is asyncio.current_task() or turn.worker.done())
 
     def _wake(self) -> None:
         # Work on another thread may be the first to find that the lease has run out.
@@ -189,7 +207,8 @@ class AsyncClient(Methods):
         raised: BaseException | None = None
         try:
             with self._holding(lease.claim), lease.guarding(on_loss):
-                yield lease
+                async with lease.outlasting_turns():
+                    yield lease
         except BaseException as error:
             raised = error
             raise

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 from watchbill.client import steps
 from watchbill.client.base import Rule, driven_by
 from watchbill.client.deadlines import Deadlines, now, tick_until
-from watchbill.client.messages import Messages
+from watchbill.client.messages import Messages, fail_unfinished
 from watchbill.client.methods import Methods
 from watchbill.client.renewal import SETTLE_SECONDS, BaseLease, RenewalFailed, outcome_of_block
 from watchbill.client.requests import Duration, patience, progress_limit, request_for, seconds
 from watchbill.client.steps import Steps, in_background, is_done_within
+from watchbill.client.turns import Turn
 from watchbill.client.waiting import CLEAN_UP_SECONDS, Grant, Outcome, supervised_claim, take_turn
 from watchbill.fold.errors import LeaseLost, Unreachable
 from watchbill.fold.limits import HOLD_TTL_SECONDS
@@ -64,7 +65,17 @@ class Lease(BaseLease):
         A message whose turn runs to its end is done. One that an exception or a `break` cuts
         short is not. A lost lease raises `LeaseLost`.
         """
-        return Messages(self, patience(wait), partial(steps.run, backend=self._backend))
+        run = partial(steps.run, backend=self._backend)
+        return Messages(self, patience(wait), run, threading.current_thread)
+
+    @contextmanager
+    def outlasting_turns(self) -> Iterator[None]:
+        """However the block ends, other threads first finish the messages that they have."""
+        try:
+            yield
+        finally:
+            steps.run(self._wait_for_turns(), self._backend)
+        steps.run(fail_unfinished(self), self._backend)
 
     def handoff(self, to: str, note: str = "") -> HandoffReply:
         return steps.run(self._handoff(to, note), self._backend)
@@ -102,6 +113,11 @@ class Lease(BaseLease):
 
     def _start(self, job: Steps[None]) -> "Future[None]":
         return in_background(partial(steps.run, job, self._backend))
+
+    def is_elsewhere(self, turn: Turn[threading.Thread]) -> bool:
+        # An executor's thread may have taken the message only to hand it to this one.
+        here = turn.worker is threading.current_thread() or turn.is_read_here
+        return turn.worker.is_alive() and not here
 
     def _wake(self) -> None:
         with self._changed:
@@ -155,7 +171,7 @@ class Client(Methods):
         raised: BaseException | None = None
         try:
             lease.keep(on_loss)
-            with self._holding(lease.claim):
+            with self._holding(lease.claim), lease.outlasting_turns():
                 yield lease
         except BaseException as error:
             raised = error

@@ -17,7 +17,8 @@ import msgspec
 from msgspec.structs import replace
 
 from watchbill.client.deadlines import BEAT_SECONDS, Deadlines, Progress, now
-from watchbill.client.steps import NO_ANSWER, Steps, call
+from watchbill.client.steps import NO_ANSWER, Pause, Steps, call
+from watchbill.client.turns import Turn, Turns
 from watchbill.client.waiting import (
     CLEAN_UP_SECONDS,
     LONG_POLL_SECONDS,
@@ -103,9 +104,7 @@ class BaseLease(ABC):
         # When the tenure was last known to have a seat or a message, or None if it has neither.
         self._staked_at = deadlines.sent if deadlines.at_stake else None
         self._stakes = 0
-        # The messages whose turn in a loop is under way, and those whose loop was left in it.
-        self.turns: set[Any] = set()
-        self.left_messages: list[Any] = []
+        self.turns: Turns[Any] = Turns()
         # The idempotency keys of takes that have given no message, but that may yet have taken one.
         self.open_takes: deque[str] = deque()
         self._say, self._said_overdue = say, False
@@ -122,6 +121,13 @@ class BaseLease(ABC):
     @abstractmethod
     def _wake(self) -> None:
         """Called when the tenure has ended, or when a job is due sooner than it was."""
+
+    @abstractmethod
+    def is_elsewhere(self, turn: Turn[Any]) -> bool:
+        """Whether another thread or task than the caller's may be working on the message."""
+
+    def _turns_elsewhere(self) -> list[Turn[Any]]:
+        return list(filter(self.is_elsewhere, self.turns.under_way))
 
     @property
     def held(self) -> bool:
@@ -352,6 +358,17 @@ class BaseLease(ABC):
         if self.overdue and not self.at_stake:
             with suppress(WatchbillError):
                 yield from call(CLAIM, self._next_renewal(), limit=CLEAN_UP_SECONDS)
+
+    def _wait_for_turns(self) -> Steps[None]:
+        """The end of a block frees its messages, so it waits for those that are being worked on.
+
+        Once the lease has run out they are free anyway.
+        """
+        self.turns.close()
+        if turns := self._turns_elsewhere():
+            self._say(f"keeping {self.claim.role} until the work on {turns[0].name} has ended")
+        while self._turns_elsewhere() and not self.overdue:
+            yield Pause(SETTLE_SECONDS)
 
     def _finish(self, outcome: Outcome | None) -> Steps[Unreachable | None]:
         with self._lock:

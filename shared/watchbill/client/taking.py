@@ -1,7 +1,9 @@
 """Taking a role's mail: one message, or each in turn under a lease."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -12,6 +14,7 @@ from watchbill.client.renewal import HOLDS, BaseLease
 from watchbill.client.requests import request_for
 from watchbill.client.sessions import new_session
 from watchbill.client.steps import Pause, Steps, call
+from watchbill.client.turns import Turn, TurnState
 from watchbill.client.waiting import pause_before_retry, poll_seconds
 from watchbill.fold.errors import (
     Changed,
@@ -102,7 +105,8 @@ def _take_under(
 
     So if a take lands after its caller has given up on it, the next take gets that message.
     """
-    yield from _fail_left_messages(lease)
+    # A tenure that takes more mail would otherwise keep these for as long as it lasts.
+    yield from fail_turns(lease, filterfalse(lease.is_elsewhere, lease.turns.left))
     try:
         key = lease.open_takes.popleft()
     except IndexError:
@@ -123,21 +127,12 @@ def _take_under(
         raise
 
 
-def _fail_left_messages(lease: BaseLease) -> Steps[None]:
-    """A tenure that takes more mail would otherwise keep these for as long as it lasts."""
+def fail_turns(lease: BaseLease, turns: Iterable[Turn[Any]]) -> Steps[None]:
+    """A loop cannot tell a `break` from an exception that is caught, so both count."""
     reason = "the loop was left before it was done"
-    while True:
-        try:
-            left = lease.left_messages.pop()
-        except IndexError:
-            return
-        try:
-            if left.is_open:
-                yield from settle(lease, RETURN, name=left.name, failed=True, reason=reason)
-        except BaseException:
-            lease.left_messages.append(left)
-            raise
-        left.is_open = False
+    for turn in turns:
+        yield from settle(lease, RETURN, name=turn.name, failed=True, reason=reason)
+        turn.state = TurnState.SETTLED
 
 
 def done_and_take(
@@ -166,10 +161,10 @@ def next_message(
     An outage, or a message that waits for another attempt, is not the same as having no mail.
     """
     idle_at = until = now() + idle_seconds
-    while lease.held:
+    while lease.held and not lease.turns.closed:
         # Waiting for mail is no stall, so each request ends well within the limit on progress.
         # But a loop that waits must not hide another that hangs.
-        if not lease.turns:
+        if not lease.turns.under_way:
             lease.progress()
         by = now() + lease.progress_seconds / 2
         try:

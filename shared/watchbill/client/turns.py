@@ -1,0 +1,74 @@
+"""The turns that a lease's loops have given to messages, and that have no stored result yet."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Generic, TypeVar
+
+# A thread, or under asyncio a task.
+Worker = TypeVar("Worker")
+
+
+class TurnState(Enum):
+    UNDER_WAY = auto()
+    # Its loop was dropped before it asked for the next message.
+    LEFT = auto()
+    # It is done, failed or given back.
+    SETTLED = auto()
+
+
+@dataclass(eq=False)
+class Turn(Generic[Worker]):
+    name: str
+    worker: Worker
+    state: TurnState = TurnState.UNDER_WAY
+    # The threads that have read the message.
+    readers: set[int] = field(default_factory=set)
+
+    @property
+    def is_read_here(self) -> bool:
+        return threading.get_ident() in self.readers
+
+    def note_read(self) -> None:
+        self.readers.add(threading.get_ident())
+
+    def leave(self) -> None:
+        """It takes no lock, since the garbage collector may call it at any moment."""
+        if self.state is TurnState.UNDER_WAY:
+            self.state = TurnState.LEFT
+
+
+class Turns(Generic[Worker]):
+    def __init__(self) -> None:
+        self._turns: list[Turn[Worker]] = []
+        self._lock = threading.Lock()
+        self.closed = False
+
+    def begin(self, name: str, worker: Worker) -> Turn[Worker] | None:
+        """None once they are closed."""
+        with self._lock:
+            if self.closed:
+                return None
+            self._turns = [*self.unsettled, turn := Turn(name, worker)]
+            return turn
+
+    def close(self) -> None:
+        """The lease's block is ending, so no other turn may begin."""
+        with self._lock:
+            self.closed = True
+
+    @property
+    def unsettled(self) -> list[Turn[Worker]]:
+        return self._in((TurnState.UNDER_WAY, TurnState.LEFT))
+
+    @property
+    def under_way(self) -> list[Turn[Worker]]:
+        return self._in((TurnState.UNDER_WAY,))
+
+    @property
+    def left(self) -> list[Turn[Worker]]:
+        return self._in((TurnState.LEFT,))
+
+    def _in(self, states: Iterable[TurnState]) -> list[Turn[Worker]]:
+        return [each for each in self._turns if each.state in states]

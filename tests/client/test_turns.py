@@ -1,0 +1,157 @@
+"""A message is done only once it has been worked on, and is free only once that work has ended."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.client.test_messages import ROLE, left, replies
+from tests.support.serving import eventually
+from watchbill import AsyncClient, BadInput, LeaseLost
+
+
+def in_a_pool(mail):
+    with ThreadPoolExecutor() as pool:
+        for message in mail:
+            # Even a worker that has read its message at once may not have finished it.
+            pool.submit(lambda each: each.body, message).result()
+
+
+@pytest.mark.parametrize("consume", [list, lambda mail: [*enumerate(mail)], in_a_pool])
+def test_asking_for_mail_ahead_of_its_work_marks_none_done(ada, sender, consume):
+    with pytest.raises(BadInput, match="without reading"), ada.hold(*ROLE) as lease:
+        consume(lease.messages(wait=False))
+    assert set(left(sender)) == set("abc")
+
+
+def test_nor_does_starting_a_task_for_each(world, sender):
+    async def read(message):
+        return message.body
+
+    async def work():
+        async with AsyncClient(agent="ada", backend=world.service).hold(*ROLE) as lease:
+            return [asyncio.create_task(read(each)) async for each in lease.messages()]
+
+    with pytest.raises(BadInput, match="without reading"):
+        asyncio.run(work())
+    assert set(left(sender)) == set("abc")
+
+
+def test_a_turn_on_another_thread_counts_once_it_has_a_result(ada, sender):
+    def work(message):
+        if message.body == "a":
+            message.done()
+        else:
+            message.reply = message.body
+
+    with ThreadPoolExecutor() as pool, ada.hold(*ROLE) as lease:
+        for message in lease.messages(wait=False):
+            pool.submit(work, message).result()
+    assert (left(sender), replies(sender)) == ({}, ["b", "c"])
+
+
+def test_a_reply_that_comes_after_its_turn_is_refused(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        finished = [each for each in lease.messages(wait=False) if each.body]
+        with pytest.raises(BadInput, match="already"):
+            finished[0].reply = "late"
+
+
+def test_a_message_that_always_raises_holds_up_no_other_though_the_block_catches_it(ada, sender):
+    for _ in range(2):
+        with ada.hold(*ROLE) as lease:
+            try:
+                for message in lease.messages(wait=False):
+                    message.reply = {"b": "B", "c": "C"}[message.body]
+            except KeyError:
+                continue
+    assert (left(sender), replies(sender)) == ({"a": "set_aside"}, ["B", "C"])
+
+
+def test_a_break_before_the_message_is_read_is_no_attempt(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        for _ in lease.messages():
+            break
+    assert left(sender)["a"] == "waiting"
+
+
+def test_nor_is_an_interrupt_a_failure(ada, sender):
+    with pytest.raises(KeyboardInterrupt), ada.hold(*ROLE) as lease:
+        for message in lease.messages():
+            raise KeyboardInterrupt(message.body)
+    assert left(sender)["a"] == "waiting"
+
+
+@pytest.mark.parametrize("ending", [None, KeyboardInterrupt])
+def test_a_block_keeps_its_role_until_another_threads_turn_is_done(ada, sender, ending):
+    begun, seen = threading.Event(), []
+
+    def work(lease):
+        for message in lease.messages():
+            begun.set()
+            eventually(lambda: lease.turns.closed)
+            lease.wait(0.2)
+            seen.append(left(sender)["a"])
+            message.reply = message.body
+
+    try:
+        with ada.hold(*ROLE) as lease:
+            (thread := threading.Thread(target=work, args=(lease,))).start()
+            assert begun.wait(30)
+            if ending:
+                raise ending
+    except KeyboardInterrupt:
+        seen.append("interrupted")
+    thread.join()
+    assert seen == (["taken", "interrupted"] if ending else ["taken"])
+    assert (left(sender), replies(sender)) == ({"b": "waiting", "c": "waiting"}, ["a"])
+    assert not sender.status(*ROLE).holding
+
+
+def test_it_does_not_wait_for_a_thread_that_only_fetched_its_message(ada, sender):
+    with ThreadPoolExecutor() as pool, ada.hold(*ROLE) as lease:
+        mail = lease.messages()
+        assert pool.submit(next, mail).result().body == "a"
+    assert left(sender)["a"] == "set_aside"
+
+
+def test_a_loop_leaves_alone_the_message_that_another_thread_took_with_next(ada, sender):
+    with ThreadPoolExecutor() as pool, ada.hold(*ROLE) as lease:
+        first = pool.submit(lambda: next(lease.messages())).result()
+        assert [each.body for each in lease.messages(wait=False)] == ["b", "c"]
+        pool.submit(first.done, "A").result()
+    assert (left(sender), replies(sender)) == ({}, ["A"])
+
+
+@pytest.mark.parametrize("ending", ["returns", "raises", "is evicted"])
+def test_a_task_finishes_its_turn_or_is_cancelled_before_the_role_is_free(world, sender, ending):
+    begun, seen = asyncio.Event(), []
+
+    async def work(lease):
+        async for message in lease.messages():
+            begun.set()
+            try:
+                await asyncio.sleep(0.2 if ending == "returns" else 60)
+                message.reply = "A"
+            finally:
+                await asyncio.sleep(0.1)
+                seen.append(left(sender)["a"])
+
+    async def block():
+        try:
+            async with AsyncClient(agent="ada", backend=world.service).hold(*ROLE, ttl=6) as lease:
+                task = asyncio.create_task(work(lease))
+                await begun.wait()
+                if ending == "raises":
+                    raise KeyError
+                if ending == "is evicted":
+                    sender.evict(*ROLE, "ada")
+        except (KeyError, LeaseLost) as error:
+            seen.append(type(error))
+        await asyncio.wait([task])
+
+    asyncio.run(block())
+    raised = {"returns": [], "raises": [KeyError], "is evicted": [LeaseLost]}[ending]
+    assert seen == ["taken", *raised]
+    assert replies(sender) == (["A"] if ending == "returns" else [])
