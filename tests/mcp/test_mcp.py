@@ -157,6 +157,14 @@ async def test_a_slip_for_an_exclusive_role_is_not_granted(model, operator, slip
     assert [each.role for each in operator.roles("acme")] == ["deployer"]
 
 
+async def test_nor_is_it_in_a_larger_team_or_among_nearer_names(model, operator):
+    for name in (*(f"area-{n}" for n in range(60)), *(f"deploye{n}" for n in range(5))):
+        operator.define("acme", name)
+    async with model() as ada:
+        for slip in ("eployer", "deploye"):
+            assert "did you mean deployer?" in await ada.error("claim", role=slip)
+
+
 async def test_a_message_that_is_gone_does_not_tell_the_model_to_leave_its_role(model, operator):
     name = operator.inbox_send("acme", "@deployer", "job", "Ship it").name
     async with model() as ada:

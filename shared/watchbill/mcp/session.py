@@ -14,10 +14,8 @@ from watchbill.client.deadlines import BEAT_SECONDS, LONGEST_INTERVAL_SECONDS, D
 from watchbill.client.sessions import LeaseKey, Tenure, lease_key
 from watchbill.client.steps import in_background
 from watchbill.client.waiting import CLEAN_UP_SECONDS
-from watchbill.fold.errors import BadInput, LeaseLost, NotGranted, Unreadable, WatchbillError
+from watchbill.fold.errors import LeaseLost, NotGranted, Unreadable, WatchbillError
 from watchbill.fold.names import same
-from watchbill.fold.notes import Remark
-from watchbill.fold.roles.config import Policy
 from watchbill.operations.leases import ClaimReply
 
 
@@ -70,7 +68,7 @@ class McpSession:
         if self._key(team, role) in self._inherited:
             raise LeaseLost(f"the tenure of {role} that you were started for is over, for good")
         try:
-            reply = self._claim_if_free(team, partial(claim, ttl=self._ttl_seconds, if_free=True))
+            reply = claim(ttl=self._ttl_seconds, if_free=True, undefined_ok=True)
         except (NotGranted, LeaseLost) as refusal:
             if not (takeover and self.blocks_itself(refusal)):
                 raise
@@ -79,20 +77,6 @@ class McpSession:
         self._leases[self._key(team, role)] = reply
         self._lost.pop(self._key(team, role), None)
         return reply
-
-    def _claim_if_free(self, team: str, claim: Callable[..., ClaimReply]) -> ClaimReply:
-        """A role needs no document, unless its name may be a slip for one with a seat limit."""
-        try:
-            return claim()
-        except BadInput as refusal:
-            note = refusal.note
-            if not (note and note.remark in (Remark.NO_MUTEX, Remark.NO_MUTEX_NEAR)):
-                raise
-            names = filter(None, note.facts.get("roles", "").split(" or "))
-            near = (self.client.status(team, each) for each in names)
-            if any(each.policy is Policy.EXCLUSIVE or each.max_holders for each in near):
-                raise
-        return claim(undefined_ok=True)
 
     def blocks_itself(self, refusal: WatchbillError) -> bool:
         """Whether what stands in the way is another session under this agent's id."""

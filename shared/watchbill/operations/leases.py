@@ -36,7 +36,8 @@ class ClaimRequest(LeaseRequest, kw_only=True):
     supervised: bool = False
     # With `supervised`: the work runs on through an outage while `seat_at_stake` is false.
     runs_on: bool = False
-    # With `if_free`, take a role that has no document, although it keeps nobody else out.
+    # With `if_free`, take a role that has no document, although it keeps nobody else out. It is
+    # still refused if its name is like that of a role with a seat limit.
     undefined_ok: bool = False
     # Join the queue if there is no seat. `serve` treats it as a long poll of this length.
     wait_seconds: float | None = None

@@ -1,9 +1,10 @@
 """A role from the store to the fold and back, with its history and its place in the due index."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime
 from enum import Enum
 from functools import partial
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
@@ -48,6 +49,7 @@ ROLE_BYTES = 330 * 1024
 SMALL_TEAM_ROLES = 100
 # How many roles a search for a name reads from the team's start, and on each side of that name.
 QUICK_SEARCH, FULL_SEARCH = (32, 2), (SMALL_TEAM_ROLES, 10)
+NEAR_NAMED = 3
 
 
 class Repair(Enum):
@@ -243,7 +245,13 @@ def duties_of(ctx: Context, role: Role) -> tuple[str | None, str | None]:
 
 
 def near_matches(ctx: Context, role: Role, *, quick: bool = False) -> Note | None:
-    """A warning that names the roles which a mistyped name may have meant.
+    """A warning that names the roles which a mistyped name may have meant."""
+    names = [each.name for each in islice(near_roles(ctx, role, quick=quick), NEAR_NAMED)]
+    return Remark.NEAR_MATCHES(roles=" or ".join(names)) if names else None
+
+
+def near_roles(ctx: Context, role: Role, *, quick: bool = False) -> Iterator[Role]:
+    """The roles with a name like this one's, the nearest first.
 
     Other writers may be waiting for a claim, so it asks for a `quick` search. In a large team,
     either search goes by the names that sort next to this one.
@@ -257,15 +265,14 @@ def near_matches(ctx: Context, role: Role, *, quick: bool = False) -> Note | Non
         neighbours = partial(ctx.store.page, key.partition, after=key.sort, limit=beside)
         read = [*(() if quick else read), *neighbours().items, *neighbours(backwards=True).items]
     items = {item.key.sort: item for item in read if item.key != key}
-    close = difflib.get_close_matches(key.sort, items)
+    close = difflib.get_close_matches(key.sort, items, len(items) + 1)
     if more and close and not quick and (guess := _respelled(key.sort, close[0])):
         # A page, unlike a get, leaves out a role that the caller's key may not see.
         for item in ctx.store.page(key.partition, guess, limit=1).items:
             if item.key.sort == guess:
                 items[guess], close = item, [guess]
     found = (if_readable(items[name], Role) for name in close)
-    names = [each.name for each in found if each and each.exists]
-    return Remark.NEAR_MATCHES(roles=" or ".join(names)) if names else None
+    return (each for each in found if each and each.exists)
 
 
 def _respelled(typed: str, similar: str) -> str | None:

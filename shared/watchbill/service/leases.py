@@ -30,7 +30,14 @@ from watchbill.repository.checkpoints import load_checkpoint
 from watchbill.repository.context import Context
 from watchbill.repository.mailboxes import latest_messages, new_message, next_name, stranger_note
 from watchbill.repository.receipts import receipt, spent_key
-from watchbill.repository.roles import OpenRole, change_role, duties_of, near_matches, open_role
+from watchbill.repository.roles import (
+    OpenRole,
+    change_role,
+    duties_of,
+    near_matches,
+    near_roles,
+    open_role,
+)
 
 # Written where it is used, this would be built again for each claim.
 _Decision = tuple[RoleChange, Claimed | NotGranted]
@@ -61,6 +68,8 @@ def claim(ctx: Context, request: ClaimRequest) -> ClaimReply:
     def decide(opened: OpenRole) -> _Decision:
         claimed = claims.claim_or_wait(opened.change, asked)
         refreshed = isinstance(claimed, Claimed) and claimed.outcome is Outcome.REFRESHED
+        if request.undefined_ok and not (refreshed or opened.change.role.defined):
+            refusals.require_no_slip(opened.change.role, near_roles(ctx, opened.change.role))
         begun_by = (
             opened.change.changed and not refreshed and (request.resumes or request.request_id)
         )

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from watchbill.fold.errors import LeaseLost, NotGranted
+from watchbill.fold.errors import BadInput, LeaseLost, NotGranted
 from watchbill.fold.names import same
 from watchbill.fold.notes import Note, Remark
 from watchbill.fold.roles import queue
 from watchbill.fold.roles.change import RoleChange
-from watchbill.fold.roles.role import Status, named
+from watchbill.fold.roles.role import Role, Status, named
 from watchbill.fold.roles.tenure import Lease, Stopping, Unstopped
 from watchbill.fold.times import age, stamp
 
@@ -26,6 +26,12 @@ def no_seat(change: RoleChange, agent: str) -> NotGranted:
         return stopping
     first = role.waiting[0].agent
     return _refusal(change, Remark.OTHERS_WAIT(role=role.name, agent=first), first)
+
+
+def require_no_slip(role: Role, near: Iterable[Role]) -> None:
+    """A name with no document keeps nobody out, so it must not pass for a role that does."""
+    if limited := next((each for each in near if each.config.seats), None):
+        raise BadInput(Remark.NO_MUTEX_NEAR(**named(role), roles=limited.name))
 
 
 def require_seat_to_pass_on(change: RoleChange) -> None:
