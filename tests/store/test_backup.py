@@ -235,6 +235,20 @@ def test_the_wait_follows_a_roles_usual_ttl_and_an_operator_can_end_it(here, els
     elsewhere.ok(f"roles claim {JOB} bob")
 
 
+def test_so_does_that_of_a_role_that_gets_its_seats_after_the_restore(here, elsewhere, file):
+    here.ok("roles define acme job --policy shared")
+    claim(here, "ann", supervised=True, ttl_seconds=600)
+    here.call(FINISH, role="job", agent="ann", session="ann")
+    here.ok(f"backup {file}")
+    elsewhere.ok(f"restore {file}")
+    elsewhere.wait(100)
+    elsewhere.ok("roles define acme job --policy exclusive")
+    elsewhere.wait(499)
+    assert "unknown-holder" in elsewhere.run(f"roles claim {JOB} bob").err
+    elsewhere.wait(2)
+    elsewhere.ok(f"roles claim {JOB} bob")
+
+
 def test_a_restore_over_the_store_that_served_needs_no_wait(here, file):
     here.ok(f"backup {file}")
     for _ in range(2):

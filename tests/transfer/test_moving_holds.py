@@ -153,6 +153,18 @@ def test_a_role_that_gets_its_seats_after_the_import_waits_too(world, new, expor
     assert_waits(new, 40)
 
 
+@pytest.mark.parametrize("finished", [False, True])
+def test_and_it_waits_as_long_as_its_own_recent_holds(world, new, finished):
+    world.ok("roles define acme job")
+    hold(world, "ann", ttl=600)
+    if finished:
+        world.call(FINISH, role="job", agent="ann", session="run")
+    move(world, new)
+    new.wait(100)
+    new.ok("roles define acme job --max-holders 3")
+    assert_waits(new, 500)
+
+
 def test_a_dry_run_makes_no_role_wait(world, new):
     world.ok("roles define acme job")
     move(world, new, "--dry-run")

@@ -168,8 +168,8 @@ def team_park_key(team: str) -> Key:
     return Partition.TEAM.key(team, "park")
 
 
-def unknown_work_key(team: str) -> Key:
-    return Partition.TEAM.key(team, "unknown-work")
+def unknown_work_key(team: str, role: str | None = None) -> Key:
+    return Partition.TEAM.key(team, "unknown-work", *([identity(role)] if role else []))
 
 
 def incident_key(team: str, role: str) -> Key:

@@ -39,15 +39,20 @@ def record_outage(ctx: Context, outage: Outage) -> None:
     ctx.store.commit([Put(layout.OUTAGES, encode([*_recorded(ctx), outage][-OUTAGES_KEPT:]), None)])
 
 
-def unknown_work_until(ctx: Context, team: str) -> datetime | None:
+def unknown_work_until(ctx: Context, team: str, role: str) -> datetime | None:
     """When the work will have stopped that began after the last restore's backup, or an export."""
-    keys = (layout.RESTORED, layout.unknown_work_key(team))
+    keys = (layout.RESTORED, layout.unknown_work_key(team), layout.unknown_work_key(team, role))
     return max(filter(None, (_read(ctx, key, datetime) for key in keys)), default=None)
 
 
-def note_unknown_work(ctx: Context, team: str, until: datetime) -> datetime:
-    """Returns the time as stored. It is rounded up, so that a large import seldom writes it."""
-    item = ctx.store.get(key := layout.unknown_work_key(team))
+def note_unknown_work(
+    ctx: Context, team: str, until: datetime, role: str | None = None
+) -> datetime:
+    """For a role that gets its seats later: any of the team's, or one whose holds are longer.
+
+    Returns the time as stored. It is rounded up, so that a large import seldom writes it.
+    """
+    item = ctx.store.get(key := layout.unknown_work_key(team, role))
     if item and (known := if_readable(item, datetime)) and known >= until:
         return known
     rounded = datetime.fromtimestamp(math.ceil(until.timestamp()), UTC)

@@ -95,7 +95,8 @@ class OpenRole(msgspec.Struct):
         stored = if_readable(self.item, Role) if self.item and not same_tenures else None
         if change.role.config.seats and not (same_tenures or (stored and stored.config.seats)):
             # The role may have had these seats on an earlier store, in a document that never came.
-            wait_for_unknown_work(change, unknown_work_until(ctx, change.role.team))
+            until = unknown_work_until(ctx, change.role.team, change.role.name)
+            wait_for_unknown_work(change, until)
         role = change.finished()
         key = layout.role_key(role.team, role.name)
         written = epoch_ms(role.written_at)

@@ -18,6 +18,7 @@ from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.audit import AuditEntry
 from watchbill.fold.outages import Outage
 from watchbill.fold.roles import moving
+from watchbill.fold.roles.change import RoleChange
 from watchbill.fold.roles.events import Events
 from watchbill.fold.roles.lifecycle import wait_for_unknown_work
 from watchbill.fold.roles.restoring import restored
@@ -34,7 +35,7 @@ from watchbill.repository.layout import (
     team_of,
     under,
 )
-from watchbill.repository.outages import record_outage
+from watchbill.repository.outages import note_unknown_work, record_outage
 from watchbill.repository.outboxes import FAN_OUT, outbox_or_new, outbox_write
 from watchbill.repository.records import Stored, encode, if_readable, scan
 from watchbill.repository.roles import OpenRole
@@ -67,10 +68,8 @@ def reconcile_roles(
                 assume_incidents(change, saved[key], ctx.fallback)
             if until:
                 page_again(change)
+                _wait_for_holds(ctx, change, until)
             kept.update(each.id for each in change.role.incidents)
-            if until and change.role.is_contended:
-                usual = after(change.now, _longest_lease(copy, change.role))
-                wait_for_unknown_work(change, max(until, usual))
             first = not (item or has_records(ctx, change.role.team, [Partition.ROLE]))
             OpenRole(item, change, first_of_team=first).commit(ctx)
     _keep_alerts(copy, old, set(current))
@@ -80,6 +79,14 @@ def reconcile_roles(
         copy.commit([Put(RESTORED, encode(until), None)])
         _resolve_lost_incidents(ctx, saved.values(), kept)
     return until
+
+
+def _wait_for_holds(ctx: Context, change: RoleChange, until: datetime) -> None:
+    role = change.role
+    usual = after(change.now, _longest_lease(ctx.store, role))
+    wait_for_unknown_work(change, max(until, usual))
+    if usual > until and not role.is_contended:
+        note_unknown_work(ctx, role.team, usual, role.name)
 
 
 def _resolve_lost_incidents(ctx: Context, saved: Collection[Role], kept: set[str]) -> None:

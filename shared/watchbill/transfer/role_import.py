@@ -70,11 +70,13 @@ def import_role(ctx: Context, team: str, incoming: RoleImport) -> Imported:
             opened.writes += _team_park(ctx, opened.change, restored=False)
     change, until = opened.change, None
     if wait:
-        team_waits = note_unknown_work(ctx, team, after(now, wait)) - now
-        wait = max(team_waits.total_seconds(), incoming.recent_ttl_seconds)
-    if wait and exported:
-        moving.keep_running_on(change, theirs := exported.role.to_role())
-        wait = moving.longest_lease(lifecycle.running_holds(theirs), wait)
+        team_waits = (note_unknown_work(ctx, team, after(now, wait)) - now).total_seconds()
+        wait = max(team_waits, incoming.recent_ttl_seconds)
+        if exported:
+            moving.keep_running_on(change, theirs := exported.role.to_role())
+            wait = moving.longest_lease(lifecycle.running_holds(theirs), wait)
+        if wait > team_waits and not change.role.is_contended:
+            note_unknown_work(ctx, team, after(now, wait), role.name)
     if wait and change.role.is_contended:
         moving.wait_for_old_store(change, role, wait)
         opened.writes.append(put_import_receipt(_wait_receipt_key(role, exported)))
