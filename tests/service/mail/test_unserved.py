@@ -80,6 +80,19 @@ def test_a_message_that_is_set_aside_pages_once_until_it_is_dealt_with(desk):
     assert desk.sweep() == []
 
 
+def test_the_page_says_why_the_message_failed_for_as_long_as_that_is_known(desk):
+    desk.define("--max-attempts 1")
+    desk.send("first", "second")
+    desk.claim("ann")
+    desk.run("return", "ann", f"{desk.take('ann')['name']} --failed -m timeout")
+    last = desk.fail("ann")["name"]
+    desk.sweep()
+    (page,) = desk.listed("maya")
+    assert "2 messages are set aside after failing too often (last failure: boom)" in page["body"]
+    desk.world.ok(f"inbox archive acme @desk {last}")
+    assert "boom" not in desk.world.run("check acme").out
+
+
 def test_notices_and_older_mail_never_count_but_can_be_taken(desk):
     desk.define("--respond-within 1m")
     for sender in ("old-hand", "watchbill"):

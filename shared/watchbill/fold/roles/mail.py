@@ -88,7 +88,7 @@ def arrive_by_import(change: RoleChange, message: Message) -> None:
     first = change.role.mailbox.first_counted
     if message.handled:
         if not change.role.mailbox.moved_aside:
-            count_aside(change, 1, min(message.handled.at, change.now))
+            count_aside(change, 1, min(message.handled.at, change.now), message.handled.failure)
     elif first is None or message.name < first:
         arrive(change, message)
 
@@ -109,12 +109,13 @@ def _one_less(box: Mailbox, name: str, counted: bool, later: Iterator[Oldest]) -
     return replace(box, unbegun=max(box.unbegun - 1, 1) if first else 0, first_unbegun=first)
 
 
-def count_aside(change: RoleChange, more: int, at: datetime) -> None:
+def count_aside(change: RoleChange, more: int, at: datetime, failure: str | None = None) -> None:
     """Counted messages have entered the set-aside mail, or left it if `more` is negative."""
     box = change.role.mailbox
     moved = max(box.moved_aside + more, 0)
     since = (box.aside_since or at) if moved else None
-    _set(change, replace(box, moved_aside=moved, aside_since=since))
+    failure = failure if more else box.aside_failure
+    _set(change, replace(box, moved_aside=moved, aside_since=since, aside_failure=failure))
 
 
 def recount(change: RoleChange, counted: Sequence[Oldest], aside: int) -> None:
@@ -129,6 +130,7 @@ def recount(change: RoleChange, counted: Sequence[Oldest], aside: int) -> None:
         first_unbegun=unbegun[0] if unbegun else None,
         moved_aside=aside,
         aside_since=(box.aside_since or change.now) if aside else None,
+        aside_failure=box.aside_failure if aside == box.moved_aside else None,
     )
     _set(change, box)
 
@@ -230,7 +232,7 @@ def give_back(change: RoleChange, lease: Holding, name: str, failure: str | None
 
 def move_aside(change: RoleChange, entry: Begun, state: SetAside) -> Handled:
     """The caller stores the result, and then has the message depart."""
-    count_aside(change, entry.counted, state.at)
+    count_aside(change, entry.counted, state.at, entry.last_failure)
     detail = f"{entry.name}, after {entry.failures} failed attempt(s): {entry.last_failure}"
     change.record(EventKind.SET_ASIDE, detail=detail)
     return Handled(at=state.at, attempts=entry.attempts, failure=entry.last_failure)

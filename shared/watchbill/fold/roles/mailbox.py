@@ -73,6 +73,8 @@ class Mailbox(Record, frozen=True, kw_only=True):
     # How many counted messages have been moved aside, and since when there has been one.
     moved_aside: int = 0
     aside_since: datetime | None = None
+    # Why the latest of them failed, until any of them leaves.
+    aside_failure: str | None = None
     # The next message's name must sort after this one.
     last_sent: str | None = None
 
@@ -88,9 +90,9 @@ class Mailbox(Record, frozen=True, kw_only=True):
         return [(each, each.state) for each in self.begun if isinstance(each.state, Taken)]
 
     @property
-    def _to_move(self) -> list[SetAside]:
+    def _to_move(self) -> list[tuple[Begun, SetAside]]:
         """A lapse can set a message aside, and it is moved only by the next write of mail."""
-        return [e.state for e in self.begun if e.counted and isinstance(e.state, SetAside)]
+        return [(e, e.state) for e in self.begun if e.counted and isinstance(e.state, SetAside)]
 
     @property
     def waiting(self) -> int:
@@ -118,7 +120,12 @@ class Mailbox(Record, frozen=True, kw_only=True):
 
     @property
     def set_aside_since(self) -> datetime | None:
-        return self.aside_since or min((each.at for each in self._to_move), default=None)
+        return self.aside_since or min((state.at for _, state in self._to_move), default=None)
+
+    @property
+    def set_aside_for(self) -> str | None:
+        """The last failure of the message that was set aside last, if that is known."""
+        return self._to_move[-1][0].last_failure if self._to_move else self.aside_failure
 
     def with_entry(self, entry: Begun) -> "Mailbox":
         return replace(self, begun=(*self.without(entry.name).begun, entry))

@@ -58,7 +58,8 @@ class Unserved(Condition):
     def facts(self, role: Role) -> Facts:
         box, causes = role.mailbox, []
         if box.set_aside:
-            causes.append(f"{_messages_are(box.set_aside)} set aside after failing too often")
+            why = f" (last failure: {box.set_aside_for})" if box.set_aside_for else ""
+            causes.append(f"{_messages_are(box.set_aside)} set aside after failing too often{why}")
         if self._stuck_due(role) < NEVER:
             said = {f"{a.state}{f' ({a.reason})' * bool(a.reason)}" for a in _activities(role)}
             causes.append(f"every holder is {' or '.join(sorted(said)[:NAMES_SHOWN])}")
