@@ -46,7 +46,7 @@ class CommandClient(Client):
     def require_role(self, team: str, role: str) -> None:
         """For a verb that has found nothing, since that must not hide a mistyped name."""
         found = self.status(team, role)
-        if found.registered is False and found.unattended_since is None:
+        if not found.exists:
             near = (each.text() for each in found.notes if each.remark is Remark.NEAR_MATCHES)
             raise NotFound(f"no role {role} in team/{team}; {next(near, 'check the name')}")
 

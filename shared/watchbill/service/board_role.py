@@ -31,7 +31,7 @@ def detail(ctx: Context, request: DetailRequest) -> RoleDetail:
     key = role_key(request.team, request.role)
     try:
         role = load(ctx.store, key, Role)
-        if role is None or not role.exists:
+        if role is None or not role.is_listed:
             raise NotFound(f"no role {request.role} in team/{request.team}")
         change = RoleChange(role, ctx.clock(), known_outages(ctx))
     except Unreadable as error:

@@ -158,7 +158,7 @@ def _read_page(
             window = RoleWindow(role, RoleChange(role, now, outages), since)
         except Unreadable as error:
             return [unknown(since, now, role=item.key.sort, warnings=(str(error),))], 0
-        return [row_of(window)] if role.exists else [], window.events_read
+        return [row_of(window)] if role.is_listed else [], window.events_read
 
     rows: list[Row] = []
     events = 0

@@ -53,7 +53,7 @@ def role_page(
     at: datetime,
     row: Callable[[RoleStatus, RoleChange | None], Row],
 ) -> Page[Row]:
-    """A row for each role that exists, and without its record for any that is unreadable."""
+    """A row for each role that is listed, and without its record for any that is unreadable."""
     items, after = ctx.store.page(Partition.ROLE.of(team), after=from_cursor(cursor))
     outages = known_outages(ctx)
 
@@ -64,7 +64,7 @@ def role_page(
             except Unreadable as error:
                 yield item.key.sort, row(unknown(team, item.key.sort, str(error), at), None)
                 continue
-            if change.role.exists:
+            if change.role.is_listed:
                 yield item.key.sort, row(describe(change), change)
 
     return page_of(rows(), after)

@@ -34,6 +34,28 @@ def test_an_overdue_role_is_unhealthy_marker_or_not(rig):
     assert verdict(rig) == verdict(rig, "check acme --require pager") == (3, ["overdue"], [])
 
 
+def test_mail_to_a_mistyped_role_shows_until_it_is_dealt_with(rig):
+    watched(rig)
+    name = rig.ok("inbox send acme --agent zed --to @pagre hello --json").json["name"]
+    assert verdict(rig) == (1, ["no_roles"], ["unwatched_mail"])
+    rig.define("pager")
+    rig.park("2031-04-01")
+    assert verdict(rig) == (0, [], ["unwatched_mail"])
+    assert "1 waiting" in rig.ok("roles list acme").out
+    rig.wait("25h")
+    assert verdict(rig) == (3, ["unwatched_mail"], [])
+    rig.ok(f"inbox archive acme @pagre {name}")
+    assert verdict(rig) == (0, [], [])
+    assert "pagre" not in rig.ok("roles list acme").out
+
+
+def test_a_role_that_is_deleted_with_mail_waiting_stays_out_of_the_list(rig):
+    rig.define("pager", "old")
+    rig.ok("inbox send acme --agent zed --to @old hello")
+    rig.ok("roles delete acme old")
+    assert [each["role"] for each in rig.ok("roles list acme --json").json] == ["pager"]
+
+
 def test_a_contested_role_is_unhealthy_at_once(rig):
     watched(rig)
     rig.define("pager", policy="exclusive")

@@ -17,7 +17,6 @@ from watchbill.fold.access import Scope
 from watchbill.fold.errors import BadInput, NotFound, Unreachable
 from watchbill.fold.names import arguments
 from watchbill.fold.notes import Remark
-from watchbill.fold.roles.role import Status
 from watchbill.fold.roles.status import RoleStatus
 from watchbill.operations.base import Function
 from watchbill.service.keys import create_key
@@ -39,7 +38,7 @@ def badge(team: str, role: str, url: str | None, expires: float | None, as_json:
     service = settings.operator_deployment("badges").service
     origin = _public_url(url, "see a badge at")
     found = CommandClient(backend=service).status(team, role)
-    if found.unattended_since is None and found.status is not Status.UNKNOWN:
+    if not found.exists:
         raise _not_found(found, f"no role {found.role} in team/{team}")
     warn(found.warnings)
     key, token = create_key(

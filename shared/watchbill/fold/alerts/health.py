@@ -13,7 +13,7 @@ from watchbill.fold.alerts.incident import IncidentState, IncidentStatus
 from watchbill.fold.alerts.monitoring import MonitoringState, Secret, SinkSeen, Subscription
 from watchbill.fold.alerts.outbox import Backlog, BacklogState
 from watchbill.fold.alerts.sinks import Reach
-from watchbill.fold.inbox import addressed_role
+from watchbill.fold.inbox import addressed_role, role_address
 from watchbill.fold.names import arguments, distinct, identity
 from watchbill.fold.roles.role import Status
 from watchbill.fold.roles.status import RoleStatus, RoleTrouble
@@ -115,7 +115,7 @@ def health_of(team: str, at: datetime, checked: int, findings: Sequence[Finding]
 
 
 def no_roles(snapshot: TeamSnapshot, level: Level) -> Iterator[Finding]:
-    if not snapshot.roles:
+    if not any(role.exists for role in snapshot.roles):
         fix = f"check the name, or run `watchbill roles define {arguments(snapshot.team, 'ROLE')}`"
         yield Finding(
             level=level, kind="no_roles", detail=f"team/{snapshot.team} has no roles", fix=fix
@@ -171,9 +171,26 @@ def _role_findings(role: RoleStatus, required: bool) -> Iterator[Finding]:
             fix="if that hold is gone, run "
             f"`watchbill roles evict --force --agent={shlex.quote(agent)} {target}`",
         )
+    if role.registered is False and not role.holding:
+        yield from _unwatched_mail(role)
     if required and not role.all_troubles and not role.holding:
         unheld = RoleTrouble(kind="required", word="required", detail=_why_unheld(role))
         yield _role_finding(role, unheld, ongoing, required)
+
+
+def _unwatched_mail(role: RoleStatus) -> Iterator[Finding]:
+    """A role with no document never pages, so only this shows that its work is not being done."""
+    if role.mail and (oldest := role.mail.oldest_at):
+        late = role.at > after(oldest, (role.sla_hours or 0) * HOUR)
+        yield Finding(
+            level=Level.UNHEALTHY if late else Level.WARNING,
+            kind="unwatched_mail",
+            role=role.role,
+            detail=f"role {role.role} has no document and no holder, and mail to it has waited "
+            f"{age(oldest, role.at)}",
+            fix=f"run `watchbill roles define {arguments(role.team, role.role)}` or, if the name "
+            f"is a slip, send the mail again and archive that of {role_address(role.role)}",
+        )
 
 
 def _why_unheld(role: RoleStatus) -> str:

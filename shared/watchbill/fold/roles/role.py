@@ -179,6 +179,11 @@ class Role(RoleFacts, frozen=True, kw_only=True):
         return bool(self.config.seats or self.mailbox.last_sent or self.mailbox.begun)
 
     @property
+    def is_listed(self) -> bool:
+        """Mail to a mistyped name must show somewhere, though that role has never been used."""
+        return self.exists or bool(self.mailbox.waiting and not self.events)
+
+    @property
     def failing(self) -> bool:
         if self.defined is None or self.failures is None or self.failures.outlasted:
             return False

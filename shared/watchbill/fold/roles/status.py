@@ -187,6 +187,11 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
         )
 
     @property
+    def exists(self) -> bool:
+        """False for a name that has never been defined or claimed, or that has been deleted."""
+        return self.unattended_since is not None or self.status is Status.UNKNOWN
+
+    @property
     def granted(self) -> list[LeaseStatus]:
         """The leases that take a seat, which leaves out contenders and those that have lapsed."""
         return [each for each in self.leases or () if each.fresh and each.granted]
