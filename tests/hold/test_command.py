@@ -199,6 +199,13 @@ def test_a_loss_just_before_it_ends_is_reported_and_leaves_no_lease(hold, operat
     assert operator.status("acme", "deployer").status == "VACANT"
 
 
+def test_a_claim_that_has_to_wait_for_the_hold_it_ended_says_that_it_did(hold, operator):
+    held = hold("echo $$ >> pids; exec sleep 300").running()
+    agent = operator.status("acme", "deployer").fresh_holders[0]
+    ran = run_command(f"roles claim acme deployer --agent {agent}")
+    assert ran.code == held.wait() == 4 and "takeover: another session" in ran.err
+
+
 def test_a_file_that_cannot_be_executed_releases_the_role(hold, operator, tmp_path):
     (script := tmp_path / "job").write_text("#!/no/such/shell\n")
     script.chmod(0o755)

@@ -9,7 +9,7 @@ from itertools import takewhile
 import click
 
 from watchbill.cli.options import LazyGroup, Verb
-from watchbill.cli.terminal.output import note, printable, problem, say_json
+from watchbill.cli.terminal.output import note, printable, problem, say_json, warn
 from watchbill.fold.errors import BadInput, WatchbillError
 
 roles = LazyGroup(
@@ -127,6 +127,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(error: WatchbillError, as_json: bool) -> int:
+    warn(error.facts.get("warnings") or ())
     note(error.for_command())
     if as_json:
         # Over HTTP `status` must be the number, but here a refused claim gives the role's.

@@ -145,6 +145,8 @@ def claim_or_wait(change: RoleChange, asked: Claim) -> Claimed | NotGranted:
     if claimed.outcome is Outcome.WAITING and (
         stopping := refusals.still_stopping(change, asked.agent)
     ):
+        # The caller is refused for now, but must hear that it has ended another session.
+        stopping.facts["warnings"] = (claimed.note.text(),) if claimed.note else ()
         return refusals.told_when(change, asked.agent, asked.session, stopping)
     return claimed
 
