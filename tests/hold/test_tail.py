@@ -6,6 +6,8 @@ import subprocess
 import sys
 import termios
 
+import pytest
+
 from tests.support.serving import eventually
 
 
@@ -18,6 +20,25 @@ def test_nothing_is_kept_unless_it_is_asked_for_and_the_command_fails(hold, oper
     assert hold("echo secret", "--tail").wait() == 0
     assert hold("echo secret; exit 3").wait() == 3
     assert "secret" not in str(operator.history("acme", "deployer")) and kept(operator) == ""
+
+
+def test_the_holds_session_is_not_kept(hold, operator):
+    run = hold("echo $WATCHBILL_SESSION; env | grep ^WATCHBILL_TENURES; exit 1", "--tail")
+    assert run.wait() == 1
+    assert "WATCHBILL_TENURES=" in kept(operator) and run.read("out").split()[0] not in kept(
+        operator
+    )
+
+
+@pytest.mark.parametrize(("there", "cause"), [(False, "no such executable"), (True, "chmod +x")])
+def test_a_scheduled_run_whose_script_cannot_be_run_fails_with_that_cause(
+    hold, operator, tmp_path, there, cause
+):
+    operator.define("acme", "deployer", schedule="@daily")
+    if there:
+        (tmp_path / "job.sh").write_text("true\n")
+    assert hold([str(tmp_path / "job.sh")], "--tail").wait() == 126
+    assert operator.status("acme", "deployer").failing and cause in kept(operator)
 
 
 def test_each_stream_gets_its_own_bytes(hold, operator):

@@ -108,11 +108,20 @@ def _execute(
         return start("/bin/sh", ["sh", "--", program, *command[1:]])
 
 
+def why_unrunnable(name: str) -> str | None:
+    if shutil.which(name):
+        return None
+    if shutil.which(name, os.F_OK):
+        return "it is not executable; run `chmod +x` on it"
+    return "there is no such executable file; to run a line of shell, write -- sh -c 'LINE'"
+
+
 def _say_why(name: str, error: OSError) -> None:
-    # `hold` has found the file, so what is missing is usually the program that it names.
+    # If the file is there, what is missing is usually the program that it names.
     missing = isinstance(error, FileNotFoundError)
     hint = "; check its #! line, which must not end in CRLF" if missing else ""
-    print(f"cannot run {name!r}: {error.strerror}{hint}", file=sys.stderr, flush=True)
+    fault = why_unrunnable(name) or f"{error.strerror}{hint}"
+    print(f"cannot run {name!r}: {fault}", file=sys.stderr, flush=True)
 
 
 def _become(command: list[str], gate: int) -> NoReturn:

@@ -133,7 +133,7 @@ class HoldRun:
                 # A signal to the whole group can end the command before this process has noted it.
                 self._catch_up_on_signals()
             outcome = outcome_of(report, self._received, now())
-            output = tail.text() if tail else ""
+            output = tail.text(hiding=grant.reply.session) if tail else ""
             self._outcome = outcome and outcome._replace(output=output)
         if tail:
             tail.flush(give_up=lambda: bool(self._received))

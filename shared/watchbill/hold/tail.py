@@ -35,10 +35,10 @@ class Tail:
         if self._terminals:
             signal.signal(signal.SIGWINCH, lambda *_: self._resize())
 
-    def text(self) -> str:
+    def text(self, hiding: str) -> str:
         """Call it when the command has ended. A slow reader delays the release only briefly."""
         self.flush(give_up=lambda: True)
-        return kept_output(self._printed)
+        return kept_output(self._printed.replace(hiding.encode(), "…".encode()))
 
     def flush(self, give_up: Callable[[], bool]) -> None:
         """Pass on what the command left unread. `give_up` is asked while a reader is slow."""

@@ -4,7 +4,6 @@ Each imports its runner when it runs, since Windows cannot, and `--help` must wo
 """
 
 import math
-import shutil
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -76,21 +75,25 @@ class HoldOptions(NamedTuple):
     takeover: bool
     progress: float | None
 
-    def checked(self) -> tuple[CommandClient, ClaimRequest]:
-        """The client and its claim. A command that cannot be run here is refused first."""
+    def checked(self, may_be_scheduled: bool = False) -> tuple[CommandClient, ClaimRequest]:
+        """The client and its claim. A command that cannot be run here is refused first.
+
+        Nobody reads the errors of a scheduled run, so there it goes on to fail, which pages.
+        """
         if sys.platform == "win32":
             raise BadInput(
                 "hold needs Linux or macOS; on Windows use WSL, or `Client.hold` in Python"
             )
+        from watchbill.hold.launcher import why_unrunnable
+
         client = CommandClient(self.agent)
         request = supervised_claim(
             self.team, self.role, client.agent, self.ttl, self.summary, self.takeover
         )
-        if shutil.which(self.command[0]) is None:
-            raise BadInput(
-                f"cannot run {self.command[0]!r}: there is no such executable file; to run a line "
-                "of shell, write -- sh -c 'LINE'"
-            )
+        if (fault := why_unrunnable(self.command[0])) and not (
+            may_be_scheduled and client.status(self.team, self.role).schedule
+        ):
+            raise BadInput(f"cannot run {self.command[0]!r}: {fault}")
         return client, request
 
     def carry_out(self, runner: "HoldRun") -> None:
@@ -111,7 +114,7 @@ def hold(tail: bool, **given: Any) -> None:
     was not granted or was lost, or if CMD stalled. The role must have a document.
     """
     options = HoldOptions(**given)
-    client, request = options.checked()
+    client, request = options.checked(may_be_scheduled=True)
     from watchbill.hold.run import HoldRun
 
     options.carry_out(HoldRun(client, request, note, tail))
