@@ -21,6 +21,19 @@ def test_an_unexpanded_variable_is_refused_by_name(monkeypatch, tmp_path, name, 
         Client.from_env()
 
 
+def test_a_home_from_a_file_with_crlf_is_the_same_store(monkeypatch, tmp_path):
+    for ending in ("\r", "", " \n"):
+        monkeypatch.setenv("WATCHBILL_HOME", f"{tmp_path}/wb{ending}")
+        run_command(f"roles define acme role-{len(ending)}")
+    assert len(run_command("roles list acme --json").json) == 3
+
+
+def test_but_a_store_that_is_there_under_such_a_name_still_opens(monkeypatch, tmp_path):
+    (folder := tmp_path / "wb\r").mkdir()
+    monkeypatch.setenv("WATCHBILL_HOME", str(folder))
+    assert run_command("roles define acme deployer").code == 0 and list(folder.iterdir())
+
+
 @pytest.mark.parametrize("value", ["wb", "./wb", "~no-such-user/wb"])
 def test_a_relative_home_is_refused(monkeypatch, tmp_path, value):
     monkeypatch.chdir(tmp_path)
