@@ -93,3 +93,10 @@ def test_the_list_of_teams_shows_a_park_while_it_lasts(world):
     assert world.ok("teams list").out.split()[-1] == "2031-03-03T10:00:00Z"
     world.wait("2h")
     assert world.ok("teams list").out.split()[-1] == "-"
+
+
+def test_a_sink_for_a_team_with_no_roles_is_added_with_a_warning(world):
+    world.ok("roles define acme pager")
+    add = "sinks add s --replace --kind slack --url http://127.0.0.1:9/x --team"
+    assert "team/acmee has no roles" in world.ok(f"{add} acmee").err
+    assert "warning" not in world.ok(f"{add} acme").err

@@ -7,8 +7,9 @@ from typing import Any
 import click
 import msgspec
 
+from watchbill.cli.client import CommandClient
 from watchbill.cli.options import verb
-from watchbill.cli.terminal.output import answer, finish, note, say, say_json
+from watchbill.cli.terminal.output import answer, finish, note, say, say_json, warn
 from watchbill.cli.terminal.tables import table
 from watchbill.client.settings import operator_deployment
 from watchbill.fold.alerts.outbox import BacklogState
@@ -83,6 +84,8 @@ def add(
         shown["secret"] = address.secret
         lines.append(f"signing secret, shown only now: {address.secret}")
     answer(as_json, shown, *lines)
+    if (team := options["team"]) and not CommandClient(backend=deployment.service).has_roles(team):
+        warn([f"team/{team} has no roles, so this sink hears nothing yet; check the name"])
     note(f"try it with `watchbill sinks test {added.name}`")
 
 
