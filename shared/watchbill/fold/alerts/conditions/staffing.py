@@ -58,7 +58,7 @@ class Vacant(Condition):
         return f"is vacant: unattended for {lasted}, {last}"
 
     def explanation(self, cause: str, detail: str) -> str:
-        return f"Cause: {cause}; {detail}." if cause else f"Cause: {detail}."
+        return f"Cause: {cause}; {detail}." if cause else f"Nobody has claimed it, and {detail}."
 
     def recovery_detail(self, role: Role) -> str:
         return "no longer needs a holder" if needed_from(role) == NEVER else ""
