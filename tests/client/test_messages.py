@@ -31,7 +31,12 @@ def replies(client):
     return [each.body for each in client.inbox("acme")]
 
 
-def test_a_turn_ends_as_done_unless_the_loop_says_otherwise(ada, sender):
+def finished(mail, field="body"):
+    """Finish every message with no reply, and give one field of each."""
+    return [setattr(each, "reply", "") or getattr(each, field) for each in mail]
+
+
+def test_a_turn_ends_as_its_body_says(ada, sender):
     with ada.hold(*ROLE) as lease:
         for message in lease.messages(wait=False):
             if message.body == "a":
@@ -40,6 +45,8 @@ def test_a_turn_ends_as_done_unless_the_loop_says_otherwise(ada, sender):
                     message.fail()
             elif message.body == "b":
                 message.fail(ValueError("é" * 500))
+            else:
+                message.done()
     assert (left(sender), replies(sender)) == ({"b": "set_aside"}, ["A"])
 
 
@@ -55,7 +62,7 @@ def test_a_loop_that_is_begun_again_fails_the_message_that_was_left(ada, sender)
         with pytest.raises(ZeroDivisionError):
             for _ in lease.messages():
                 raise ZeroDivisionError
-        assert [each.body for each in lease.messages(wait=False)] == ["b", "c"]
+        assert finished(lease.messages(wait=False)) == ["b", "c"]
     assert left(sender) == {"a": "set_aside"}
 
 
@@ -65,7 +72,7 @@ def test_nor_is_it_done_if_the_same_loop_is_resumed_after_an_exception(ada, send
         with pytest.raises(ZeroDivisionError):
             for _ in mail:
                 _ = 1 / 0
-        assert [each.body for each in mail] == ["b", "c"]
+        assert finished(mail) == ["b", "c"]
     assert left(sender) == {"a": "set_aside"}
 
 
@@ -110,7 +117,7 @@ def test_a_loop_that_waits_hides_no_other_that_hangs(world, ada, line, sender, o
     with pytest.raises(Stalled), ada.hold(*ROLE, ttl=3600, progress=5) as lease:
         hung = lease.messages()
         next(hung)
-        assert [each.body for each in lease.messages(wait=False)] == ["b", "c"]
+        assert finished(lease.messages(wait=False)) == ["b", "c"]
         line.before = take_a_second
         for _ in range(10):
             assert not list(lease.messages(wait=False))
@@ -121,16 +128,7 @@ def test_a_message_that_is_done_is_no_turn_that_hangs(world, ada, line, sender, 
         kept = lease.messages()
         next(kept).done()
         line.before = lambda operation, request: world.wait(1 if operation is TAKE else 0)
-        assert [each.body for _ in range(10) for each in lease.messages(wait=False)] == ["b", "c"]
-
-
-def test_closing_a_loop_ends_it(ada, sender):
-    with ada.hold(*ROLE) as lease:
-        mail = lease.messages()
-        for message in mail:
-            message.done()
-            mail.close()
-    assert left(sender) == {"b": "waiting", "c": "waiting"}
+        assert sum(len(finished(lease.messages(wait=False))) for _ in range(10)) == 2
 
 
 def test_giving_back_leaves_the_message_and_its_checkpoint_to_a_successor(ada, sender):
@@ -161,10 +159,10 @@ def test_lost_replies_strand_and_repeat_nothing(ada, line, sender):
 
 def test_a_take_that_lands_after_its_loop_has_ended_strands_nothing(world, ada, line, sender):
     with ada.hold(*ROLE) as lease:
-        assert [each.body for each in lease.messages(wait=False)] == list("abc")
+        assert finished(lease.messages(wait=False)) == list("abc")
         sender.inbox_send("acme", "@reviewer", "job", "d")
         assert world.service.call(TAKE, line.sent("inbox_take")[-1]).body == "d"
-        assert [(each.body, each.attempt) for each in lease.messages(wait=False)] == [("d", 1)]
+        assert finished(lease.messages(wait=False), "attempt") == [1]
     assert left(sender) == {}
 
 
@@ -186,7 +184,7 @@ def test_nor_does_a_take_that_is_cancelled_on_its_way_back(line, sender, idle_ke
             first.cancel()
             await asyncio.wait([first])
             cancelled.set()
-            return [each.body async for each in lease.messages(wait=False)]
+            return [await each.done() or each.body async for each in lease.messages(wait=False)]
 
     line.after = delay
     assert asyncio.run(work()) == list("abc")
@@ -224,7 +222,7 @@ def test_a_take_whose_message_was_archived_while_its_reply_was_lost_goes_on(ada,
 
     line.after = lose_the_first
     with ada.hold(*ROLE) as lease:
-        assert [each.body for each in lease.messages(wait=False)] == ["b", "c"]
+        assert finished(lease.messages(wait=False)) == ["b", "c"]
 
 
 def test_a_reply_that_cannot_be_sent_fails_its_own_turn(ada, sender):
@@ -246,7 +244,7 @@ def test_a_message_says_which_question_it_answers(world, ada, sender):
     with ada.hold(*ROLE) as lease:
         asked = ada.ask(*ROLE, "Ship it?")
         sender.answer(*ROLE, "yes")
-        assert [each.answers for each in lease.messages(wait=False)] == [None] * 3 + [asked.id]
+        assert finished(lease.messages(wait=False), "answers") == [None] * 3 + [asked.id]
 
 
 def test_an_eviction_ends_the_loop_and_marks_nothing_done(ada, sender):
@@ -275,6 +273,8 @@ def test_the_same_loop_under_asyncio(world, sender):
                     await message.done("A")
                 elif message.body == "b":
                     await message.fail("no")
+                else:
+                    await message.done()
 
     asyncio.run(work())
     assert (left(sender), replies(sender)) == ({"b": "set_aside"}, ["A"])

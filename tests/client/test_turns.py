@@ -3,59 +3,61 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import islice
 
 import pytest
 
-from tests.client.test_messages import ROLE, left, replies
+from tests.client.test_messages import ROLE, finished, left, replies
 from tests.support.serving import eventually
 from watchbill import AsyncClient, BadInput, LeaseLost
 
 
 def in_a_pool(mail):
     with ThreadPoolExecutor() as pool:
-        for message in mail:
-            # Even a worker that has read its message at once may not have finished it.
-            pool.submit(lambda each: each.body, message).result()
+        pool.map(str, (each.body for each in mail))
 
 
-@pytest.mark.parametrize("consume", [list, lambda mail: [*enumerate(mail)], in_a_pool])
-def test_asking_for_mail_ahead_of_its_work_marks_none_done(ada, sender, consume):
-    with pytest.raises(BadInput, match="without reading"), ada.hold(*ROLE) as lease:
+def after_an_exception(mail):
+    numbered = enumerate(mail)
+    with suppress(KeyError):
+        for _, message in numbered:
+            raise KeyError(message.body)
+    next(numbered)
+
+
+@pytest.mark.parametrize("consume", [list, in_a_pool, after_an_exception])
+def test_asking_for_more_mail_marks_none_done(ada, sender, consume):
+    with pytest.raises(BadInput, match="without a result"), ada.hold(*ROLE) as lease:
         consume(lease.messages(wait=False))
     assert set(left(sender)) == set("abc")
 
 
 def test_nor_does_starting_a_task_for_each(world, sender):
-    async def read(message):
-        return message.body
-
     async def work():
         async with AsyncClient(agent="ada", backend=world.service).hold(*ROLE) as lease:
-            return [asyncio.create_task(read(each)) async for each in lease.messages()]
+            async for message in lease.messages():
+                await asyncio.wait(
+                    [asyncio.create_task(asyncio.sleep(60, message.body))], timeout=0
+                )
 
-    with pytest.raises(BadInput, match="without reading"):
+    with pytest.raises(BadInput, match="without a result"):
         asyncio.run(work())
     assert set(left(sender)) == set("abc")
 
 
-def test_a_turn_on_another_thread_counts_once_it_has_a_result(ada, sender):
-    def work(message):
-        if message.body == "a":
+def test_a_batch_finishes_its_last_message_too(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        for message in islice(lease.messages(), 2):
             message.done()
-        else:
-            message.reply = message.body
-
-    with ThreadPoolExecutor() as pool, ada.hold(*ROLE) as lease:
-        for message in lease.messages(wait=False):
-            pool.submit(work, message).result()
-    assert (left(sender), replies(sender)) == ({}, ["b", "c"])
+    assert left(sender) == {"c": "waiting"}
 
 
 def test_a_reply_that_comes_after_its_turn_is_refused(ada, sender):
     with ada.hold(*ROLE) as lease:
-        finished = [each for each in lease.messages(wait=False) if each.body]
+        (message := next(lease.messages())).done()
         with pytest.raises(BadInput, match="already"):
-            finished[0].reply = "late"
+            message.reply = "late"
 
 
 def test_a_message_that_always_raises_holds_up_no_other_though_the_block_catches_it(ada, sender):
@@ -69,14 +71,7 @@ def test_a_message_that_always_raises_holds_up_no_other_though_the_block_catches
     assert (left(sender), replies(sender)) == ({"a": "set_aside"}, ["B", "C"])
 
 
-def test_a_break_before_the_message_is_read_is_no_attempt(ada, sender):
-    with ada.hold(*ROLE) as lease:
-        for _ in lease.messages():
-            break
-    assert left(sender)["a"] == "waiting"
-
-
-def test_nor_is_an_interrupt_a_failure(ada, sender):
+def test_an_interrupt_is_no_failure(ada, sender):
     with pytest.raises(KeyboardInterrupt), ada.hold(*ROLE) as lease:
         for message in lease.messages():
             raise KeyboardInterrupt(message.body)
@@ -109,17 +104,29 @@ def test_a_block_keeps_its_role_until_another_threads_turn_is_done(ada, sender, 
     assert not sender.status(*ROLE).holding
 
 
-def test_it_does_not_wait_for_a_thread_that_only_fetched_its_message(ada, sender):
+def crash_on_the_first(lease, keep):
+    mail = keep(lease.messages())
+    for _ in mail:
+        raise KeyError
+
+
+def test_a_loop_fails_the_message_on_which_another_threads_has_raised(ada, sender):
     with ThreadPoolExecutor() as pool, ada.hold(*ROLE) as lease:
-        mail = lease.messages()
-        assert pool.submit(next, mail).result().body == "a"
+        assert pool.submit(crash_on_the_first, lease, lambda mail: mail).exception()
+        assert finished(lease.messages(wait=False)) == ["b", "c"]
+        assert left(sender) == {"a": "set_aside"}
+
+
+def test_the_wait_has_an_end_though_a_traceback_keeps_an_idle_threads_loop(ada, sender):
+    with ThreadPoolExecutor() as pool, pytest.raises(KeyError), ada.hold(*ROLE, ttl=3) as lease:
+        pool.submit(crash_on_the_first, lease, enumerate).result()
     assert left(sender)["a"] == "set_aside"
 
 
 def test_a_loop_leaves_alone_the_message_that_another_thread_took_with_next(ada, sender):
     with ThreadPoolExecutor() as pool, ada.hold(*ROLE) as lease:
         first = pool.submit(lambda: next(lease.messages())).result()
-        assert [each.body for each in lease.messages(wait=False)] == ["b", "c"]
+        assert finished(lease.messages(wait=False)) == ["b", "c"]
         pool.submit(first.done, "A").result()
     assert (left(sender), replies(sender)) == ({}, ["A"])
 

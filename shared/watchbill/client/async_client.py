@@ -138,8 +138,9 @@ class AsyncLease(BaseLease):
 
         return asyncio.create_task(run(), name="watchbill")
 
-    def is_elsewhere(self, turn: Turn[asyncio.Task[Any]]) -> bool:
-        return not (turn.worker is asyncio.current_task() or turn.worker.done())
+    def _turns_elsewhere(self) -> list[Turn[asyncio.Task[Any]]]:
+        here, turns = asyncio.current_task(), self.turns.under_way
+        return [each for each in turns if each.worker is not here and not each.worker.done()]
 
     def _wake(self) -> None:
         # Work on another thread may be the first to find that the lease has run out.

@@ -62,8 +62,8 @@ class Lease(BaseLease):
     def messages(self, wait: Duration | bool = True) -> Messages:
         """Take the role's messages in turn, until there has been none for `wait`.
 
-        A message whose turn runs to its end is done. One that an exception or a `break` cuts
-        short is not. A lost lease raises `LeaseLost`.
+        Each turn must call `done`, `fail` or `give_back`, or set `reply`. One that an exception
+        or a `break` cuts short has failed. A lost lease raises `LeaseLost`.
         """
         run = partial(steps.run, backend=self._backend)
         return Messages(self, patience(wait), run, threading.current_thread)
@@ -114,10 +114,9 @@ class Lease(BaseLease):
     def _start(self, job: Steps[None]) -> "Future[None]":
         return in_background(partial(steps.run, job, self._backend))
 
-    def is_elsewhere(self, turn: Turn[threading.Thread]) -> bool:
-        # An executor's thread may have taken the message only to hand it to this one.
-        here = turn.worker is threading.current_thread() or turn.is_read_here
-        return turn.worker.is_alive() and not here
+    def _turns_elsewhere(self) -> list[Turn[threading.Thread]]:
+        here, turns = threading.current_thread(), self.turns.under_way
+        return [each for each in turns if each.worker is not here and each.worker.is_alive()]
 
     def _wake(self) -> None:
         with self._changed:

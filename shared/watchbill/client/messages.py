@@ -1,12 +1,8 @@
 """`lease.messages()`: a loop in which each of a role's messages has a turn."""
 
-import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import datetime
 from typing import Any, Generic, Self, TypeVar
-
-from msgspec.structs import replace
 
 from watchbill.client.renewal import BaseLease
 from watchbill.client.requests import request_for
@@ -26,40 +22,32 @@ from watchbill.fold.errors import BadInput, TooLarge, WatchbillError
 from watchbill.fold.limits import REASON_BYTES
 from watchbill.operations.base import Operation
 from watchbill.operations.catalog import DONE, RETURN, SAVE_CHECKPOINT
-from watchbill.operations.mail import Checkpoint, Finished, TakeReply
+from watchbill.operations.mail import Finished, TakeReply
 
 # What a message's methods return: nothing, or under asyncio something to await.
 Effect = TypeVar("Effect")
 
 
-def _field(name: str) -> Any:
-    """A field of the taken message, which notes that it has been read."""
-
-    def read(message: "Message[Any]") -> object:
-        message.turn.note_read()
-        return getattr(message._taken, name)
-
-    return property(read)
-
-
 class Message(Generic[Effect]):
     """A message that `lease.messages()` has taken. Under asyncio, await its methods."""
 
-    # Setting a misspelled `reply` must fail, or the message would be done with no reply.
-    __slots__ = ("_lease", "_reply", "_run", "_taken", "turn")
-
-    name: str = _field("name")
-    body: str = _field("body")
-    sender: str | None = _field("sender")
-    topic: str | None = _field("topic")
-    at: datetime | None = _field("at")
-    attempt: int = _field("attempt")
-    reply_to: str | None = _field("reply_to")
-    last_failure: str | None = _field("last_failure")
-    # The id of the question that it answers, which no sender can forge.
-    answers: str | None = _field("answers")
-    # What an earlier attempt at this message last saved.
-    last_checkpoint: Checkpoint | None = _field("checkpoint")
+    # Setting a misspelled `reply` must fail in the turn that does it.
+    __slots__ = (
+        "_lease",
+        "_reply",
+        "_run",
+        "answers",
+        "at",
+        "attempt",
+        "body",
+        "last_checkpoint",
+        "last_failure",
+        "name",
+        "reply_to",
+        "sender",
+        "topic",
+        "turn",
+    )
 
     def __init__(
         self,
@@ -68,13 +56,22 @@ class Message(Generic[Effect]):
         turn: Turn[Any],
         run: Callable[[Steps[None]], Effect],
     ) -> None:
-        self._taken, self.turn = replace(taken, body=taken.body or ""), turn
-        self._lease, self._run = lease, run
+        self.name, self.body, self.attempt = taken.name, taken.body or "", taken.attempt
+        self.sender, self.topic, self.at = taken.sender, taken.topic, taken.at
+        self.reply_to, self.last_failure = taken.reply_to, taken.last_failure
+        # The id of the question that it answers, which no sender can forge.
+        self.answers = taken.answers
+        # What an earlier attempt at this message last saved.
+        self.last_checkpoint = taken.checkpoint
         self._reply: str | None = None
+        self._lease, self.turn, self._run = lease, turn, run
+
+    def __repr__(self) -> str:
+        return f"<Message {self.name!r}, attempt {self.attempt}>"
 
     @property
     def reply(self) -> str | None:
-        """What the sender gets when the message is done."""
+        """Setting it has the message done with this reply, when its loop goes on."""
         return self._reply
 
     @reply.setter
@@ -114,26 +111,25 @@ class Message(Generic[Effect]):
             raise BadInput(f"{self.name} is done, failed or given back already")
 
     def _send(self, operation: Operation[Any, Any], **fields: object) -> Steps[None]:
-        self.turn.note_read()
         yield from write(self._lease, operation, **fields)
         self._lease.progress()
 
 
 def fail_unfinished(lease: BaseLease) -> Steps[None]:
-    """When a block ends well, each message that was read and has no result is a failed attempt.
+    """When a block ends well, each message that has no result is a failed attempt.
 
     Otherwise a message that always raises would hold up the rest, if the block catches that.
     """
     with suppress(WatchbillError):
         if lease.held:
-            yield from fail_turns(lease, [each for each in lease.turns.unsettled if each.readers])
+            yield from fail_turns(lease, lease.turns.unsettled)
 
 
 class MessageLoop(Generic[Effect]):
-    """A turn ends well when the next message is asked for, and is left if the loop is dropped.
+    """Gives one message at a time, and each turn must say how it has gone.
 
-    It is no generator, since a second `for` would resume one as if the turn that an exception cut
-    short had ended well, and asyncio closes a dropped one only later.
+    Asking for the next message proves nothing about the last: `list`, a pool's `map` and a loop
+    that starts tasks all ask before the work has run.
     """
 
     def __init__(
@@ -142,36 +138,34 @@ class MessageLoop(Generic[Effect]):
         idle_seconds: float,
         run: Callable[[Steps[Any]], Any],
         current_worker: Callable[[], object],
-        closed: threading.Event | None = None,
     ) -> None:
-        self._closed, self._current_worker = closed or threading.Event(), current_worker
-        self._lease, self._idle_seconds, self._run = lease, idle_seconds, run
+        self._lease, self._idle_seconds = lease, idle_seconds
+        self._run, self._current_worker = run, current_worker
         self._message: Message[Effect] | None = None
-
-    def close(self) -> None:
-        """Take no more. It also ends any `for` over this loop."""
-        self._closed.set()
-        self._leave_turn()
+        self._in_for = False
 
     def _leave_turn(self) -> None:
         message, self._message = self._message, None
         if message:
             message.turn.leave()
 
-    def __del__(self) -> None:
-        self._leave_turn()
+    def _for_one_loop(self) -> Self:
+        """Each `for` has its own, which is dropped as soon as that `for` is left.
 
-    def _afresh(self) -> Self:
-        """Each `for` has a loop of its own, which is dropped as soon as that `for` is left."""
-        self._leave_turn()
-        lease, seconds = self._lease, self._idle_seconds
-        return type(self)(lease, seconds, self._run, self._current_worker, self._closed)
+        A generator would not do, since asyncio closes a dropped one only later.
+        """
+        own = type(self)(self._lease, self._idle_seconds, self._run, self._current_worker)
+        own._in_for = True
+        return own
+
+    def __del__(self) -> None:
+        # After a bare `next`, the work on the message has yet to begin.
+        if self._in_for:
+            self._leave_turn()
 
     def _next(self) -> Steps[Message[Effect] | None]:
         lease, last, taken = self._lease, self._message, None
         try:
-            if self._closed.is_set():
-                return None
             if last and last.turn.state is TurnState.UNDER_WAY and lease.held:
                 taken = yield from self._finish(last)
         finally:
@@ -185,14 +179,12 @@ class MessageLoop(Generic[Effect]):
 
     def _finish(self, last: Message[Effect]) -> Steps[TakeReply | None]:
         lease, turn, taken = self._lease, last.turn, None
-        if last.reply is None and not turn.is_read_here:
-            # `list` and a pool's `map` ask for every message before any work has run.
+        if last.reply is None:
             raise BadInput(
-                f"the loop asked for the next message without reading {turn.name}, so that is not "
-                "done; do the work in the body of the `for`, and end it with `message.done()` if "
-                "the body itself reads nothing of the message"
+                f"the loop went on without a result for {last.name}, so that is not done; when its "
+                "work has run, call `message.done()` or set `message.reply`"
             )
-        done = Finished(name=turn.name, reply=last.reply)
+        done = Finished(name=last.name, reply=last.reply)
         try:
             if lease.turns.closed:
                 yield from settle(lease, DONE, name=done.name, reply=done.reply)
@@ -213,7 +205,7 @@ class MessageLoop(Generic[Effect]):
 
 class Messages(MessageLoop[None]):
     def __iter__(self) -> Self:
-        return self._afresh()
+        return self._for_one_loop()
 
     def __next__(self) -> Message[None]:
         message: Message[None] | None = self._run(self._next())
@@ -224,13 +216,10 @@ class Messages(MessageLoop[None]):
 
 class AsyncMessages(MessageLoop[Awaitable[None]]):
     def __aiter__(self) -> Self:
-        return self._afresh()
+        return self._for_one_loop()
 
     async def __anext__(self) -> Message[Awaitable[None]]:
         message: Message[Awaitable[None]] | None = await self._run(self._next())
         if message is None:
             raise StopAsyncIteration
         return message
-
-    async def aclose(self) -> None:
-        self.close()

@@ -123,11 +123,8 @@ class BaseLease(ABC):
         """Called when the tenure has ended, or when a job is due sooner than it was."""
 
     @abstractmethod
-    def is_elsewhere(self, turn: Turn[Any]) -> bool:
-        """Whether another thread or task than the caller's may be working on the message."""
-
     def _turns_elsewhere(self) -> list[Turn[Any]]:
-        return list(filter(self.is_elsewhere, self.turns.under_way))
+        """The turns that are under way in other threads or tasks than the caller's."""
 
     @property
     def held(self) -> bool:
@@ -362,12 +359,13 @@ class BaseLease(ABC):
     def _wait_for_turns(self) -> Steps[None]:
         """The end of a block frees its messages, so it waits for those that are being worked on.
 
-        Once the lease has run out they are free anyway.
+        The wait has a limit, since a worker that has raised may be an executor's idle thread.
         """
         self.turns.close()
+        until = now() + (self._request.ttl_seconds or 0)
         if turns := self._turns_elsewhere():
-            self._say(f"keeping {self.claim.role} until the work on {turns[0].name} has ended")
-        while self._turns_elsewhere() and not self.overdue:
+            self._say(f"waiting for the work on {turns[0].name} to end")
+        while self._turns_elsewhere() and now() < until and not self.overdue:
             yield Pause(SETTLE_SECONDS)
 
     def _finish(self, outcome: Outcome | None) -> Steps[Unreachable | None]:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import filterfalse
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -106,7 +105,7 @@ def _take_under(
     So if a take lands after its caller has given up on it, the next take gets that message.
     """
     # A tenure that takes more mail would otherwise keep these for as long as it lasts.
-    yield from fail_turns(lease, filterfalse(lease.is_elsewhere, lease.turns.left))
+    yield from fail_turns(lease, lease.turns.left)
     try:
         key = lease.open_takes.popleft()
     except IndexError:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Generic, TypeVar
 
@@ -12,7 +12,7 @@ Worker = TypeVar("Worker")
 
 class TurnState(Enum):
     UNDER_WAY = auto()
-    # Its loop was dropped before it asked for the next message.
+    # Its loop ended or went on without saying how it had gone.
     LEFT = auto()
     # It is done, failed or given back.
     SETTLED = auto()
@@ -23,15 +23,6 @@ class Turn(Generic[Worker]):
     name: str
     worker: Worker
     state: TurnState = TurnState.UNDER_WAY
-    # The threads that have read the message.
-    readers: set[int] = field(default_factory=set)
-
-    @property
-    def is_read_here(self) -> bool:
-        return threading.get_ident() in self.readers
-
-    def note_read(self) -> None:
-        self.readers.add(threading.get_ident())
 
     def leave(self) -> None:
         """It takes no lock, since the garbage collector may call it at any moment."""
