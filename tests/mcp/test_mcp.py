@@ -175,6 +175,34 @@ async def test_a_message_that_is_gone_does_not_tell_the_model_to_leave_its_role(
     assert "You still hold the role" in refusal and "Do not act" not in refusal
 
 
+async def test_only_the_session_that_took_a_message_can_archive_it(model, operator):
+    name = operator.inbox_send("acme", "@deployer", "job", "Ship it").name
+    async with model() as ada, model() as twin:
+        await ada.ok("claim", role="deployer")
+        await ada.ok("take", role="deployer")
+        assert "does not hold deployer" in await twin.error("archive", name=name)
+        assert (await ada.ok("archive", name=name))["archived"]
+    assert operator.inbox("acme", "@deployer") == []
+
+
+async def test_a_message_that_the_model_gives_up_on_lets_the_next_go_first(model, operator):
+    bad, good = (operator.inbox_send("acme", "@deployer", "job", each).name for each in "ab")
+    async with model() as ada:
+        await ada.ok("claim", role="deployer")
+        await ada.ok("take", role="deployer")
+        assert (await ada.ok("return", role="deployer", name=bad))["failures"] == 1
+        assert (await ada.ok("take", role="deployer"))["name"] == good
+
+
+async def test_a_claim_that_finds_its_own_loss_does_not_say_to_stop(model, operator):
+    async with model() as ada:
+        await ada.ok("claim", role="deployer")
+        operator.evict("acme", "deployer", "ada")
+        (notice,) = (await ada.ok("claim", role="deployer"))["attention"]
+        assert "earlier tenure" in notice and "Stop" not in notice
+        assert "it holds deployer" in await ada.error("take", role="@deployer")
+
+
 async def test_a_takeover_from_a_hold_says_to_wait(model, ada):
     token = ada.claim("acme", "deployer", if_free=True, supervised=True).token
     async with model() as later:

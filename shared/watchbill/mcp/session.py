@@ -37,8 +37,10 @@ class McpSession:
         # What the latest claim or renewal of each one gave.
         self._leases: dict[LeaseKey, ClaimReply] = {}
         self._notices: list[str] = []
-        # The notice for each lost role that the model has yet to claim again or release.
-        self._lost: dict[LeaseKey, str] = {}
+        # The lost roles that the model has yet to claim again or release.
+        self._lost: dict[LeaseKey, Tenure] = {}
+        # The model hears of a loss even if the very call that finds it claims or releases the role.
+        self._just_lost: dict[LeaseKey, Tenure] = {}
         self._beat_at: dict[str, float] = {}
         self._lock = threading.Lock()
         # How long a tool may wait before it must renew the shortest lease.
@@ -47,7 +49,7 @@ class McpSession:
     def call(self, work: Callable[[], object]) -> dict[str, Any]:
         """Renew every lease, then do the work. The result or the error reports any lost role."""
         with self._lock:
-            self._notices = []
+            self._notices, self._just_lost = [], {}
             try:
                 self._renew()
                 result: dict[str, Any] = msgspec.to_builtins(work())
@@ -94,7 +96,9 @@ class McpSession:
     def holder_of(self, team: str, role: str) -> Client:
         """The client, if it has a tenure's token. Without one, it could act on another's lease."""
         if self._key(team, role) not in self._held:
-            raise LeaseLost(f"this session does not hold {role}, so nothing was changed")
+            held = ", ".join(self.roles_in(team))
+            only = f"; it holds {held}" if held else ""
+            raise LeaseLost(f"this session does not hold {role}, so nothing was changed{only}")
         return self.client
 
     def roles_in(self, team: str) -> list[str]:
@@ -113,7 +117,17 @@ class McpSession:
         return reply
 
     def _attention(self) -> list[str]:
-        return list(dict.fromkeys((*self._lost.values(), *self._notices)))
+        return [*map(self._loss_notice, (self._just_lost | self._lost).values()), *self._notices]
+
+    def _loss_notice(self, lost: Tenure) -> str:
+        where = f"{lost.role} in team {lost.team}"
+        if lost.key not in self._lost:
+            return f"Your earlier tenure of {where} ended, and others may have acted in it."
+        again = "" if lost.key in self._inherited else " unless a new claim succeeds"
+        return (
+            f"You no longer hold {where}, and another agent may have acted in it since. Stop "
+            f"acting in that role{again}. Once you have stopped, `release` it to end this notice."
+        )
 
     def _renew(self) -> None:
         self.renew_within = LONGEST_INTERVAL_SECONDS
@@ -124,14 +138,7 @@ class McpSession:
                 self.renew_within = min(self.renew_within, Deadlines(now(), lasts).interval)
             except LeaseLost:
                 del self._held[held.key]
-                again = "" if held.key in self._inherited else " unless a new claim succeeds"
-                self._lost[held.key] = (
-                    f"You no longer hold {held.role} in team {held.team}, and another agent may "
-                    f"have acted in it since. Stop acting in that role{again}. "
-                    "Once you have stopped, `release` it to end this notice."
-                )
-                # The model hears of it even if this very call claims or releases the role.
-                self._notices.append(self._lost[held.key])
+                self._lost[held.key] = self._just_lost[held.key] = held
             except Unreadable as error:
                 self._notices.append(
                     f"Your lease on {held.role} could not be renewed: {error}. Pause your work "

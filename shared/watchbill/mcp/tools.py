@@ -12,7 +12,7 @@ from watchbill.fold.errors import BadInput, NoAnswer, NoMail, WatchbillError
 from watchbill.fold.inbox import addressed_role
 from watchbill.fold.names import HOST_AGENT_PREFIX, same
 from watchbill.mcp.session import McpSession
-from watchbill.operations.inbox import InboxMessage
+from watchbill.operations.inbox import ArchiveReply, InboxMessage, MessageState
 from watchbill.operations.waiting import WaitReply
 
 INBOX_MESSAGES = ALERTS_SHOWN = 20
@@ -205,7 +205,12 @@ def archive(
     team: str,
     name: Annotated[str, Field(description="The message's name, as inbox shows it.")],
 ) -> object:
-    """Move a message that you have dealt with out of your inbox."""
+    """Move a message that you have dealt with out of your inbox. Its sender gets no reply."""
+    message = session.client.inbox_read(team, name)
+    if message.state is MessageState.TAKEN and (role := addressed_role(message.to)):
+        # Another session may be working on it under the same id, and only `done` checks that.
+        session.holder_of(team, role).inbox_done(team, role, name)
+        return ArchiveReply(name=name, to=message.to, archived=True)
     return session.client.inbox_archive(team, name)
 
 
@@ -277,12 +282,13 @@ def give_back(
     team: str,
     role: HeldRole,
     name: Taken,
-    failed: Annotated[bool, Field(description="You tried it, and it went wrong.")] = False,
+    failed: Annotated[bool, Field(description="False only if you did not try it.")] = True,
     reason: Annotated[str, Field(description="What went wrong.")] = "",
 ) -> object:
     """Give back a message that you took and will not finish.
 
-    One that failed is tried again after a pause, and is set aside after too many failures.
+    One that failed is tried again after a pause, and is set aside after too many failures. Any
+    other stays first in line.
     """
     return session.holder_of(team, role).inbox_return(
         team, role, name, failed=failed, reason=reason
