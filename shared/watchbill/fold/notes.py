@@ -169,6 +169,7 @@ class Remark(Enum):
         "`inbox list` names them",
     )
     NOTICE_UNANSWERED = Wording("the reply was not sent, since the message is a notice")
+    DONE_BEFORE = Wording("it was done already, so no second reply was sent")
     STRANGER = Wording("{agent} has never sent a beat", "check the name")
     NOT_THE_ROLE = Wording(
         "it went to an agent named {role}, and not to the role", "send it to @{role} for that"

@@ -30,13 +30,15 @@ class TakeReply(InboxMessage, frozen=True, kw_only=True):
     role: str
     # The latest one that was saved while this message was taken.
     checkpoint: Checkpoint | None = None
-    # The numbers of the role's latest document and checkpoint, so a worker knows when to reread.
+    # The number of the role's latest document, so a worker knows when to reread it.
     revision: int = 0
+    # The number of the role's latest checkpoint.
     checkpoint_number: int = 0
 
 
 class DoneRequest(LeaseRequest, kw_only=True):
     name: str
+    # Text for the message's sender.
     reply: str | None = None
 
 
@@ -49,13 +51,14 @@ class DoneReply(Noted, frozen=True, kw_only=True):
 
 class ReturnRequest(LeaseRequest, kw_only=True):
     name: str
-    # Count the attempt against the message, and back off.
+    # Count the attempt against the message, and back off. If false, it is first in line at once.
     failed: bool = False
     reason: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        bounded("reason", self.reason, REASON_BYTES)
+        if bounded("reason", self.reason, REASON_BYTES) and not self.failed:
+            raise BadInput("reason is kept only with a failure; say that it failed, or give none")
 
 
 class RetryRequest(Request, kw_only=True):

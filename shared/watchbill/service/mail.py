@@ -114,7 +114,8 @@ def _finish(
     change = opened.change
     item = ctx.store.get(key_in(Partition.INBOX, opened, said.name))
     if item is None:
-        return _done_before(ctx, opened, lease, said.name)
+        unsent = Remark.DONE_BEFORE() if said.reply else None
+        return with_notes(_done_before(ctx, opened, lease, said.name), unsent)
     message, reply = decode(item, StoredMessage), None
     wants_reply = message.sender != SENDER
     if said.reply and wants_reply:

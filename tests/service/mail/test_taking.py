@@ -331,7 +331,7 @@ def test_finishing_a_message_does_not_make_a_lease_the_newest(desk):
 def test_a_take_that_cannot_finish_its_message_takes_nothing(desk):
     name = desk.send("first", "second")
     lease = {"role": "desk", "agent": "ann", "token": desk.claim("ann")["token"]}
-    with pytest.raises(LeaseLost, match="take it first"):
+    with pytest.raises(LeaseLost, match="has not taken"):
         desk.world.call(TAKE, **lease, done=Finished(name=name))
     assert [each["state"] for each in desk.listed()] == ["waiting", "waiting"]
 
@@ -342,3 +342,12 @@ def test_mail_to_a_mistyped_role_says_that_nothing_watches_it(desk):
 
     assert "desk is vacant" in warnings("@desk")
     assert "deks is not defined, so nobody is paged" in warnings("@deks")
+
+
+def test_a_reply_or_a_reason_that_would_be_dropped_is_not_taken_in_silence(desk):
+    name = desk.send("job")
+    desk.claim("ann")
+    desk.take("ann")
+    assert "only with a failure" in desk.run("return", "ann", f"{name} -m boom").err
+    assert not desk.run("done", "ann", name).err
+    assert "no second reply" in desk.run("done", "ann", f"{name} --reply late").err

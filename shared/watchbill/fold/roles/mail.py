@@ -200,7 +200,7 @@ def own_entry(change: RoleChange, lease: Holding, name: str) -> Begun:
     for entry in change.role.mailbox.taken_by(lease.token):
         if entry.name == name:
             return entry
-    words = f"{lease.agent} does not have {name} in this tenure; take it first"
+    words = f"{lease.agent} has not taken {name} in this tenure"
     raise LeaseLost(words, still_held=True)
 
 
