@@ -1,12 +1,17 @@
 """The OpenAPI description, derived from the operations."""
 
+import inspect
+import re
+import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
+from watchbill.fold.roles.config import OPTIONS
 from watchbill.operations.base import Function, Operation
 from watchbill.operations.catalog import BY_PATH
+from watchbill.operations.roles import DefineRequest
 
 Schema = dict[str, Any]
 
@@ -20,14 +25,25 @@ PROBLEMS = {
     "503": "The store did not answer. Try again",
 }
 
+_COMMENTED_FIELD = re.compile(r"((?:^    # .*\n)+)    (\w+):", re.MULTILINE)
+
 
 class Problem(msgspec.Struct):
     """RFC 9457. Programs should go by `code`."""
 
     type: str
     title: str
+    status: int
     code: str
     detail: str
+    # With `not_granted` or `no_mail`: when to ask again.
+    retry_after_seconds: float | None = None
+    # With `not_granted`: the caller's place in the queue, from 1.
+    position: int | None = None
+    # With `not_granted`: the agent that stands in the way.
+    holder: str | None = None
+    # With `lease_lost`: if true, only the message is lost, and the role is still held.
+    still_held: bool = False
 
 
 def openapi(endpoints: Mapping[Function, str]) -> Schema:
@@ -36,9 +52,19 @@ def openapi(endpoints: Mapping[Function, str]) -> Schema:
     (problem, *schemas), components = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"
     )
+
+    def described(kind: type, reference: Schema) -> Schema:
+        schema: Schema = components[reference["$ref"].rpartition("/")[2]]
+        for name, words in _descriptions(kind).items():
+            if name in schema["properties"]:
+                schema["properties"][name]["description"] = words
+        return schema
+
+    described(Problem, problem)
     paths = {}
     for operation, request, reply in zip(operations, schemas[::2], schemas[1::2], strict=True):
-        fields = components[request["$ref"].rpartition("/")[2]]
+        fields = described(operation.request, request)
+        described(*_row_of(operation, reply))
         paths[operation.path] = {
             "servers": [{"url": endpoints[operation.function]}],
             operation.method.lower(): {
@@ -60,6 +86,24 @@ def openapi(endpoints: Mapping[Function, str]) -> Schema:
             "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _row_of(operation: Operation[Any, Any], reply: Schema) -> tuple[type, Schema]:
+    if operation.paged:
+        return get_args(operation.reply)[0], reply["items"]
+    return operation.reply, reply
+
+
+def _descriptions(kind: type) -> dict[str, str]:
+    """The comment above a field describes it, so that the source and the API cannot disagree."""
+    found = {name: key.help for name, key in OPTIONS.items()} if kind is DefineRequest else {}
+    for base in reversed(kind.__mro__):
+        if base.__module__.startswith("watchbill."):
+            source = inspect.getsource(sys.modules[base.__module__])
+            body = source.partition(f"\nclass {base.__name__}(")[2].partition("\n\n\n")[0]
+            for comment, name in _COMMENTED_FIELD.findall(body):
+                found[name] = " ".join(comment.replace("    # ", "").split())
+    return found
 
 
 def _query(fields: Schema) -> Schema:

@@ -77,6 +77,7 @@ class Request(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_def
 
 
 class PagedRequest(Request, kw_only=True):
+    # Where the last page ended, as its `Link` header or its reply gave it.
     cursor: str | None = None
 
 
@@ -95,6 +96,7 @@ class TeamPageRequest(PagedRequest, kw_only=True):
 
 
 class TeamAtRequest(TeamPageRequest, kw_only=True):
+    # A time, in ISO 8601, at which to judge what is stored. Default: now.
     at: str | None = None
 
 

@@ -33,7 +33,7 @@ RELEASE = _listed(Operation(
 FINISH = _listed(Operation(
     "POST", "/v1/finish", Function.CLAIM, Scope.AGENT, "service.leases:finish",
     lambda: (ops.leases.FinishRequest, ops.leases.FinishReply),
-    "Say that the work of a supervised claim has stopped, and how, and give up its lease",
+    "Say that a session's work has stopped, and give up its lease or its place in the queue",
     actor="agent",
 ))
 HANDOFF = _listed(Operation(

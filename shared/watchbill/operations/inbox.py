@@ -35,7 +35,7 @@ class InboxMessage(Reply, frozen=True, kw_only=True):
     reply_to: str | None = None
     # Set only on a person's real answer: the id of its question.
     answers: str | None = None
-    # The rest are about a role's mail. `taken_by` has it now, or did it.
+    # The holder that has this message to a role, or that did it.
     taken_by: str | None = None
     attempt: int = 0
     last_failure: str | None = None
@@ -85,7 +85,7 @@ class SendReply(Noted, frozen=True, kw_only=True):
     name: str
     to: str
     at: datetime
-    # How many agents can see it now.
+    # How many agents can see it now. It is stored even if that is none.
     reached: int
 
 

@@ -22,15 +22,23 @@ class LeaseRequest(Request, kw_only=True):
     team: str
     role: str
     agent: str
+    # A random id for this process. Callers with one agent id and no session share one lease.
     session: str | None = None
+    # The fencing token of the claim. With it, the request fails once that tenure is over.
     token: int | None = None
+    # An idempotency key: for seven days, the same request under it has no second effect.
     request_id: str | None = None
 
 
 class ClaimRequest(LeaseRequest, kw_only=True):
+    # One line on what the agent is doing in the role.
     summary: str | None = None
+    # How long the lease lasts unless a claim or a beat renews it. The default, and the most, is the
+    # role's SLA.
     ttl_seconds: float | None = None
+    # Claim as a mutex: unless there is a free seat, it is refused and changes nothing.
     if_free: bool = False
+    # End the tenure of another session of the same agent.
     takeover: bool = False
     # The caller runs the work, and will call `finish` when it has stopped.
     supervised: bool = False

@@ -11,18 +11,23 @@ from watchbill.operations.base import PagedRequest, Reply, Request
 class RoleRequest(Request, kw_only=True):
     team: str
     role: str
+    # An idempotency key.
     request_id: str | None = None
 
 
 class DefineRequest(RoleRequest, kw_only=True):
+    """A key that is left out keeps its value.
+
+    A duration is text such as "15m", or a number: of hours for `sla_hours`, else of seconds.
+    """
+
+    # The role's whole document, as Markdown with frontmatter.
     document: str | None = None
     policy: Policy | None = None
-    # Hours, or text such as "15m".
     sla_hours: float | str | None = None
     maintainer: str | None = None
     alert_after_failures: int | Literal["never"] | None = None
     escalate_to: tuple[str, ...] | str | None = None
-    # Seconds, or text such as "15m".
     escalate_after: float | str | None = None
     repeat_after: float | str | None = None
     runbook: str | None = None

@@ -64,8 +64,9 @@ class WaitReply(Reply, frozen=True, kw_only=True):
     ending: Ending | None = None
     # The first few that wait in the inbox.
     messages: tuple[InboxMessage, ...] = ()
-    # The message that was asked about, without its text, and its reply if it got one.
+    # The message that was asked about, without its text. Its `state` says whether it was done.
     asked: InboxMessage | None = None
+    # Null if it was done with no reply, archived or set aside.
     reply: InboxMessage | None = None
     question: QuestionStatus | None = None
     # After this, time alone may have changed the answer.

@@ -271,7 +271,7 @@ class IncidentStatus(msgspec.Struct, frozen=True, kw_only=True):
     # Who took it first and last, even if that is over.
     first_ack: Acknowledgement | None = None
     last_ack: Acknowledgement | None = None
-    # This counts from the first page, and the next from `since`.
+    # It counts from the first page, and `seconds_to_recover` from `since`.
     seconds_to_acknowledge: float | None = None
     seconds_to_recover: float | None = None
     # Once the trouble is over: when it ended, and how, in words that follow "Role R".

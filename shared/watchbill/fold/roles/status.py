@@ -113,7 +113,7 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
     dormant_until: datetime | None = None
     alert_after_failures: int | Literal["never"] | None = None
     escalate_to: tuple[str, ...] | None = None
-    # Both are in seconds.
+    # In seconds, as is `repeat_after`.
     escalate_after: float | None = None
     repeat_after: float | Literal["never"] | None = None
     runbook: str | None = None
@@ -154,16 +154,16 @@ class RoleStatus(Noted, frozen=True, kw_only=True):
     # The agents whose holds have a seat with no deadline, as they may not know of the seat limit.
     running_on: tuple[str, ...] | None = None
     last_ending: Ending | None = None
-    # How many tenures have failed in a row, and whether that is enough for an alert.
+    # How many tenures have failed in a row. `failing` says whether that is enough for an alert.
     failures: int | None = None
     last_failure: Ending | None = None
     failing: bool = False
     mail: MailStatus | None = None
     checkpoint: LastCheckpoint | None = None
-    # The open questions to people, and the last few that were answered or withdrawn.
+    # The open questions to people. `closed_questions` has the last few others.
     questions: tuple[QuestionStatus, ...] | None = None
     closed_questions: tuple[QuestionStatus, ...] | None = None
-    # All that is wrong with it, the most urgent first. Read it through `all_troubles`.
+    # All that is wrong with it, the most urgent first.
     troubles: tuple[RoleTrouble, ...] | None = None
     # The service's clock, to measure the other times against.
     at: datetime
