@@ -398,3 +398,34 @@ def test_a_store_of_the_first_format_is_backed_up_and_left_as_it_is(elsewhere, f
     assert store.read_bytes() == before
     elsewhere.ok(f"restore {file}")
     assert elsewhere.ok("roles status acme pager --json").json["maintainer"] == "ash"
+
+
+def test_a_restore_keeps_todays_sinks_and_names_those_that_come_back(here, file, receiver):
+    add = "sinks add --kind webhook --replace --url"
+    for name in ("moved", "removed", "broken"):
+        here.ok(f"{add} {receiver.url}/old {name}")
+    here.ok(f"backup {file}")
+    for name in ("moved", "added", "broken"):
+        here.ok(f"{add} {receiver.url}/new {name}")
+    here.ok("sinks remove removed")
+    (here.site.place / "sinks" / "broken.json").unlink()
+    assert "not as they were: broken, removed" in here.ok(f"restore {file} --replace").err
+    for name in ("moved", "added", "removed", "broken"):
+        here.ok(f"sinks test {name}")
+    assert [each.path[-3:] for each in receiver.requests] == ["new", "new", "old", "old"]
+
+
+def test_a_restore_says_which_roles_and_how_much_mail_it_has_undone(here, file):
+    for role in ("same", "parked"):
+        here.ok(f"roles define acme {role}")
+    here.ok("inbox send acme --agent zed --to @job before")
+    here.ok(f"backup {file}")
+    assert not here.ok(f"restore {file} --replace").err
+    here.ok("roles define acme job --policy shared")
+    here.ok("roles park acme parked --for 1h")
+    here.ok("roles define acme later")
+    here.ok("inbox send acme --agent zed --to @job after")
+    restored = here.ok(f"restore {file} --replace --json")
+    roles = ["acme/job", "acme/later", "acme/parked"]
+    assert restored.json["undone"] == {"roles": roles, "sinks": [], "messages": 1}
+    assert "acme/later" in restored.err and "1 message(s)" in restored.err

@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +13,7 @@ import click
 from watchbill.cli.options import Duration, verb
 from watchbill.cli.terminal.output import answer, note, warn
 from watchbill.client.settings import operator_deployment
+from watchbill.documents.disk import some
 from watchbill.fold.errors import BadInput
 from watchbill.fold.limits import HOLD_TTL_SECONDS
 from watchbill.fold.times import stamp
@@ -71,10 +73,20 @@ def restore(src: Path, replace: bool, longest_ttl: float, as_json: bool) -> None
         )
     answer(as_json, done, f"restored {_counts(done)} as of {stamp(done.taken_at)}", *lines)
     _warn_of_sinks(done)
+    warn(_undone(done.undone) if done.undone else ())
     if ids := ", ".join(done.unchecked_keys):
         warn([f"these keys work, so revoke again any that was revoked after the backup: {ids}"])
     if ids := ", ".join(done.dropped_keys):
         warn([f"these keys are not in the backup, and no longer work: {ids}"])
+
+
+def _undone(undone: backups.Undone) -> Iterator[str]:
+    if undone.roles:
+        yield f"these roles have lost their later documents or parks: {some(undone.roles)}"
+    if undone.sinks:
+        yield f"these sinks are as the backup has them, and not as they were: {some(undone.sinks)}"
+    if undone.messages:
+        yield f"{undone.messages} message(s) that came after the backup are only in the old store"
 
 
 def _this_machine() -> tuple[Context, Path]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -17,14 +18,14 @@ from watchbill.fold.roles.role import Role
 from watchbill.fold.times import stamp
 from watchbill.repository.audit import audit_write
 from watchbill.repository.context import Context
-from watchbill.repository.layout import (
-    SINKS,
-    Partition,
-)
+from watchbill.repository.layout import SINKS, Partition, team_of
+from watchbill.repository.mailboxes import HOMES, OPEN_HOMES
 from watchbill.repository.records import scan
 from watchbill.service.deployment import STORE_FILE
 from watchbill.service.reconciling import (
     keep_audit_log,
+    keep_sinks,
+    readable_items,
     readable_records,
     reconcile_keys,
     reconcile_roles,
@@ -48,6 +49,16 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True):
     sinks_without_secret: list[str]
 
 
+class Undone(msgspec.Struct, frozen=True, kw_only=True):
+    """What the replaced store has, and the restored one lacks or has otherwise."""
+
+    # The roles, as TEAM/ROLE, that have been defined, edited, parked or unparked since.
+    roles: list[str]
+    sinks: list[str]
+    # How many of its messages that are not done the backup lacks.
+    messages: int
+
+
 class Restored(Contents, frozen=True, kw_only=True):
     kept_aside: str | None
     # The ids of keys that work again, of which the replaced store could not say if they should.
@@ -56,6 +67,8 @@ class Restored(Contents, frozen=True, kw_only=True):
     dropped_keys: list[str]
     # Set if holds may be running that no store knows of. No seat is granted before then.
     seats_wait_until: datetime | None
+    # Set if a store was replaced that could be read.
+    undone: Undone | None
 
 
 def back_up(ctx: Context, home: Path, destination: Path) -> Contents:
@@ -116,6 +129,8 @@ def restore(
         if has_data and not replacing:
             raise AlreadyExists(f"{home} has data; add --replace, which keeps that data aside")
         with copy.transaction():
+            keep_sinks(copy, secrets, old, FileVault(home))
+            lost = _undone(copy, old) if old and has_data else None
             wait_until = reconcile_roles(replace(ctx, store=copy), old, taken_at, longest_ttl)
             unchecked, dropped = reconcile_keys(copy, old, ctx.clock())
             keep_audit_log(copy, old)
@@ -134,7 +149,25 @@ def restore(
         unchecked_keys=unchecked,
         dropped_keys=dropped,
         seats_wait_until=wait_until,
+        undone=lost,
     )
+
+
+def _undone(copy: Store, old: Store) -> Undone:
+    saved = readable_records(copy, Partition.ROLE, Role)
+    terms = attrgetter("defined", "team_parked_until")
+    roles = [
+        f"{role.team}/{role.name}"
+        for key, role in readable_records(old, Partition.ROLE, Role).items()
+        if role.defined and (key not in saved or terms(saved[key]) != terms(role))
+    ]
+    before, after = (readable_records(each, Partition.SINK, Sink) for each in (old, copy))
+    sinks = sorted(key.sort for key in before | after if before.get(key) != after.get(key))
+    waiting = (item.key for home in OPEN_HOMES for item in readable_items(old, home))
+    messages = sum(
+        not any(copy.get(home.key(team_of(key), key.sort)) for home in HOMES) for key in waiting
+    )
+    return Undone(roles=roles, sinks=sinks, messages=messages)
 
 
 @contextmanager

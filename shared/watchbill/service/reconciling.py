@@ -1,6 +1,6 @@
 """Bringing a backup up to now, with what the store that it replaces still knows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import datetime
 
@@ -16,6 +16,7 @@ from watchbill.fold.alerts.restoring import (
 )
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.fold.audit import AuditEntry
+from watchbill.fold.errors import Unreachable, Unreadable
 from watchbill.fold.outages import Outage
 from watchbill.fold.roles import moving
 from watchbill.fold.roles.change import RoleChange
@@ -40,7 +41,9 @@ from watchbill.repository.outboxes import FAN_OUT, outbox_or_new, outbox_write
 from watchbill.repository.records import Stored, encode, if_readable, scan
 from watchbill.repository.roles import OpenRole
 from watchbill.repository.teams import has_records
-from watchbill.store.protocol import Corrupt, Delete, Key, Put, Store
+from watchbill.sinks.secret import stored_address
+from watchbill.store.protocol import Corrupt, Delete, Item, Key, Put, Store
+from watchbill.store.vault import FileVault
 
 
 def reconcile_roles(
@@ -115,20 +118,27 @@ def _keep_alerts(copy: Store, old: Store | None, roles: set[Key]) -> None:
             copy.commit([outbox_write(outbox, None)])
 
 
-def _knows_every_hold(old: Store, copy: Store, readable_roles: int) -> bool:
-    """Whether `old` is whole, and is the store that went on serving after the backup was taken.
+def _served_on(old: Store, copy: Store) -> bool:
+    """Whether `old` is the store that went on serving after the backup was taken.
 
     A store that was begun afresh shares no audit entry with it. One that was itself restored, as
     on a standby machine, has another record of its last restore.
     """
     try:
-        roles = [each for each in old.partitions() if row_of(each) is Partition.ROLE]
-        whole = sum(1 for each in roles for _ in scan(old, each)) == readable_roles
         restores = {item and item.body for item in (old.get(RESTORED), copy.get(RESTORED))}
         shared = any(map(old.get, readable_records(copy, Partition.AUDIT, AuditEntry)))
     except Corrupt:
         return False
-    return whole and shared and len(restores) == 1
+    return shared and len(restores) == 1
+
+
+def _knows_every_hold(old: Store, copy: Store, readable_roles: int) -> bool:
+    try:
+        roles = [each for each in old.partitions() if row_of(each) is Partition.ROLE]
+        whole = sum(1 for each in roles for _ in scan(old, each)) == readable_roles
+    except Corrupt:
+        return False
+    return whole and _served_on(old, copy)
 
 
 def _longest_lease(store: Store, role: Role) -> float:
@@ -156,6 +166,18 @@ def reconcile_keys(copy: Store, old: Store | None, now: datetime) -> tuple[list[
     return working(saved, current), working(current, saved)
 
 
+def keep_sinks(copy: Store, secrets: FileVault, old: Store | None, old_secrets: FileVault) -> None:
+    """A sink may have been replaced because its address had leaked, or reached nobody."""
+    current = readable_records(old, Partition.SINK, Sink) if old and _served_on(old, copy) else {}
+    for key, sink in current.items():
+        # A secret that is lost or damaged may be the reason for the restore.
+        with suppress(Unreadable, Unreachable):
+            if sink.kind is not SinkKind.SNS:
+                stored_address(sink, old_secrets.get)
+                secrets.put(key.sort, old_secrets.get(key.sort) or "")
+            copy.commit([Put(key, encode(sink), None)])
+
+
 def keep_audit_log(copy: Store, old: Store | None) -> None:
     """A restore undoes changes, and must not also hide who made them."""
     entries = readable_records(old, Partition.AUDIT, AuditEntry)
@@ -163,13 +185,14 @@ def keep_audit_log(copy: Store, old: Store | None) -> None:
 
 
 def readable_records(store: Store | None, row: Partition, kind: type[Stored]) -> dict[Key, Stored]:
-    """Every team's records that can still be read, since a store to replace is often damaged."""
+    records = ((item.key, if_readable(item, kind)) for item in readable_items(store, row))
+    return {key: record for key, record in records if record}
+
+
+def readable_items(store: Store | None, row: Partition) -> Iterator[Item]:
+    """Every team's items that can still be read, since a store to replace is often damaged."""
     if store is None:
-        return {}
-    found = {}
+        return
     for partition in (each for each in store.partitions() if row_of(each) is row):
         with suppress(Corrupt):
-            for item in scan(store, partition):
-                if record := if_readable(item, kind):
-                    found[item.key] = record
-    return found
+            yield from scan(store, partition)
