@@ -20,7 +20,8 @@ def test_it_exits_3_for_each_kind_of_difference_and_changes_nothing(world, tmp_p
     assert check() == 0
     world.ok("roles define acme extra")
     assert (check(), check("--prune"), check("--json")) == (3, 3, 3)
-    world.ok([*apply, "--prune"])
+    world.ok("inbox send acme --agent zed --to @extra hello")
+    assert "1 message(s) with no reader" in world.ok([*apply, "--prune"]).err
     assert check() == 0
     document.write_text("---\ntype: Role\nsla_hours: 3\n---\n")
     assert check() == 3

@@ -20,7 +20,7 @@ from watchbill.service.keys_cache import REMEMBERED
 def keys() -> None:
     """Manage the keys that give access to the service.
 
-    Needs the database itself: $WATCHBILL_TABLE or $WATCHBILL_HOME, and no $WATCHBILL_URL.
+    Needs the database itself: $WATCHBILL_TABLE, or the $WATCHBILL_HOME of `serve`.
     """
 
 

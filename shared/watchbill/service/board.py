@@ -8,7 +8,14 @@ from functools import partial
 from msgspec.structs import asdict
 
 from watchbill.fold.alerts.conditions import CONDITIONS, Condition, condition
-from watchbill.fold.alerts.health import Finding, Level, TeamSnapshot, check, secret_findings
+from watchbill.fold.alerts.health import (
+    TEAM_PARKED,
+    Finding,
+    Level,
+    TeamSnapshot,
+    check,
+    secret_findings,
+)
 from watchbill.fold.alerts.heartbeat import Source
 from watchbill.fold.errors import BadInput, Unreadable
 from watchbill.fold.names import arguments, identity
@@ -238,7 +245,9 @@ def alerting(ctx: Context, request: TeamRequest) -> Alerting:
 def _team_findings(snapshot: TeamSnapshot) -> tuple[Finding, ...]:
     health = check(snapshot)
     found = (*health.problems, *health.warnings)
-    return tuple(each for each in found if each.role is None and each.kind != "no_roles")
+    # The board shows these in its own way.
+    shown = ("no_roles", TEAM_PARKED)
+    return tuple(each for each in found if each.role is None and each.kind not in shown)
 
 
 def secrets(ctx: Context, request: TeamRequest) -> Alerting:

@@ -49,11 +49,23 @@ def test_mail_to_a_mistyped_role_shows_until_it_is_dealt_with(rig):
     assert "pagre" not in rig.ok("roles list acme").out
 
 
-def test_a_role_that_is_deleted_with_mail_waiting_stays_out_of_the_list(rig):
+def test_so_does_mail_to_a_role_that_has_been_deleted(rig):
+    watched(rig)
     rig.define("pager", "old")
-    rig.ok("inbox send acme --agent zed --to @old hello")
     rig.ok("roles delete acme old")
-    assert [each["role"] for each in rig.ok("roles list acme --json").json] == ["pager"]
+    assert verdict(rig) == (0, [], [])
+    rig.ok("inbox send acme --agent zed --to @old hello")
+    assert verdict(rig) == (0, [], ["unwatched_mail"])
+    assert verdict(rig, "doctor acme")[:2] == (0, [])
+
+
+def test_a_parked_team_is_healthy_with_a_warning_while_its_park_lasts(rig):
+    watched(rig)
+    rig.define("pager")
+    rig.ok("teams park acme --for 10m")
+    assert verdict(rig) == (0, [], ["team_parked"])
+    rig.wait("11m")
+    assert verdict(rig) == (0, [], [])
 
 
 def test_a_contested_role_is_unhealthy_at_once(rig):

@@ -84,6 +84,7 @@ def _facts(found: TeamSnapshot) -> Iterator[tuple[str, str]]:
     watch, key = found.watch, found.watch.key
     if key:
         only = f", only as {key.agent_pattern}" if key.agent_pattern else ""
+        only += f", sees only {' '.join(key.role_patterns)}" if key.role_patterns else ""
         expiry = f", expires {stamp(key.expires_at)}" if key.expires_at else ""
         yield "key", f"{key.id}, scope {key.scope}{only}{expiry}"
     else:

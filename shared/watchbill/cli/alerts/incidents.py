@@ -44,7 +44,7 @@ def list_(team: str, since: str | None, watch: bool, as_json: bool) -> None:
             return table(header, map(_row, found), colour=2)
         past = ("ROLE", "KIND", "STATE", "BEGAN", "PAGES", "TAKEN BY", "TO ACKNOWLEDGE")
         rows = map(_past_row, sorted(found, key=lambda each: each.since))
-        return table((*past, "TO RECOVER", "OUTCOME"), rows, colour=2)
+        return table((*past, "LASTED", "OUTCOME"), rows, colour=2)
 
     show(lambda: _listed(client, team, since), render, as_json, watch)
 

@@ -28,7 +28,7 @@ team_option = click.option("--team", metavar="TEAM", help="Only this team's aler
 def sinks() -> None:
     """Manage sinks: the places where alerts are sent, such as Slack.
 
-    Needs the database itself: $WATCHBILL_TABLE or $WATCHBILL_HOME, and no $WATCHBILL_URL.
+    Needs the database itself: $WATCHBILL_TABLE, or the $WATCHBILL_HOME of `serve`.
     """
 
 

@@ -60,7 +60,9 @@ def apply(
     ]
     named = set(map(identity, wanted))
     steps += [
-        PlannedChange(role=each.role, action="delete", holders=each.fresh_holders)
+        PlannedChange(
+            role=each.role, action="delete", holders=each.fresh_holders, warnings=_stranding(each)
+        )
         if prune
         else PlannedChange(role=each.role, action="extra")
         for each in roles
@@ -89,6 +91,11 @@ def apply(
     elif not any(step.action in _DONE for step in steps):
         say(f"team/{team} is up to date with {len(wanted)} role document(s)")
     finish(TROUBLE if differing else 0)
+
+
+def _stranding(role: RoleStatus) -> tuple[str, ...]:
+    count = role.mail.waiting + len(role.mail.taken) if role.mail else 0
+    return (f"deleting it leaves {count} message(s) with no reader",) if count else ()
 
 
 def _documents(directory: Path) -> dict[str, str]:

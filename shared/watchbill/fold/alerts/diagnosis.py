@@ -41,7 +41,7 @@ def diagnose(
         *trouble_findings(snapshot, ()),
         *_set_up(snapshot.watch),
     ]
-    roles = {identity(role.role): role for role in snapshot.roles}
+    roles = {identity(role.role): role for role in snapshot.roles if role.exists}
     for role in snapshot.roles:
         found += _document_findings(role, snapshot.watch, roles, idle_keys.get(role.role, ()))
     return health_of(snapshot.team, snapshot.watch.at, len(roles), [*found, *local])
@@ -90,7 +90,7 @@ def _document_findings(
         detail = f"role {role.role} {detail}"
         return Finding(level=level, kind=kind, role=role.role, detail=detail, fix=fix)
 
-    if role.status is Status.UNKNOWN:
+    if role.status is Status.UNKNOWN or not role.exists:
         return
     if not role.registered:
         yield finding(Level.UNHEALTHY, "no_document", "has no document, so it never escalates")

@@ -20,6 +20,7 @@ from watchbill.fold.roles.status import RoleStatus, RoleTrouble
 from watchbill.fold.times import HOUR, after, age, spell_duration, stamp
 
 UNDELIVERED_SECONDS = HOUR
+TEAM_PARKED = "team_parked"
 GET_A_SCHEDULE = (
     "run `watchbill serve`, or `watchbill escalate --every 1m` from cron, or deploy the stack and "
     "allow a minute for its first sweep"
@@ -130,6 +131,7 @@ def trouble_findings(snapshot: TeamSnapshot, required: Sequence[str]) -> Iterato
             detail=f"the store cannot be written, so no alert goes out: {fault}",
             fix="free space on the disk of WATCHBILL_HOME, or resume or end the stopped command",
         )
+    yield from _team_park(snapshot)
     missing = {identity(name): name for name in required}
     reach = Reach(snapshot.watch.sinks)
     for role in snapshot.roles:
@@ -154,6 +156,18 @@ def trouble_findings(snapshot: TeamSnapshot, required: Sequence[str]) -> Iterato
         )
     if found := schedule_finding(snapshot.watch, any(role.registered for role in snapshot.roles)):
         yield found
+
+
+def _team_park(snapshot: TeamSnapshot) -> Iterator[Finding]:
+    """A team that raises no alerts reads as healthy, so a forgotten park must not be silent."""
+    ends = filter(None, (role.team_parked_until for role in snapshot.roles))
+    if (until := max(ends, default=snapshot.watch.at)) > snapshot.watch.at:
+        yield Finding(
+            level=Level.WARNING,
+            kind=TEAM_PARKED,
+            detail=f"team/{snapshot.team} is parked until {stamp(until)}, so trouble pages nobody",
+            fix=f"to end that, run `watchbill teams unpark {arguments(snapshot.team)}`",
+        )
 
 
 def _role_findings(role: RoleStatus, required: bool) -> Iterator[Finding]:

@@ -38,6 +38,7 @@ class KeySeen(msgspec.Struct, frozen=True, kw_only=True):
     scope: str
     agent_pattern: str | None
     expires_at: datetime | None
+    role_patterns: tuple[str, ...] = ()
 
 
 class SinkSeen(msgspec.Struct, frozen=True, kw_only=True):

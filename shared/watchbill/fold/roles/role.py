@@ -180,8 +180,8 @@ class Role(RoleFacts, frozen=True, kw_only=True):
 
     @property
     def is_listed(self) -> bool:
-        """Mail to a mistyped name must show somewhere, though that role has never been used."""
-        return self.exists or bool(self.mailbox.waiting and not self.events)
+        """Mail to a mistyped or deleted name must show somewhere."""
+        return self.exists or bool(self.mailbox.waiting)
 
     @property
     def failing(self) -> bool:
