@@ -158,6 +158,13 @@ RUN_BY = {
         *("make install", "make run", "make demo", "make format", "make soak", "make bench"),
         *("pip install .", "uv tool install"),
     ),
+    "docs/test_on_aws.py": (
+        "export AWS_PROFILE",
+        "git pull && make deploy",
+        ".tools/bin/sam delete",
+    ),
+    "support/stack.py": ("sam build && sam deploy --guided", "make deploy"),
+    "stack/test_watchdog.py": ("make smoke",),
     # These need a model, which `make test-hosts` scripts.
     "hosts/test_manual.py": (
         "watchbill roles define acme reviewer --policy exclusive --sla 5m",
@@ -169,14 +176,6 @@ RUN_BY = {
 }
 # How each example starts that is only parsed, under the reason.
 NOT_RUN = {
-    "It needs AWS. tests/stack deploys and smoke-tests on an emulator": (
-        "export AWS_PROFILE",
-        "make deploy",
-        "make smoke",
-        "git pull && make deploy",
-        "sam build",
-        ".tools/bin/sam delete",
-    ),
     "It needs GitHub": ("gh api", "gh workflow run", "pipx install git+https://github.com"),
     "It needs root": ("make -C /opt/watchbill", "sudo -u watchbill"),
     "It runs these tests, and so would run itself": ("make test",),

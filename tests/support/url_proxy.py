@@ -14,6 +14,9 @@ from urllib.parse import urlsplit
 
 import trustme
 
+# `sam delete` takes only an address that starts as S3's own do.
+S3_HOST = "s3.test"
+
 
 class Tunnel(socketserver.StreamRequestHandler):
     def handle(self):
@@ -50,7 +53,7 @@ def function_url_proxy(endpoint, region, directory):
     with Proxy(("127.0.0.1", 0), Tunnel) as proxy:
         proxy.upstream = ("127.0.0.1", urlsplit(endpoint).port)
         proxy.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        authority.issue_cert(f"*.lambda-url.{region}.on.aws").configure_cert(proxy.tls)
+        authority.issue_cert(f"*.lambda-url.{region}.on.aws", S3_HOST).configure_cert(proxy.tls)
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         try:
             address = f"http://127.0.0.1:{proxy.server_address[1]}"
