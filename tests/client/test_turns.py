@@ -10,7 +10,8 @@ import pytest
 
 from tests.client.test_messages import ROLE, finished, left, replies
 from tests.support.serving import eventually
-from watchbill import AsyncClient, BadInput, LeaseLost
+from watchbill import AsyncClient, BadInput, LeaseLost, Unreachable
+from watchbill.operations.catalog import DONE, RETURN
 
 
 def in_a_pool(mail):
@@ -78,7 +79,7 @@ def test_an_interrupt_is_no_failure(ada, sender):
     assert left(sender)["a"] == "waiting"
 
 
-@pytest.mark.parametrize("ending", [None, KeyboardInterrupt])
+@pytest.mark.parametrize("ending", ["returns", "is interrupted", "releases", "hands off"])
 def test_a_block_keeps_its_role_until_another_threads_turn_is_done(ada, sender, ending):
     begun, seen = threading.Event(), []
 
@@ -94,12 +95,16 @@ def test_a_block_keeps_its_role_until_another_threads_turn_is_done(ada, sender, 
         with ada.hold(*ROLE) as lease:
             (thread := threading.Thread(target=work, args=(lease,))).start()
             assert begun.wait(30)
-            if ending:
-                raise ending
+            if ending == "is interrupted":
+                raise KeyboardInterrupt
+            if ending == "releases":
+                lease.release()
+            if ending == "hands off":
+                lease.handoff("bo")
     except KeyboardInterrupt:
         seen.append("interrupted")
     thread.join()
-    assert seen == (["taken", "interrupted"] if ending else ["taken"])
+    assert seen == (["taken", "interrupted"] if ending == "is interrupted" else ["taken"])
     assert (left(sender), replies(sender)) == ({"b": "waiting", "c": "waiting"}, ["a"])
     assert not sender.status(*ROLE).holding
 
@@ -117,6 +122,41 @@ def test_a_loop_fails_the_message_on_which_another_threads_has_raised(ada, sende
         assert left(sender) == {"a": "set_aside"}
 
 
+def test_only_one_loop_fails_it(ada, line, sender):
+    def take_meanwhile(operation, request):
+        if operation is RETURN and len(line.sent("inbox_return")) <= 1:
+            line.before = lambda *_: None
+            assert finished(lease.messages(wait=False)) == ["b", "c"]
+
+    with ada.hold(*ROLE) as lease:
+        for _ in lease.messages():
+            break
+        line.before = take_meanwhile
+        assert not finished(lease.messages(wait=False))
+    assert len(line.sent("inbox_return")) == 1
+
+
+def test_a_loop_goes_on_after_a_handoff_that_was_refused(ada, sender):
+    with ada.hold(*ROLE) as lease:
+        with pytest.raises(BadInput):
+            lease.handoff("ada")
+        assert finished(lease.messages(wait=False)) == list("abc")
+
+
+def test_an_outage_while_a_result_is_stored_is_no_stall(world, ada, line, sender, one_clock):
+    failures = iter(range(3))
+
+    def fail_slowly(operation, request):
+        if operation is DONE and next(failures, None) is not None:
+            world.wait(4)
+            raise Unreachable("down")
+
+    line.before = fail_slowly
+    with ada.hold(*ROLE, ttl=3600, progress=5) as lease:
+        next(lease.messages()).done()
+    assert set(left(sender)) == set("bc")
+
+
 def test_the_wait_has_an_end_though_a_traceback_keeps_an_idle_threads_loop(ada, sender):
     with ThreadPoolExecutor() as pool, pytest.raises(KeyError), ada.hold(*ROLE, ttl=3) as lease:
         pool.submit(crash_on_the_first, lease, enumerate).result()
@@ -131,7 +171,7 @@ def test_a_loop_leaves_alone_the_message_that_another_thread_took_with_next(ada,
     assert (left(sender), replies(sender)) == ({}, ["A"])
 
 
-@pytest.mark.parametrize("ending", ["returns", "raises", "is evicted"])
+@pytest.mark.parametrize("ending", ["returns", "tires", "raises", "is evicted"])
 def test_a_task_finishes_its_turn_or_is_cancelled_before_the_role_is_free(world, sender, ending):
     begun, seen = asyncio.Event(), []
 
@@ -147,7 +187,7 @@ def test_a_task_finishes_its_turn_or_is_cancelled_before_the_role_is_free(world,
 
     async def block():
         try:
-            async with AsyncClient(agent="ada", backend=world.service).hold(*ROLE, ttl=6) as lease:
+            async with AsyncClient(agent="ada", backend=world.service).hold(*ROLE, ttl=4) as lease:
                 task = asyncio.create_task(work(lease))
                 await begun.wait()
                 if ending == "raises":
@@ -159,6 +199,6 @@ def test_a_task_finishes_its_turn_or_is_cancelled_before_the_role_is_free(world,
         await asyncio.wait([task])
 
     asyncio.run(block())
-    raised = {"returns": [], "raises": [KeyError], "is evicted": [LeaseLost]}[ending]
+    raised = {"returns": [], "tires": [], "raises": [KeyError], "is evicted": [LeaseLost]}[ending]
     assert seen == ["taken", *raised]
     assert replies(sender) == (["A"] if ending == "returns" else [])

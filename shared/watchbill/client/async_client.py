@@ -83,15 +83,14 @@ class AsyncLease(BaseLease):
 
     @asynccontextmanager
     async def outlasting_turns(self) -> AsyncIterator[None]:
-        """Other tasks first finish the messages that they have, or are cancelled with the block."""
+        """Other tasks get time to finish their messages, unless the block has raised."""
         try:
             yield
             await async_steps.run(self._wait_for_turns(), self._backend)
-        except BaseException:
+        finally:
             for turn in self._turns_elsewhere():
                 turn.worker.cancel()
             await async_steps.run(self._wait_for_turns(), self._backend)
-            raise
         await async_steps.run(fail_unfinished(self), self._backend)
 
     async def handoff(self, to: str, note: str = "") -> HandoffReply:

@@ -182,7 +182,7 @@ class MessageLoop(Generic[Effect]):
         if last.reply is None:
             raise BadInput(
                 f"the loop went on without a result for {last.name}, so that is not done; when its "
-                "work has run, call `message.done()` or set `message.reply`"
+                "work has run, call `message.done()`, or set `message.reply` to some text"
             )
         done = Finished(name=last.name, reply=last.reply)
         try:

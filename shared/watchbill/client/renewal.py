@@ -329,17 +329,21 @@ class BaseLease(ABC):
         with self._lock:
             self._handoffs += 1
         try:
+            yield from self._wait_for_turns()
             yield from self._resume()
             reply = yield from call(HANDOFF, request)
             self._end(None)
         finally:
             with self._lock:
                 self._handoffs -= 1
+                # If the handoff has failed, the tenure's work goes on.
+                self.turns.closed = self._over
                 if self._refusal and not self._handoffs:
                     self._end(self._refusal)
         return reply
 
     def _release(self) -> Steps[None]:
+        yield from self._wait_for_turns()
         with self._lock:
             if not self.held:
                 return
@@ -357,7 +361,7 @@ class BaseLease(ABC):
                 yield from call(CLAIM, self._next_renewal(), limit=CLEAN_UP_SECONDS)
 
     def _wait_for_turns(self) -> Steps[None]:
-        """The end of a block frees its messages, so it waits for those that are being worked on.
+        """The end of a tenure frees its messages, so it waits for those that are being worked on.
 
         The wait has a limit, since a worker that has raised may be an executor's idle thread.
         """

@@ -13,7 +13,7 @@ from watchbill.client.renewal import HOLDS, BaseLease
 from watchbill.client.requests import request_for
 from watchbill.client.sessions import new_session
 from watchbill.client.steps import Pause, Steps, call
-from watchbill.client.turns import Turn, TurnState
+from watchbill.client.turns import Turn
 from watchbill.client.waiting import pause_before_retry, poll_seconds
 from watchbill.fold.errors import (
     Changed,
@@ -129,9 +129,12 @@ def _take_under(
 def fail_turns(lease: BaseLease, turns: Iterable[Turn[Any]]) -> Steps[None]:
     """A loop cannot tell a `break` from an exception that is caught, so both count."""
     reason = "the loop was left before it was done"
-    for turn in turns:
-        yield from settle(lease, RETURN, name=turn.name, failed=True, reason=reason)
-        turn.state = TurnState.SETTLED
+    for turn in filter(lease.turns.settle, turns):
+        try:
+            yield from settle(lease, RETURN, name=turn.name, failed=True, reason=reason)
+        except BaseException:
+            lease.turns.unsettle(turn)
+            raise
 
 
 def done_and_take(
@@ -200,7 +203,10 @@ def persistently(
             return (yield from call(operation, request, retry_seconds=0))
         except Unreachable:
             lease.check()
-            yield pause_before_retry(None, math.inf)
+            # The outage is no stall of this turn, but it must not hide another that hangs.
+            if len(lease.turns.under_way) <= 1:
+                lease.progress()
+            yield pause_before_retry(None, now() + lease.progress_seconds / 2)
 
 
 def write(lease: BaseLease, operation: Operation[Any, ReplyT], **fields: object) -> Steps[ReplyT]:

@@ -45,9 +45,20 @@ class Turns(Generic[Worker]):
             return turn
 
     def close(self) -> None:
-        """The lease's block is ending, so no other turn may begin."""
+        """The tenure is about to end, so no other turn may begin."""
         with self._lock:
             self.closed = True
+
+    def settle(self, turn: Turn[Worker]) -> bool:
+        """True for only one caller, since a second failure could hit the message's next attempt."""
+        with self._lock:
+            was, turn.state = turn.state, TurnState.SETTLED
+            return was is not TurnState.SETTLED
+
+    def unsettle(self, turn: Turn[Worker]) -> None:
+        """The failure could not be stored, so the turn is left for the next caller."""
+        with self._lock:
+            turn.state, self._turns = TurnState.LEFT, [*self.unsettled, turn]
 
     @property
     def unsettled(self) -> list[Turn[Worker]]:
