@@ -409,14 +409,25 @@ def test_a_restore_keeps_todays_sinks_and_names_those_that_come_back(here, file,
         here.ok(f"{add} {receiver.url}/new {name}")
     here.ok("sinks remove removed")
     (here.site.place / "sinks" / "broken.json").unlink()
-    assert "not as they were: broken, removed" in here.ok(f"restore {file} --replace").err
+    restored = here.ok(f"restore {file} --replace")
+    assert "sinks are undone: broken, removed" in restored.err and "4 sink(s)" in restored.out
     for name in ("moved", "added", "removed", "broken"):
         here.ok(f"sinks test {name}")
     assert [each.path[-3:] for each in receiver.requests] == ["new", "new", "old", "old"]
 
 
+def test_a_standby_takes_the_sinks_of_a_later_backup(here, elsewhere, file, receiver):
+    for path in ("old", "new"):
+        here.ok(f"sinks add hook --kind webhook --replace --url {receiver.url}/{path}")
+        here.wait(5)
+        here.ok(f"backup {file}")
+        elsewhere.ok(f"restore {file} --replace")
+    elsewhere.ok("sinks test hook")
+    assert receiver.requests[0].path.endswith("new")
+
+
 def test_a_restore_says_which_roles_and_how_much_mail_it_has_undone(here, file):
-    for role in ("same", "parked"):
+    for role in ("same", "parked", "gone"):
         here.ok(f"roles define acme {role}")
     here.ok("inbox send acme --agent zed --to @job before")
     here.ok(f"backup {file}")
@@ -424,8 +435,18 @@ def test_a_restore_says_which_roles_and_how_much_mail_it_has_undone(here, file):
     here.ok("roles define acme job --policy shared")
     here.ok("roles park acme parked --for 1h")
     here.ok("roles define acme later")
+    here.ok("roles delete acme gone")
     here.ok("inbox send acme --agent zed --to @job after")
     restored = here.ok(f"restore {file} --replace --json")
-    roles = ["acme/job", "acme/later", "acme/parked"]
-    assert restored.json["undone"] == {"roles": roles, "sinks": [], "messages": 1}
+    roles = ["acme/gone", "acme/job", "acme/later", "acme/parked"]
+    assert restored.json["undone"] == {"roles": roles, "sinks": [], "messages": 1, "damaged": False}
     assert "acme/later" in restored.err and "1 message(s)" in restored.err
+
+
+def test_and_that_there_may_be_more_if_part_of_the_old_store_is_damaged(here, file):
+    here.ok(f"backup {file}")
+    here.ok(f"inbox send acme --agent zed --to @job {'long' * 5000}")
+    here.store.close()
+    store = here.site.place / "watchbill.db"
+    store.write_bytes(store.read_bytes()[:-8192] + bytes(8192))
+    assert "more may be undone" in here.ok(f"restore {file} --replace").err

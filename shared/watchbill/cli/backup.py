@@ -82,11 +82,13 @@ def restore(src: Path, replace: bool, longest_ttl: float, as_json: bool) -> None
 
 def _undone(undone: backups.Undone) -> Iterator[str]:
     if undone.roles:
-        yield f"these roles have lost their later documents or parks: {some(undone.roles)}"
+        yield f"later changes to these roles are undone: {some(undone.roles)}"
     if undone.sinks:
-        yield f"these sinks are as the backup has them, and not as they were: {some(undone.sinks)}"
+        yield f"later changes to these sinks are undone: {some(undone.sinks)}"
     if undone.messages:
         yield f"{undone.messages} message(s) that came after the backup are only in the old store"
+    if undone.damaged:
+        yield "part of the old store is damaged, so more may be undone than is listed"
 
 
 def _this_machine() -> tuple[Context, Path]:

@@ -33,6 +33,7 @@ from watchbill.service.reconciling import (
 from watchbill.sinks.secret import stored_address
 from watchbill.store import archive
 from watchbill.store.protocol import Store
+from watchbill.store.sqlite import SqliteStore
 from watchbill.store.vault import FileVault
 
 # A sink's secret is written just before its record, so a snapshot can fall between the two.
@@ -52,11 +53,13 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True):
 class Undone(msgspec.Struct, frozen=True, kw_only=True):
     """What the replaced store has, and the restored one lacks or has otherwise."""
 
-    # The roles, as TEAM/ROLE, that have been defined, edited, parked or unparked since.
+    # The roles, as TEAM/ROLE, that have been defined, deleted, parked or unparked since.
     roles: list[str]
     sinks: list[str]
     # How many of its messages that are not done the backup lacks.
     messages: int
+    # Part of it is damaged, so there may be more.
+    damaged: bool
 
 
 class Restored(Contents, frozen=True, kw_only=True):
@@ -121,7 +124,6 @@ def restore(
                 f"{source} was taken at {stamp(taken_at)}, which is later than this machine's "
                 "time; set its clock"
             )
-        contents = _contents(copy, secrets, taken_at)
 
         # Nothing may be granted or revoked between reading the old store and replacing it.
         old = archive.lock_for_replacing(home / STORE_FILE, held)
@@ -129,7 +131,8 @@ def restore(
         if has_data and not replacing:
             raise AlreadyExists(f"{home} has data; add --replace, which keeps that data aside")
         with copy.transaction():
-            keep_sinks(copy, secrets, old, FileVault(home))
+            keep_sinks(copy, secrets, old, FileVault(home), taken_at)
+            contents = _contents(copy, secrets, taken_at)
             lost = _undone(copy, old) if old and has_data else None
             wait_until = reconcile_roles(replace(ctx, store=copy), old, taken_at, longest_ttl)
             unchecked, dropped = reconcile_keys(copy, old, ctx.clock())
@@ -153,13 +156,13 @@ def restore(
     )
 
 
-def _undone(copy: Store, old: Store) -> Undone:
+def _undone(copy: Store, old: SqliteStore) -> Undone:
     saved = readable_records(copy, Partition.ROLE, Role)
     terms = attrgetter("defined", "team_parked_until")
     roles = [
         f"{role.team}/{role.name}"
         for key, role in readable_records(old, Partition.ROLE, Role).items()
-        if role.defined and (key not in saved or terms(saved[key]) != terms(role))
+        if (terms(saved[key]) != terms(role) if key in saved else role.defined)
     ]
     before, after = (readable_records(each, Partition.SINK, Sink) for each in (old, copy))
     sinks = sorted(key.sort for key in before | after if before.get(key) != after.get(key))
@@ -167,7 +170,7 @@ def _undone(copy: Store, old: Store) -> Undone:
     messages = sum(
         not any(copy.get(home.key(team_of(key), key.sort)) for home in HOMES) for key in waiting
     )
-    return Undone(roles=roles, sinks=sinks, messages=messages)
+    return Undone(roles=roles, sinks=sinks, messages=messages, damaged=bool(old.damage()))
 
 
 @contextmanager

@@ -118,27 +118,20 @@ def _keep_alerts(copy: Store, old: Store | None, roles: set[Key]) -> None:
             copy.commit([outbox_write(outbox, None)])
 
 
-def _served_on(old: Store, copy: Store) -> bool:
-    """Whether `old` is the store that went on serving after the backup was taken.
+def _knows_every_hold(old: Store, copy: Store, readable_roles: int) -> bool:
+    """Whether `old` is whole, and is the store that went on serving after the backup was taken.
 
     A store that was begun afresh shares no audit entry with it. One that was itself restored, as
     on a standby machine, has another record of its last restore.
     """
     try:
+        roles = [each for each in old.partitions() if row_of(each) is Partition.ROLE]
+        whole = sum(1 for each in roles for _ in scan(old, each)) == readable_roles
         restores = {item and item.body for item in (old.get(RESTORED), copy.get(RESTORED))}
         shared = any(map(old.get, readable_records(copy, Partition.AUDIT, AuditEntry)))
     except Corrupt:
         return False
-    return shared and len(restores) == 1
-
-
-def _knows_every_hold(old: Store, copy: Store, readable_roles: int) -> bool:
-    try:
-        roles = [each for each in old.partitions() if row_of(each) is Partition.ROLE]
-        whole = sum(1 for each in roles for _ in scan(old, each)) == readable_roles
-    except Corrupt:
-        return False
-    return whole and _served_on(old, copy)
+    return whole and shared and len(restores) == 1
 
 
 def _longest_lease(store: Store, role: Role) -> float:
@@ -166,10 +159,15 @@ def reconcile_keys(copy: Store, old: Store | None, now: datetime) -> tuple[list[
     return working(saved, current), working(current, saved)
 
 
-def keep_sinks(copy: Store, secrets: FileVault, old: Store | None, old_secrets: FileVault) -> None:
-    """A sink may have been replaced because its address had leaked, or reached nobody."""
-    current = readable_records(old, Partition.SINK, Sink) if old and _served_on(old, copy) else {}
-    for key, sink in current.items():
+def keep_sinks(
+    copy: Store, secrets: FileVault, old: Store | None, old_secrets: FileVault, taken_at: datetime
+) -> None:
+    """A sink may have been replaced since, because its address had leaked or reached nobody."""
+    entries = readable_records(old, Partition.AUDIT, AuditEntry).values()
+    added = {e.subject.casefold() for e in entries if e.action == "sinks add" and e.at >= taken_at}
+    for key, sink in readable_records(old, Partition.SINK, Sink).items():
+        if sink.name.casefold() not in added:
+            continue
         # A secret that is lost or damaged may be the reason for the restore.
         with suppress(Unreadable, Unreachable):
             if sink.kind is not SinkKind.SNS:

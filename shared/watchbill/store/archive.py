@@ -41,7 +41,7 @@ def open_checked(path: Path, if_damaged: Callable[[str], Exception]) -> Iterator
         yield store
 
 
-def lock_for_replacing(path: Path, held: ExitStack) -> Store | None:
+def lock_for_replacing(path: Path, held: ExitStack) -> SqliteStore | None:
     """Keep writers out until `held` ends. It is None if the store is missing or cannot be read."""
     if not path.exists():
         return None
