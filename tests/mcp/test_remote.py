@@ -12,7 +12,7 @@ import mcp
 import pytest
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.mcp.test_mcp import Model
+from tests.mcp.model import Model
 from tests.support.serving import eventually, hurried, serving
 from watchbill import Client
 from watchbill.mcp.tools import TOOLS
@@ -20,11 +20,6 @@ from watchbill.mcp.tools import TOOLS
 pytestmark = pytest.mark.anyio
 ERAS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
 LIST = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
 
 
 class RemoteModel(Model):

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from tests.mcp.test_mcp import TTL, Model
+from tests.mcp.model import TTL, Model
 from tests.support.http import Door
 from watchbill import Client
 from watchbill.fold.notes import Note, Remark
@@ -15,11 +15,6 @@ from watchbill.mcp.session import McpSession
 FLAG = re.compile(r"--[a-z]")
 HOST = "coord-reconcile:box"
 DEPLOYER = {"role": "deployer", "agent": "ada"}
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
 
 
 @pytest.mark.parametrize("remark", Remark, ids=lambda remark: remark.name)

@@ -208,8 +208,10 @@ def archive(
     """Move a message that you have dealt with out of your inbox. Its sender gets no reply."""
     message = session.client.inbox_read(team, name)
     if message.state is MessageState.TAKEN and (role := addressed_role(message.to)):
+        if not any(same(role, each) for each in session.roles_in(team)):
+            raise BadInput(f"{name} has been taken; if you took it, finish it with `done`")
         # Another session may be working on it under the same id, and only `done` checks that.
-        session.holder_of(team, role).inbox_done(team, role, name)
+        session.client.inbox_done(team, role, name)
         return ArchiveReply(name=name, to=message.to, archived=True)
     return session.client.inbox_archive(team, name)
 
