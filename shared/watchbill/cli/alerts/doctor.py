@@ -100,7 +100,7 @@ def _facts(found: TeamSnapshot) -> Iterator[tuple[str, str]]:
     for sink in watch.sinks:
         only = f" for {sink.maintainer}" if sink.maintainer else ""
         yield "sink", f"{sink.name} ({sink.service or sink.kind}){only}"
-    yield "roles", f"{len(found.roles)} in team/{found.team}"
+    yield "roles", f"{found.checked} in team/{found.team}"
 
 
 def _clock(watch: MonitoringState) -> Iterator[Finding]:

@@ -52,6 +52,11 @@ class TeamSnapshot(msgspec.Struct, frozen=True, kw_only=True):
     roles: tuple[RoleStatus, ...]
     backlogs: tuple[Backlog, ...]
 
+    @property
+    def checked(self) -> int:
+        """A name that has only mail is listed, but is no role."""
+        return sum(role.exists for role in self.roles)
+
 
 class Health(msgspec.Struct, frozen=True, kw_only=True):
     team: str
@@ -66,7 +71,7 @@ class Health(msgspec.Struct, frozen=True, kw_only=True):
 
 def check(snapshot: TeamSnapshot, required: Sequence[str] = ()) -> Health:
     found = [*no_roles(snapshot, Level.UNKNOWN), *trouble_findings(snapshot, required)]
-    return health_of(snapshot.team, snapshot.watch.at, len(snapshot.roles), found)
+    return health_of(snapshot.team, snapshot.watch.at, snapshot.checked, found)
 
 
 def schedule_finding(watch: MonitoringState, could_page: bool = True) -> Finding | None:
@@ -116,7 +121,7 @@ def health_of(team: str, at: datetime, checked: int, findings: Sequence[Finding]
 
 
 def no_roles(snapshot: TeamSnapshot, level: Level) -> Iterator[Finding]:
-    if not any(role.exists for role in snapshot.roles):
+    if not snapshot.checked:
         fix = f"check the name, or run `watchbill roles define {arguments(snapshot.team, 'ROLE')}`"
         yield Finding(
             level=level, kind="no_roles", detail=f"team/{snapshot.team} has no roles", fix=fix

@@ -161,7 +161,8 @@ def delete(change: RoleChange) -> None:
     """End the document and every lease. The counters stay, so that nothing is ever reused."""
     role = change.role
     if not role.exists:
-        raise NotFound(f"no role {role.name} in team/{role.team}")
+        hint = "; it is listed until its mail is archived" if role.is_listed else ""
+        raise NotFound(f"no role {role.name} in team/{role.team}{hint}")
     for holder in role.granted:
         change.end(holder, Cause.DELETED)
     for lease in role.leases[-LEASES_SPENT:]:
