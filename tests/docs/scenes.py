@@ -168,7 +168,7 @@ RUN_BY = {
     # These need a model, which `make test-hosts` scripts.
     "hosts/test_manual.py": (
         "watchbill roles define acme reviewer --policy exclusive --sla 5m",
-        "watchbill work acme reviewer -- claude",
+        "watchbill work acme reviewer --agent cy -- claude",
         "watchbill run acme",
         "watchbill plugin",
         "claude mcp add",

@@ -12,7 +12,7 @@ from watchbill import Client
 
 README = "watchbill roles define acme reviewer --policy exclusive --sla 5m"
 RUN, TRUST, INSTALL = "watchbill run acme", "watchbill plugin trust", "watchbill plugin install"
-WORK, ADD = "watchbill work acme reviewer -- claude", "claude mcp add"
+WORK, ADD = "watchbill work acme reviewer --agent cy -- claude", "claude mcp add"
 
 
 @pytest.fixture
