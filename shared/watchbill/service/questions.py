@@ -117,6 +117,9 @@ def collect(ctx: Context, request: CollectRequest) -> QuestionStatus:
         if item := find_message(ctx, request.team, role_address(request.role), name, OPEN_HOMES):
             opened.writes += role_queue.remove(ctx, opened, item)
             opened.writes.append(archive_copy(ctx, change.role.team, decode(item, StoredMessage)))
+        else:
+            # No write will show whether the caller lost the role, and another took the answer.
+            role_queue.require_unmoved(ctx, opened)
         return _shown(opened, question)
 
     return change_role(ctx, request.team, request.role, decide)

@@ -9,6 +9,7 @@ from tests.support.world import World
 from watchbill import AsyncClient, Client, LeaseLost, NoAnswer
 from watchbill.fold.alerts.sinks import Sink, SinkKind
 from watchbill.operations.catalog import ANSWER, ASK
+from watchbill.service import questions
 from watchbill.sinks.content import facts, plain_text
 from watchbill.store.sqlite import SqliteStore
 
@@ -170,6 +171,25 @@ def test_an_asker_whose_tenure_is_over_leaves_the_answer_to_a_successor(office):
     with pytest.raises(LeaseLost):
         client.questions_wait("acme", "desk", question)
     assert office.take("ann")["answers"] == question
+
+
+def test_a_holder_that_stalls_does_not_get_the_answer_that_its_successor_has_had(
+    office, monkeypatch
+):
+    question = office.ask()
+    office.answer("yes")
+    find = questions.find_message
+
+    def stalled(*arguments):
+        monkeypatch.setattr(questions, "find_message", find)
+        office.world.ok("roles evict acme desk --agent ann")
+        office.claim("bo")
+        office.do("bo")
+        return find(*arguments)
+
+    monkeypatch.setattr(questions, "find_message", stalled)
+    ran = office.world.run(f"questions wait acme desk {question} --agent ann")
+    assert (ran.code, ran.out) == (4, "")
 
 
 def test_collecting_an_answer_that_was_set_aside_leaves_nothing_to_retry(office):
