@@ -141,7 +141,7 @@ REPEATED = (
     Case(op.SAVE_CHECKPOINT, lambda c, s: c.checkpoint_save(TEAM, "gate", "Built"),
          None, "save_checkpoint role=gate text=Built", "at gate"),
     Case(op.RETURN, lambda c, s: c.inbox_return(TEAM, "gate", s.job),
-         None, "return role=gate name={0.job}", "at gate"),
+         None, "return role=gate name={0.job} failed=false", "at gate"),
     Case(op.TAKE, lambda c, s: c.inbox_take(TEAM, "gate"),
          None, "take role=gate", "at gate again"),
     Case(op.ASK, lambda c, s: c.ask(TEAM, "gate", "Ship?"),

@@ -57,7 +57,9 @@ def test_it_works_without_scripts_under_a_prefix(browser, world, token):
         host.app, page = Prefixed(), context.new_page()
         page.goto(f"{host.url}/wb/ack?token={token}")
         expect(page.get_by_role("heading")).to_have_text(f"{ROLE} is vacant")
-        expect(page.get_by_role("definition")).to_have_text("Its SLA is 1h.")
+        expect(page.get_by_role("definition")).to_have_text(
+            "Nobody has claimed it, and its SLA is 1h."
+        )
         expect(page.get_by_label("Your name")).to_have_value(MAINTAINER)
         assert (page.locator("img, b").count(), ack_of(world)) == (0, None)
         page.get_by_label("Note").fill("<i>on it")

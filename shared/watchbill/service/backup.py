@@ -33,7 +33,6 @@ from watchbill.service.reconciling import (
 from watchbill.sinks.secret import stored_address
 from watchbill.store import archive
 from watchbill.store.protocol import Store
-from watchbill.store.sqlite import SqliteStore
 from watchbill.store.vault import FileVault
 
 # A sink's secret is written just before its record, so a snapshot can fall between the two.
@@ -133,7 +132,7 @@ def restore(
         with copy.transaction():
             keep_sinks(copy, secrets, old, FileVault(home), taken_at)
             contents = _contents(copy, secrets, taken_at)
-            lost = _undone(copy, old) if old and has_data else None
+            lost = _undone(copy, old, home / STORE_FILE) if old and has_data else None
             wait_until = reconcile_roles(replace(ctx, store=copy), old, taken_at, longest_ttl)
             unchecked, dropped = reconcile_keys(copy, old, ctx.clock())
             keep_audit_log(copy, old)
@@ -156,7 +155,7 @@ def restore(
     )
 
 
-def _undone(copy: Store, old: SqliteStore) -> Undone:
+def _undone(copy: Store, old: Store, path: Path) -> Undone:
     saved = readable_records(copy, Partition.ROLE, Role)
     terms = attrgetter("defined", "team_parked_until")
     roles = [
@@ -170,7 +169,7 @@ def _undone(copy: Store, old: SqliteStore) -> Undone:
     messages = sum(
         not any(copy.get(home.key(team_of(key), key.sort)) for home in HOMES) for key in waiting
     )
-    return Undone(roles=roles, sinks=sinks, messages=messages, damaged=bool(old.damage()))
+    return Undone(roles=roles, sinks=sinks, messages=messages, damaged=archive.is_damaged(path))
 
 
 @contextmanager

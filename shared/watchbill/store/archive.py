@@ -41,7 +41,7 @@ def open_checked(path: Path, if_damaged: Callable[[str], Exception]) -> Iterator
         yield store
 
 
-def lock_for_replacing(path: Path, held: ExitStack) -> SqliteStore | None:
+def lock_for_replacing(path: Path, held: ExitStack) -> Store | None:
     """Keep writers out until `held` ends. It is None if the store is missing or cannot be read."""
     if not path.exists():
         return None
@@ -52,6 +52,11 @@ def lock_for_replacing(path: Path, held: ExitStack) -> SqliteStore | None:
     except Corrupt:
         return None
     return store
+
+
+def is_damaged(path: Path) -> bool:
+    with closing(SqliteStore(path)) as store:
+        return store.damage() is not None
 
 
 def replace_store(path: Path, incoming: Path, aside: Path, companions: Sequence[str]) -> None:
