@@ -11,7 +11,7 @@ import pytest
 from tests.client.test_messages import ROLE, finished, left, replies
 from tests.support.serving import eventually
 from watchbill import AsyncClient, BadInput, LeaseLost, Unreachable
-from watchbill.operations.catalog import DONE, RETURN
+from watchbill.operations.catalog import DONE, RETURN, TAKE
 
 
 def in_a_pool(mail):
@@ -141,6 +141,13 @@ def test_a_loop_goes_on_after_a_handoff_that_was_refused(ada, sender):
         with pytest.raises(BadInput):
             lease.handoff("ada")
         assert finished(lease.messages(wait=False)) == list("abc")
+
+
+def test_a_message_that_arrives_as_the_loops_close_is_given_back(ada, line, sender):
+    with ada.hold(*ROLE) as lease:
+        line.after = lambda operation, _: operation is TAKE and lease.turns.close()
+        assert not finished(lease.messages())
+        assert left(sender)["a"] == "waiting"
 
 
 def test_an_outage_while_a_result_is_stored_is_no_stall(world, ada, line, sender, one_clock):

@@ -175,6 +175,9 @@ class MessageLoop(Generic[Effect]):
             raise loss
         if taken and (turn := lease.turns.begin(taken.name, self._current_worker())):
             self._message = Message(lease, taken, turn, self._run)
+        elif taken:
+            # A handoff that is under way may yet fail, and the tenure would then keep the message.
+            yield from settle(lease, RETURN, name=taken.name)
         return self._message
 
     def _finish(self, last: Message[Effect]) -> Steps[TakeReply | None]:

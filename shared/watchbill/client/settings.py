@@ -70,10 +70,10 @@ def operator_deployment(what: str) -> "Deployment":
 def home() -> Path:
     _refuse_unusable()
     if folder := os.environ.get("WATCHBILL_HOME"):
-        # A file of variables may have CRLF endings, and an earlier release made a store there.
-        folder = folder if Path(folder).exists() else folder.strip()
         # `Path.expanduser` would raise for a user who does not exist.
-        path, source = Path(os.path.expanduser(folder)), "WATCHBILL_HOME"  # noqa: PTH111
+        folder, source = os.path.expanduser(folder), "WATCHBILL_HOME"  # noqa: PTH111
+        # A file of variables may have CRLF endings. An earlier release kept them in the name.
+        path = Path(folder if os.path.isdir(folder) else folder.rstrip())  # noqa: PTH112
     else:
         import platformdirs
 

@@ -123,6 +123,8 @@ def restore(
                 f"{source} was taken at {stamp(taken_at)}, which is later than this machine's "
                 "time; set its clock"
             )
+        # This reads the whole file, so it comes before the writers are kept out.
+        old_is_damaged = replacing and archive.is_damaged(home / STORE_FILE)
 
         # Nothing may be granted or revoked between reading the old store and replacing it.
         old = archive.lock_for_replacing(home / STORE_FILE, held)
@@ -132,7 +134,7 @@ def restore(
         with copy.transaction():
             keep_sinks(copy, secrets, old, FileVault(home), taken_at)
             contents = _contents(copy, secrets, taken_at)
-            lost = _undone(copy, old, home / STORE_FILE) if old and has_data else None
+            lost = _undone(copy, old, old_is_damaged) if old and has_data else None
             wait_until = reconcile_roles(replace(ctx, store=copy), old, taken_at, longest_ttl)
             unchecked, dropped = reconcile_keys(copy, old, ctx.clock())
             keep_audit_log(copy, old)
@@ -155,7 +157,7 @@ def restore(
     )
 
 
-def _undone(copy: Store, old: Store, path: Path) -> Undone:
+def _undone(copy: Store, old: Store, damaged: bool) -> Undone:
     saved = readable_records(copy, Partition.ROLE, Role)
     terms = attrgetter("defined", "team_parked_until")
     roles = [
@@ -169,7 +171,7 @@ def _undone(copy: Store, old: Store, path: Path) -> Undone:
     messages = sum(
         not any(copy.get(home.key(team_of(key), key.sort)) for home in HOMES) for key in waiting
     )
-    return Undone(roles=roles, sinks=sinks, messages=messages, damaged=archive.is_damaged(path))
+    return Undone(roles=roles, sinks=sinks, messages=messages, damaged=damaged)
 
 
 @contextmanager

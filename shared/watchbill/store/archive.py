@@ -56,7 +56,7 @@ def lock_for_replacing(path: Path, held: ExitStack) -> Store | None:
 
 def is_damaged(path: Path) -> bool:
     with closing(SqliteStore(path)) as store:
-        return store.damage() is not None
+        return path.exists() and store.damage() is not None
 
 
 def replace_store(path: Path, incoming: Path, aside: Path, companions: Sequence[str]) -> None:

@@ -170,7 +170,7 @@ def _team_park(snapshot: TeamSnapshot) -> Iterator[Finding]:
         yield Finding(
             level=Level.WARNING,
             kind=TEAM_PARKED,
-            detail=f"team/{snapshot.team} is parked until {stamp(until)}, so trouble pages nobody",
+            detail=f"team/{snapshot.team} is parked until {stamp(until)}, so its alerts are held",
             fix=f"to end that, run `watchbill teams unpark {arguments(snapshot.team)}`",
         )
 
