@@ -54,10 +54,12 @@ def may_have_paused(before, role, kind, verb):
     return verb in ("define", "finish") and kind != "vacant"
 
 
-def returned(role, kind):
+def returned(before, role, kind, verb):
     """As `troubled`, even if a vacancy covers it."""
     if kind == "unserved":
-        return role.ill_served
+        # A new document is in force before it takes the tokens of a role that turns exclusive.
+        held_late = verb == "define" and before.holders and role.now > role.mail_due_at
+        return role.ill_served or bool(held_late)
     return role.short_too_long if kind == "understaffed" else troubled(role, kind)
 
 
@@ -126,7 +128,7 @@ class Pager:
                 each.ended_by, each.was_mended = each.ended_by or role.now, True
             if over or may_have_paused(before, role, each.kind, verb):
                 each.open, each.may_have_mended = False, True
-            if each.flapping and not each.open and returned(role, each.kind):
+            if each.flapping and not each.open and returned(before, role, each.kind, verb):
                 each.open = role.now < each.open_at + SETTLING
                 if each.ended_by:
                     each.ended_by, each.returned_by = None, role.now
