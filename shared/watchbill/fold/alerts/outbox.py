@@ -209,10 +209,11 @@ def sendable(outbox: Outbox, role: Role | None) -> tuple[Alert, ...]:
     """The pending alerts, without a parked incident's first page and all its later alerts."""
     incidents = role.incidents if role else ()
     parked = {each.kind: each.id for each in incidents if each.suppressed}
+    ended = {each.incident for each in outbox.pending if each.kind == RECOVERED}
     suppressed, alerts = set(), []
     for alert in outbox.pending:
-        # Format 1's page of a contest names no incident.
-        incident = alert.incident or parked.get(alert.kind)
+        # Format 1's page of a contest names no incident, and must not fall behind its recovery.
+        incident = alert.incident or (alert.id if alert.id in ended else parked.get(alert.kind))
         if alert.is_page and incident in parked.values():
             suppressed.add(incident)
         if incident not in suppressed:
