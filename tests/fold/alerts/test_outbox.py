@@ -3,6 +3,7 @@
 from datetime import timedelta
 from functools import partial
 from itertools import product
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -247,3 +248,12 @@ def test_an_acknowledgement_does_not_hide_the_page_that_must_follow_a_retried_re
     outbox = offer(queued(recovery, page, alert(3, ACKNOWLEDGED, "second")), GONE)
     outbox = offer(offer(outbox, None), None)
     assert ids(rules.retry(outbox, START).pending) == ["1", "2", "3"]
+
+
+def test_a_later_contests_park_does_not_put_an_old_page_behind_its_recovery():
+    page, recovery = alert(1, "contested", incident=None), alert(2, RECOVERED, incident="1")
+    later = SimpleNamespace(kind="contested", id="later", suppressed=True)
+    role = SimpleNamespace(incidents=[later])
+    assert rules.sendable(queued(page), role) == ()
+    box = queued(page, recovery, alert(3, "contested", incident="later"))
+    assert rules.sendable(box, role) == (page, recovery)
