@@ -1,10 +1,10 @@
 """The turns that a lease's loops have given to messages, and that have no stored result yet."""
 
 import threading
-from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Generic, TypeVar
+
+import msgspec
 
 # A thread, or under asyncio a task.
 Worker = TypeVar("Worker")
@@ -18,8 +18,7 @@ class TurnState(Enum):
     SETTLED = auto()
 
 
-@dataclass(eq=False)
-class Turn(Generic[Worker]):
+class Turn(msgspec.Struct, Generic[Worker], eq=False):
     name: str
     worker: Worker
     state: TurnState = TurnState.UNDER_WAY
@@ -62,15 +61,12 @@ class Turns(Generic[Worker]):
 
     @property
     def unsettled(self) -> list[Turn[Worker]]:
-        return self._in((TurnState.UNDER_WAY, TurnState.LEFT))
+        return [each for each in self._turns if each.state is not TurnState.SETTLED]
 
     @property
     def under_way(self) -> list[Turn[Worker]]:
-        return self._in((TurnState.UNDER_WAY,))
+        return [each for each in self._turns if each.state is TurnState.UNDER_WAY]
 
     @property
     def left(self) -> list[Turn[Worker]]:
-        return self._in((TurnState.LEFT,))
-
-    def _in(self, states: Iterable[TurnState]) -> list[Turn[Worker]]:
-        return [each for each in self._turns if each.state in states]
+        return [each for each in self._turns if each.state is TurnState.LEFT]
